@@ -1,0 +1,1 @@
+"""Tasks and their examples: the six stimulus tasks, and users' own data."""

@@ -1,0 +1,41 @@
+"""A task's examples as the networks get them, and the card that says how they were prepared."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+SPLITS = ("train", "valid", "test")
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskCard:
+    """What a model must remember of a task, to answer it for new inputs.
+
+    Attributes:
+        name: what the user calls the task.
+        classes: the class names, in the order of the logits.
+        shape: of one input: (height, width, channels) for images, (features,) for vectors.
+        pixel_max: the value that stood for white in the task's arrays. None for vectors.
+        permutation: the seed of the order into which pixels or features are shuffled.
+        rotation: degrees, anticlockwise.
+    """
+
+    name: str
+    classes: tuple[str, ...]
+    shape: tuple[int, ...]
+    pixel_max: float | None = None
+    permutation: int | None = None
+    rotation: float = 0.0
+
+
+class Split(NamedTuple):
+    inputs: np.ndarray  # (n, *shape): uint8 from 0 to 255, or float32 (images from 0 to 1)
+    labels: np.ndarray  # (n,) int32 positions in the card's classes
+
+
+class Dataset(NamedTuple):
+    card: TaskCard
+    train: Split
+    valid: Split
+    test: Split

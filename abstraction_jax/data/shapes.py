@@ -1,0 +1,113 @@
+"""Random proposals for the shapes that figures are made of, each written for one candidate."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import Array
+
+from abstraction_jax.data import geometry
+
+IMAGE_SIZE = 32
+MARGIN = 1.0
+MIN_LENGTH = 13.0
+CLEARANCE = 4.0
+CORNER_DEGREES = (20.0, 160.0)
+CROSSING_FRACTIONS = (0.2, 0.8)
+NUMBERS_PER_CANDIDATE = 9
+
+# Each limit is tightened by this much, so that it still holds after rounding to float32.
+_SLACK = 1e-3
+_ROOM = IMAGE_SIZE - 2 * (MARGIN + _SLACK)
+
+Proposal = tuple[Array, Array]  # Segments (n, 2, 2), and whether they meet every rule.
+
+
+@dataclasses.dataclass(frozen=True)
+class Shape:
+    """A kind of shape, built from two arms with random lengths, direction and opening.
+
+    Attributes:
+        build: makes the segments from the two arms and two spare uniform numbers.
+        segments: how many it makes.
+        most_room: a bound on the area, in square pixels, of the positions where it fits the frame.
+            The closer the bound, the fewer candidates are wasted.
+        degrees: the range of the opening between the arms.
+    """
+
+    build: Callable[[Array, Array, Array], Proposal]
+    segments: int
+    most_room: float
+    degrees: tuple[float, float] = CORNER_DEGREES
+
+
+def _segment(arm: Array, _other_arm: Array, _spare: Array) -> Proposal:
+    return jnp.array([[jnp.zeros(2), arm]]), jnp.array(True)
+
+
+def _angle(a: Array, b: Array, _spare: Array) -> Proposal:
+    # A free end is at least 13 sin 20 = 4.4 px from the other arm, so the clearance rule holds.
+    corner = jnp.zeros(2)
+    return jnp.array([[corner, a], [corner, b]]), jnp.array(True)
+
+
+def _triangle(a: Array, b: Array, _spare: Array) -> Proposal:
+    # As for an angle, the rules on length and opening imply the clearance rule.
+    corner, side = jnp.zeros(2), b - a
+    sharpest = jnp.maximum(geometry.cosine(-a, side), geometry.cosine(b, side))
+    wide_enough = sharpest <= math.cos(math.radians(CORNER_DEGREES[0])) - _SLACK / 100
+    long_enough = geometry.dot(side, side) >= (MIN_LENGTH + _SLACK) ** 2
+    return jnp.array([[corner, a], [corner, b], [a, b]]), wide_enough & long_enough
+
+
+def _crossing(a: Array, b: Array, spare: Array) -> Proposal:
+    s, t = _between(spare, *CROSSING_FRACTIONS)
+    pair = jnp.array([[-s * a, (1 - s) * a], [-t * b, (1 - t) * b]])
+    return pair, geometry.ends_keep_clear(pair[0], pair[1], CLEARANCE + _SLACK)
+
+
+SEGMENT = Shape(_segment, segments=1, most_room=510)
+ANGLE = Shape(_angle, segments=2, most_room=440)
+BLUNT_ANGLE = Shape(_angle, segments=2, most_room=255, degrees=(100.0, 160.0))
+SHARP_ANGLE = Shape(_angle, segments=2, most_room=440, degrees=(20.0, 80.0))
+TRIANGLE = Shape(_triangle, segments=3, most_room=320)
+CROSSING = Shape(_crossing, segments=2, most_room=460)
+
+
+def propose(shape: Shape, uniform: Array, max_length: float) -> Proposal:
+    """Makes one candidate from `NUMBERS_PER_CANDIDATE` uniform numbers, and places it.
+
+    Dropping a shape anywhere and keeping it if it fits wastes most candidates. The same
+    distribution results from keeping it in proportion to the area of the positions where it fits,
+    and then choosing one of those.
+    """
+    lengths = _between(uniform[:2], MIN_LENGTH, max_length)
+    direction = 2 * jnp.pi * uniform[2]
+    opening = jnp.radians(_between(uniform[3], *shape.degrees))
+    segments, valid = shape.build(
+        geometry.ray(lengths[0], direction),
+        geometry.ray(lengths[1], direction + opening),
+        uniform[4:6],
+    )
+
+    points = list(segments.reshape(-1, 2))
+    low, high = functools.reduce(jnp.minimum, points), functools.reduce(jnp.maximum, points)
+    room = jnp.maximum(_ROOM - (high - low), 0)
+    kept = uniform[6] * shape.most_room < room[0] * room[1]
+    return segments - low + MARGIN + _SLACK + uniform[7:9] * room, valid & kept
+
+
+def keeps_clear(figure: Array, line: Array) -> Array:
+    """Tells whether a further segment crosses nothing in a figure and keeps its distance."""
+    clear = [
+        geometry.ends_keep_clear(segment, line, CLEARANCE + _SLACK)
+        & ~geometry.intersect(segment, line)
+        for segment in figure
+    ]
+    return functools.reduce(jnp.logical_and, clear)
+
+
+def _between(uniform: Array, low: float, high: float) -> Array:
+    return low + _SLACK + uniform * (high - low - 2 * _SLACK)

@@ -1,0 +1,16 @@
+"""Short content hashes, which name runs and identify data and weights."""
+
+import hashlib
+import json
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def digest(description: object, *arrays: ArrayLike) -> str:
+    """Hashes a JSON-like description together with the type, shape and bytes of each array."""
+    state = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
+    for array in map(np.ascontiguousarray, arrays):
+        state.update(f"{array.dtype.str}{array.shape}".encode())
+        state.update(array.data)
+    return state.hexdigest()[:16]

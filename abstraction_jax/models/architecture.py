@@ -1,0 +1,74 @@
+"""Architecture names such as `BA-0-50-50`, and which layers read what.
+
+Layers are located by *depth*, counted back from the output: the output has depth 0 and the last
+hidden layer depth 1. A block's layer at depth d reads its bases' layers at depth d + 1.
+"""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from abstraction_jax.errors import UserError
+
+KINDS = ("NN", "BA")
+MAX_LAYERS = 64
+MAX_WIDTH = 100_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    """A kind of column and the widths of its hidden layers, first to last."""
+
+    kind: str
+    widths: tuple[int, ...]
+
+    @classmethod
+    def parse(cls, name: str) -> "Architecture":
+        kind, *widths = name.strip().upper().split("-")
+        if (
+            kind not in KINDS
+            or not widths
+            or not all(re.fullmatch("[0-9]{1,9}", w) for w in widths)
+        ):
+            raise UserError(
+                f"Malformed architecture {name!r}. Give a kind ({', '.join(KINDS)}) and the "
+                "widths of its hidden layers, such as NN-200-100-50 or BA-0-50-50."
+            )
+        return cls(kind, tuple(map(int, widths)))
+
+    def __post_init__(self) -> None:
+        if len(self.widths) > MAX_LAYERS or max(self.widths) > MAX_WIDTH:
+            raise UserError(f"{self} exceeds {MAX_LAYERS} layers or {MAX_WIDTH:,} units a layer.")
+        if 0 in self.widths and not self.is_block:
+            raise UserError(f"{self} has a layer of width 0, which only a block (BA) may have.")
+        if any(self.widths[: self.widths.count(0)]):
+            raise UserError(f"In {self} a layer of width 0 follows units. Zero widths come first.")
+
+    def __str__(self) -> str:
+        return "-".join([self.kind, *map(str, self.widths)])
+
+    @property
+    def is_block(self) -> bool:
+        return self.kind == "BA"
+
+    @property
+    def reads_input(self) -> bool:
+        return self.widths[0] > 0
+
+    @property
+    def hidden(self) -> dict[int, int]:
+        """The width at each depth that has units, first layer first."""
+        depths = range(len(self.widths), 0, -1)
+        return {depth: width for depth, width in zip(depths, self.widths, strict=True) if width}
+
+    def lateral_widths(self, bases: Sequence["Architecture"]) -> dict[int, int]:
+        """Returns how many of the bases' units this column reads at each of their depths."""
+        read = [depth + 1 for depth in (*self.hidden, 0)]
+        widths = {depth: sum(base.hidden.get(depth, 0) for base in bases) for depth in read}
+        if not self.reads_input and not widths[read[0]]:
+            raise UserError(
+                f"The first layer of {self} has no input: the layer before it has width 0, and no "
+                f"base has units {read[0]} layer(s) before its output. Use deeper bases, or fewer "
+                "zero widths."
+            )
+        return {depth: width for depth, width in widths.items() if width}

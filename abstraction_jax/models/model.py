@@ -1,0 +1,87 @@
+"""A trained model: a flat list of columns in dependency order, each answering one task."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable
+
+import jax
+import numpy as np
+from jax import Array
+
+from abstraction_jax.data.dataset import TaskCard
+from abstraction_jax.digests import digest
+from abstraction_jax.models import stack
+from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.dense import DenseColumn
+from abstraction_jax.models.stack import FrozenColumn, Params, Stack
+from abstraction_jax.models.view import View
+
+_EXAMPLES_AT_ONCE = 500
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Column:
+    """One trained network. `bases` are the ids of the columns that it reads, in reading order."""
+
+    task: TaskCard
+    arch: Architecture
+    view: View
+    params: Params
+    bases: tuple[str, ...] = ()
+
+    @functools.cached_property
+    def id(self) -> str:
+        """A digest of all that decides this column's outputs."""
+        wiring = [str(self.arch), self.view.shape, self.bases]
+        return digest(wiring, *jax.tree.leaves((self.view, self.params)))
+
+    @property
+    def network(self) -> DenseColumn:
+        return DenseColumn(self.arch, len(self.task.classes))
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(leaf.size for leaf in jax.tree.leaves(self.params))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    """Columns in dependency order. The last is the newest."""
+
+    columns: tuple[Column, ...] = ()
+
+    @classmethod
+    def merge(cls, models: Iterable["Model"]) -> "Model":
+        """Returns each column of `models` once, in an order that does not depend on theirs."""
+        columns = {column.id: column for model in models for column in model.columns}
+        # A column reads all its ancestors, so it has more bases than any of them.
+        return cls(tuple(sorted(columns.values(), key=lambda c: (len(c.bases), c.task.name, c.id))))
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return tuple(column.id for column in self.columns)
+
+    @property
+    def stack(self) -> Stack:
+        ids = self.ids
+        return tuple(
+            FrozenColumn(c.network, tuple(map(ids.index, c.bases)), c.view, c.params)
+            for c in self.columns
+        )
+
+    def logits(self, inputs: np.ndarray, position: int = -1) -> np.ndarray:
+        """Returns one column's logits for inputs that are prepared as its task's card says."""
+        ids = (*self.columns[position].bases, self.columns[position].id)
+        # Only the column and its ancestors run, so later columns cannot even change the rounding.
+        needed = jax.device_put(Model(tuple(self.columns[self.ids.index(i)] for i in ids)).stack)
+        chunks = []
+        for start in range(0, len(inputs), _EXAMPLES_AT_ONCE):
+            # One shape for all chunks: one compilation, and the same rounding for every input.
+            rows = np.minimum(start + np.arange(_EXAMPLES_AT_ONCE), len(inputs) - 1)
+            chunks.append(_last_logits(needed, inputs[rows]))
+        return np.concatenate(chunks)[: len(inputs)]
+
+
+@jax.jit
+def _last_logits(columns: Stack, inputs: Array) -> Array:
+    return stack.forward(columns, inputs)[-1].logits

@@ -1,0 +1,83 @@
+"""Where batches come from: the bases' activations are either looked up or computed again."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from abstraction_jax.data.dataset import Split
+from abstraction_jax.models import stack
+from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.dense import Inputs
+from abstraction_jax.models.stack import Stack
+from abstraction_jax.models.view import View
+
+EXAMPLES_AT_ONCE = 500
+
+
+class Batch(NamedTuple):
+    inputs: Inputs
+    labels: Array
+
+
+@struct.dataclass
+class Source:
+    """One split on the device, with what is needed to turn its examples into a column's inputs.
+
+    Either `cached` holds the bases' activations for every example, or `bases` computes them.
+    """
+
+    examples: Array | None  # None if nothing reads them any more.
+    labels: Array
+    view: View | None  # None if the column does not read the examples itself.
+    bases: Stack
+    cached: dict[int, Array]
+    depths: tuple[int, ...] = struct.field(pytree_node=False)  # The bases' layers that are read.
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def batch(self, rows: Array) -> Batch:
+        def take(array: Array) -> Array:
+            return array.at[rows].get(mode="clip", wrap_negative_indices=False)
+
+        x, lateral = None, jax.tree.map(take, self.cached)
+        if self.examples is not None:
+            examples = take(self.examples)
+            x = None if self.view is None else self.view(examples)
+            if self.bases:
+                hidden = [outputs.hidden for outputs in stack.forward(self.bases, examples)]
+                lateral = stack.side_by_side(hidden, self.depths)
+        return Batch(Inputs(x, lateral), take(self.labels))
+
+
+def make_source(split: Split, arch: Architecture, view: View, bases: Stack, cache: bool) -> Source:
+    """Moves a split to the device. With `cache`, the bases' activations are computed now, once."""
+    depths = tuple(arch.lateral_widths([base.network.arch for base in bases]))
+    own_view = view if arch.reads_input else None
+    source: Source = jax.device_put(Source(split.inputs, split.labels, own_view, bases, {}, depths))  # type: ignore[arg-type]
+    if not (cache and bases):
+        return source
+    examples = source.examples if arch.reads_input else None
+    return Source(examples, source.labels, source.view, (), _all_activations(source), depths)
+
+
+@jax.jit
+def _all_activations(source: Source) -> dict[int, Array]:
+    """Fills one array for each depth in place: joining chunks would need twice the memory."""
+    size = min(EXAMPLES_AT_ONCE, len(source))
+
+    def lateral(start: Array | int) -> dict[int, Array]:
+        return source.batch(start + jnp.arange(size)).inputs.lateral
+
+    def fill(chunk: Array, cached: dict[int, Array]) -> dict[int, Array]:
+        start = jnp.minimum(chunk * size, len(source) - size)  # The last chunk may overlap.
+        put = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=0)
+        return dict(jax.tree.map(put, cached, lateral(start)))
+
+    shapes = jax.eval_shape(lateral, 0)
+    empty = {depth: jnp.zeros((len(source), s.shape[1]), s.dtype) for depth, s in shapes.items()}
+    return dict(jax.lax.fori_loop(0, -(-len(source) // size), fill, empty))
