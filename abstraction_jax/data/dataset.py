@@ -7,6 +7,23 @@ import numpy as np
 
 SPLITS = ("train", "valid", "test")
 
+Label = int | str
+
+
+class HeldOut(NamedTuple):
+    """Enough to recognise a data set later, and to draw the same test examples from it."""
+
+    source: str  # A digest of its labels and inputs.
+    data_seed: int
+    fold: int = 0
+    folds: int = 0  # 0 without cross-validation
+
+
+class Sizes(NamedTuple):
+    train: int
+    valid: int
+    test: int
+
 
 @dataclasses.dataclass(frozen=True)
 class TaskCard:
@@ -19,14 +36,18 @@ class TaskCard:
         pixel_max: the value that stood for white in the task's arrays. None for vectors.
         permutation: the seed of the order into which pixels or features are shuffled.
         rotation: degrees, anticlockwise.
+        subset: whether the classes were picked from a data set that has others too.
+        held_out: how the test examples were drawn, if the data came with none.
     """
 
     name: str
-    classes: tuple[str, ...]
+    classes: tuple[Label, ...]
     shape: tuple[int, ...]
     pixel_max: float | None = None
     permutation: int | None = None
     rotation: float = 0.0
+    subset: bool = False
+    held_out: HeldOut | None = None
 
 
 class Split(NamedTuple):

@@ -25,6 +25,13 @@ _FINE_SIZE = IMAGE_SIZE * OVERSAMPLING
 _NOISE_LEVELS = 64
 
 
+class Strokes(NamedTuple):
+    """Lines on the fine grid. In each row, a line is the run of pixels from start to stop."""
+
+    start: Array  # (segments, 96)
+    stop: Array
+
+
 class Backdrop(NamedTuple):
     """All that is random in an image apart from its figure."""
 
@@ -40,39 +47,63 @@ def random_backdrop(key: Array) -> Backdrop:
     return Backdrop(words[0] % 2 == 1, words[0] // 2 % len(BACKGROUND_GRIDS), noise % _NOISE_LEVELS)
 
 
-def draw(segments: Array, backdrop: Backdrop, line_width: float, background: float) -> Array:
-    """Returns the (32, 32) uint8 image of some segments."""
+def draw(ink: Array, backdrop: Backdrop, background: float) -> Array:
+    """Returns the (32, 32) uint8 image of some ink on a background."""
     upsample = jnp.asarray(np.stack([_cubic_upsampling(size) for size in BACKGROUND_GRIDS]))
-    noise = _on_both_axes(upsample[backdrop.grid], backdrop.noise.astype(jnp.float32))
+    matrix = upsample[backdrop.grid]
+    noise = _product(_product(matrix, backdrop.noise.astype(jnp.float32)), matrix.T)
     ground = background * jnp.clip(noise / (_NOISE_LEVELS - 1), 0, 1)
-    image = ground + ink(segments, line_width) * (1 - ground)
+    image = ground + ink * (1 - ground)
     return jnp.round(255 * jnp.where(backdrop.inverted, 1 - image, image)).astype(jnp.uint8)
 
 
-def ink(segments: Array, line_width: float) -> Array:
-    """Returns the share of each pixel that is line: 1 at a line's centre, and never more."""
-    strokes = [_stroke(OVERSAMPLING * segment, line_width) for segment in segments]
-    fine = functools.reduce(jnp.logical_or, strokes).astype(jnp.float32)
-    blurred_centre = jax.lax.erf(line_width / (2 * math.sqrt(2) * BLUR_SIGMA))
-    return jnp.minimum(_on_both_axes(_blur_and_downsample(), fine) / blurred_centre, 1)
+def ink(strokes: Strokes, line_width: float, merge_lines: bool) -> Array:
+    """Returns the share of each pixel that is line: 1 at a line's centre, and never more.
+
+    Each line is blurred by itself and the strongest shows. With `merge_lines` they are blurred
+    together, which leaves a blot wherever two meet.
+    """
+    blur = _blur_and_downsample()
+    start, stop = strokes
+    if merge_lines:
+        x = jnp.arange(_FINE_SIZE)
+        fine = ((start[..., None] <= x) & (x < stop[..., None])).any(axis=0, keepdims=True)
+        rows = _product(fine.astype(jnp.float32), blur.T)
+    else:
+        # The blur of a run of pixels is a difference of two running sums of the kernel.
+        running = jnp.asarray(np.pad(blur.T, [(1, 0), (0, 0)]).cumsum(axis=0))
+        rows = running.at[stop].get(mode="clip") - running.at[start].get(mode="clip")
+    blurred = functools.reduce(jnp.maximum, jax.vmap(_product, in_axes=(None, 0))(blur, rows))
+    at_centre = jax.lax.erf(line_width / (2 * math.sqrt(2) * BLUR_SIGMA))
+    return jnp.minimum(blurred / at_centre, 1)
 
 
-def _stroke(segment: Array, width: float) -> Array:
-    """Marks the fine pixels whose centre is within half of `width` of a segment."""
+def rasterise(segments: Array, line_width: float) -> Strokes:
+    """Inks each fine pixel whose centre is in the rectangle half a width around a segment."""
+    return Strokes(*jax.vmap(_stroke, in_axes=(0, None))(OVERSAMPLING * segments, line_width))
+
+
+def _stroke(segment: Array, width: float) -> tuple[Array, Array]:
     middle, half = (segment[0] + segment[1]) / 2, (segment[1] - segment[0]) / 2
     half_length = jnp.sqrt(geometry.dot(half, half))
     cos, sin = half / half_length
-    centres = jnp.arange(_FINE_SIZE) + 0.5
-    x, y = centres[None, :] - middle[0], centres[:, None] - middle[1]
-    beyond_end = jnp.maximum(jnp.abs(x * cos + y * sin) - half_length, 0)
-    across = y * cos - x * sin
-    return beyond_end**2 + across**2 <= (width / 2) ** 2
+    y = jnp.arange(_FINE_SIZE) + 0.5 - middle[1]
+
+    def solve(slope: Array, offset: Array, limit: Array | float) -> tuple[Array, Array]:
+        """Returns the range of x in which |slope * x + offset| <= limit."""
+        slope = jnp.where(slope == 0, 1e-12, slope)
+        one, other = (-limit - offset) / slope, (limit - offset) / slope
+        return jnp.minimum(one, other), jnp.maximum(one, other)
+
+    along, across = solve(cos, y * sin, half_length + width / 2), solve(-sin, y * cos, width / 2)
+    low, high = jnp.maximum(along[0], across[0]), jnp.minimum(along[1], across[1])
+    start = jnp.clip(jnp.ceil(low + middle[0] - 0.5), 0, _FINE_SIZE)
+    stop = jnp.clip(jnp.floor(high + middle[0] + 0.5), start, _FINE_SIZE)
+    return start.astype(jnp.int32), stop.astype(jnp.int32)
 
 
-def _on_both_axes(matrix: Array | np.ndarray, image: Array) -> Array:
-    """Returns matrix @ image @ matrix.T, by products on the right, which vmap makes one matmul."""
-    rows = jnp.matmul(image, matrix.T, precision="highest")
-    return jnp.matmul(rows.T, matrix.T, precision="highest").T
+def _product(a: Array | np.ndarray, b: Array | np.ndarray) -> Array:
+    return jnp.matmul(a, b, precision="highest")
 
 
 def _blur_and_downsample() -> np.ndarray:

@@ -24,16 +24,16 @@ class Figure:
     extra_line: bool = False
 
 
-def sample(figure: Figure, key: Array, max_length: float, chunk: int) -> Iterator[np.ndarray]:
+def sample(figure: Figure, key: Array, limits: shapes.Limits, chunk: int) -> Iterator[np.ndarray]:
     """Yields an endless sequence of figures, in arrays (n, segments, 2, 2) of varying length.
 
     Candidate i depends on `key` and i alone, so `chunk`, a multiple of `BLOCK`, changes nothing.
     """
-    bodies = _accepted(figure.shape, jax.random.fold_in(key, 0), max_length, chunk)
+    bodies = _accepted(figure.shape, jax.random.fold_in(key, 0), limits, chunk)
     if not figure.extra_line:
         yield from bodies
         return
-    lines = _accepted(shapes.SEGMENT, jax.random.fold_in(key, 1), max_length, chunk)
+    lines = _accepted(shapes.SEGMENT, jax.random.fold_in(key, 1), limits, chunk)
     for body, line in zip(in_chunks(bodies, chunk), in_chunks(lines, chunk), strict=True):
         # A clash rejects both. Redrawing only the line would favour shapes that leave little room.
         clear = np.flatnonzero(_keep_clear(body, line[:, 0]))
@@ -55,15 +55,17 @@ def in_chunks(arrays: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
 
 
 def _accepted(
-    shape: shapes.Shape, key: Array, max_length: float, chunk: int
+    shape: shapes.Shape, key: Array, limits: shapes.Limits, chunk: int
 ) -> Iterator[np.ndarray]:
     for first in itertools.count(0, chunk // BLOCK):
-        segments, valid = _propose(shape, key, max_length, first + np.arange(chunk // BLOCK))
+        segments, valid = _propose(shape, key, limits, first + np.arange(chunk // BLOCK))
         yield np.asarray(segments)[np.flatnonzero(valid)]
 
 
 @functools.partial(jax.jit, static_argnames="shape")
-def _propose(shape: shapes.Shape, key: Array, max_length: float, blocks: Array) -> shapes.Proposal:
+def _propose(
+    shape: shapes.Shape, key: Array, limits: shapes.Limits, blocks: Array
+) -> shapes.Proposal:
     def numbers(block: Array) -> Array:
         # Random bits are the main cost, and 16 of them place a point to 0.0005 px.
         words = jax.random.bits(
@@ -72,7 +74,7 @@ def _propose(shape: shapes.Shape, key: Array, max_length: float, blocks: Array) 
         return (jnp.concatenate([words >> 16, words & 0xFFFF], axis=1) + 0.5) / 2**16
 
     uniform = jax.vmap(numbers, out_axes=1)(blocks).reshape(shapes.NUMBERS_PER_CANDIDATE, -1)
-    return jax.vmap(lambda row: shapes.propose(shape, row, max_length), in_axes=1)(uniform)
+    return jax.vmap(lambda row: shapes.propose(shape, row, limits), in_axes=1)(uniform)
 
 
 _keep_clear = jax.jit(jax.vmap(shapes.keeps_clear))

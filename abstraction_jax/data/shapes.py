@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -25,36 +26,51 @@ _ROOM = IMAGE_SIZE - 2 * (MARGIN + _SLACK)
 Proposal = tuple[Array, Array]  # Segments (n, 2, 2), and whether they meet every rule.
 
 
+class Limits(NamedTuple):
+    """The ranges that the paper leaves open. `stimuli.Style` describes them."""
+
+    max_length: float
+    pair_reach: float
+
+
+class Parts(NamedTuple):
+    """What a shape is built from."""
+
+    a: Array  # Two arms, as vectors.
+    b: Array
+    spare: Array  # Two more uniform numbers.
+    limits: Limits
+
+
 @dataclasses.dataclass(frozen=True)
 class Shape:
     """A kind of shape, built from two arms with random lengths, direction and opening.
 
     Attributes:
-        build: makes the segments from the two arms and two spare uniform numbers.
-        segments: how many it makes.
+        build: makes the segments.
         most_room: a bound on the area, in square pixels, of the positions where it fits the frame.
             The closer the bound, the fewer candidates are wasted.
         degrees: the range of the opening between the arms.
     """
 
-    build: Callable[[Array, Array, Array], Proposal]
-    segments: int
+    build: Callable[[Parts], Proposal]
     most_room: float
     degrees: tuple[float, float] = CORNER_DEGREES
 
 
-def _segment(arm: Array, _other_arm: Array, _spare: Array) -> Proposal:
-    return jnp.array([[jnp.zeros(2), arm]]), jnp.array(True)
+def _segment(parts: Parts) -> Proposal:
+    return jnp.array([[jnp.zeros(2), parts.a]]), jnp.array(True)
 
 
-def _angle(a: Array, b: Array, _spare: Array) -> Proposal:
+def _angle(parts: Parts) -> Proposal:
     # A free end is at least 13 sin 20 = 4.4 px from the other arm, so the clearance rule holds.
     corner = jnp.zeros(2)
-    return jnp.array([[corner, a], [corner, b]]), jnp.array(True)
+    return jnp.array([[corner, parts.a], [corner, parts.b]]), jnp.array(True)
 
 
-def _triangle(a: Array, b: Array, _spare: Array) -> Proposal:
+def _triangle(parts: Parts) -> Proposal:
     # As for an angle, the rules on length and opening imply the clearance rule.
+    a, b = parts.a, parts.b
     corner, side = jnp.zeros(2), b - a
     sharpest = jnp.maximum(geometry.cosine(-a, side), geometry.cosine(b, side))
     wide_enough = sharpest <= math.cos(math.radians(CORNER_DEGREES[0])) - _SLACK / 100
@@ -62,35 +78,43 @@ def _triangle(a: Array, b: Array, _spare: Array) -> Proposal:
     return jnp.array([[corner, a], [corner, b], [a, b]]), wide_enough & long_enough
 
 
-def _crossing(a: Array, b: Array, spare: Array) -> Proposal:
-    s, t = _between(spare, *CROSSING_FRACTIONS)
-    pair = jnp.array([[-s * a, (1 - s) * a], [-t * b, (1 - t) * b]])
+def _crossing(parts: Parts) -> Proposal:
+    pair = _pair(parts, *CROSSING_FRACTIONS)
     return pair, geometry.ends_keep_clear(pair[0], pair[1], CLEARANCE + _SLACK)
 
 
-SEGMENT = Shape(_segment, segments=1, most_room=510)
-ANGLE = Shape(_angle, segments=2, most_room=440)
-BLUNT_ANGLE = Shape(_angle, segments=2, most_room=255, degrees=(100.0, 160.0))
-SHARP_ANGLE = Shape(_angle, segments=2, most_room=440, degrees=(20.0, 80.0))
-TRIANGLE = Shape(_triangle, segments=3, most_room=320)
-CROSSING = Shape(_crossing, segments=2, most_room=460)
+def _non_crossing(parts: Parts) -> Proposal:
+    pair = _pair(parts, -parts.limits.pair_reach, 1 + parts.limits.pair_reach)
+    return pair, keeps_clear(pair[:1], pair[1])
 
 
-def propose(shape: Shape, uniform: Array, max_length: float) -> Proposal:
+def _pair(parts: Parts, low: float, high: float) -> Array:
+    """Returns two segments whose lines meet at a random fraction along each of them."""
+    s, t = _between(parts.spare, low, high)
+    return jnp.array([[-s * parts.a, (1 - s) * parts.a], [-t * parts.b, (1 - t) * parts.b]])
+
+
+SEGMENT = Shape(_segment, most_room=510)
+ANGLE = Shape(_angle, most_room=440)
+BLUNT_ANGLE = Shape(_angle, most_room=255, degrees=(100.0, 160.0))
+SHARP_ANGLE = Shape(_angle, most_room=440, degrees=(20.0, 80.0))
+TRIANGLE = Shape(_triangle, most_room=320)
+CROSSING = Shape(_crossing, most_room=460)
+NON_CROSSING = Shape(_non_crossing, most_room=440)
+
+
+def propose(shape: Shape, uniform: Array, limits: Limits) -> Proposal:
     """Makes one candidate from `NUMBERS_PER_CANDIDATE` uniform numbers, and places it.
 
     Dropping a shape anywhere and keeping it if it fits wastes most candidates. The same
     distribution results from keeping it in proportion to the area of the positions where it fits,
     and then choosing one of those.
     """
-    lengths = _between(uniform[:2], MIN_LENGTH, max_length)
+    lengths = _between(uniform[:2], MIN_LENGTH, limits.max_length)
     direction = 2 * jnp.pi * uniform[2]
     opening = jnp.radians(_between(uniform[3], *shape.degrees))
-    segments, valid = shape.build(
-        geometry.ray(lengths[0], direction),
-        geometry.ray(lengths[1], direction + opening),
-        uniform[4:6],
-    )
+    a, b = geometry.ray(lengths[0], direction), geometry.ray(lengths[1], direction + opening)
+    segments, valid = shape.build(Parts(a, b, uniform[4:6], limits))
 
     points = list(segments.reshape(-1, 2))
     low, high = functools.reduce(jnp.minimum, points), functools.reduce(jnp.maximum, points)

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from abstraction_jax.data import drawing, figures, shapes
+from abstraction_jax.data.dataset import SPLITS
 from abstraction_jax.data.figures import Figure
 from abstraction_jax.errors import UserError, require_range, suggestion
 from abstraction_jax.randomness import MAX_SEED, key_at
@@ -22,7 +23,7 @@ TASKS: dict[str, tuple[Figure, Figure]] = {
     "ang_tri_ln": (Figure(shapes.ANGLE, True), Figure(shapes.TRIANGLE, True)),
     "blt_srp": (Figure(shapes.BLUNT_ANGLE), Figure(shapes.SHARP_ANGLE)),
     "blt_srp_ln": (Figure(shapes.BLUNT_ANGLE, True), Figure(shapes.SHARP_ANGLE, True)),
-    "crs_ncrs": (Figure(shapes.CROSSING), Figure(shapes.SEGMENT, True)),
+    "crs_ncrs": (Figure(shapes.CROSSING), Figure(shapes.NON_CROSSING)),
 }
 MAX_SEGMENTS = 4
 MAX_IMAGES = 5_000_000  # 5 GB
@@ -37,18 +38,24 @@ class Style:
     Attributes:
         data_seed: picks the figures, backgrounds and polarities.
         max_length: the longest segment proposed, in pixels.
+        pair_reach: the lines of a pair that does not cross meet at most this far beyond the end
+            of each segment, in lengths of that segment. The smaller, the nearer the miss.
         line_width: in pixels of the 96x96 grid.
+        merge_lines: blur a figure's lines together, not one by one.
         background: the brightest value of a dark background, from 0 to 1.
     """
 
     data_seed: int = 0
     max_length: float = 32.0
+    pair_reach: float = 0.5
     line_width: float = 2.0
-    background: float = 0.5
+    merge_lines: bool = False
+    background: float = 0.48
 
     def __post_init__(self) -> None:
         require_range("data_seed", self.data_seed, 0, MAX_SEED)
         require_range("max_length", self.max_length, 14, 32)
+        require_range("pair_reach", self.pair_reach, 0.35, 3)
         require_range("line_width", self.line_width, 1, 9)
         require_range("background", self.background, 0, 0.9)
 
@@ -91,6 +98,8 @@ def generate(
         chunk: candidates proposed in one call, a multiple of 1,024. It changes only the speed.
     """
     require_task(task)
+    if split not in SPLITS:
+        raise UserError(f"split must be one of {', '.join(SPLITS)}, not {split!r}.")
     require_range("count", count, 1, MAX_IMAGES)
     images = np.empty((count, shapes.IMAGE_SIZE, shapes.IMAGE_SIZE), np.uint8)
     segments = np.full((count, MAX_SEGMENTS, 2, 2), np.nan, np.float32)
@@ -114,23 +123,32 @@ def _class_chunks(
     chunk = chunk or (2**12 if on_cpu else 2**18)
     per_call = chunk // 16
     at_once = _DRAWN_AT_ONCE if on_cpu else per_call
-    sampled = figures.sample(figure, jax.random.fold_in(key, 0), style.max_length, chunk)
+    limits = shapes.Limits(style.max_length, style.pair_reach)
+    sampled = figures.sample(figure, jax.random.fold_in(key, 0), limits, chunk)
     drawing_key = jax.random.fold_in(key, 1)
     for call, shown in enumerate(figures.in_chunks(sampled, per_call)):
-        first = call * per_call
-        drawn = _draw(shown, drawing_key, first, style.line_width, style.background, at_once)
+        look = (style.background, style.line_width, style.merge_lines)
+        drawn = _draw(shown, drawing_key, call * per_call, *look, at_once)
         yield np.asarray(drawn), shown
 
 
-@functools.partial(jax.jit, static_argnames="at_once")
+@functools.partial(jax.jit, static_argnames=("line_width", "merge_lines", "at_once"))
 def _draw(
-    segments: Array, key: Array, first: int, line_width: float, background: float, at_once: int
+    segments: Array,
+    key: Array,
+    first: int,
+    background: float,
+    line_width: float,
+    merge_lines: bool,
+    at_once: int,
 ) -> Array:
+    def one(example: tuple[drawing.Strokes, drawing.Backdrop]) -> Array:
+        lines, backdrop = example
+        return drawing.draw(drawing.ink(lines, line_width, merge_lines), backdrop, background)
+
     indices = first + jnp.arange(len(segments))
     backdrops = jax.vmap(lambda i: drawing.random_backdrop(jax.random.fold_in(key, i)))(indices)
+    # Outside the loop below, in which XLA would redo it for every pixel.
+    strokes = jax.vmap(drawing.rasterise, in_axes=(0, None))(segments, line_width)
     # With a batch size, `lax.map` is a loop over vmapped batches.
-    return jax.lax.map(
-        lambda example: drawing.draw(*example, line_width, background),
-        (segments, backdrops),
-        batch_size=at_once,
-    )
+    return jax.lax.map(one, (strokes, backdrops), batch_size=at_once)

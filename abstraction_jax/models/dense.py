@@ -5,6 +5,7 @@ that layout, `jax.vmap` over repetitions that share a batch gives one wide matmu
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -91,7 +92,7 @@ def _own_product_backward(factors: tuple[Array, Array], cotangent: Array) -> tup
     kernel, units = factors
     # XLA's fast CPU matmul takes no transposed left factor, so kernel.T @ cotangent is computed as
     # (cotangent.T @ kernel).T. The barriers keep XLA from folding the transposes back in.
-    barrier = jax.lax.optimization_barrier
+    barrier: Callable[[Array], Array] = jax.lax.optimization_barrier
     to_units = barrier(_product(barrier(cotangent.T), kernel)).T
     return _row_products(cotangent, units), to_units
 

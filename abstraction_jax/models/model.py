@@ -1,15 +1,18 @@
 """A trained model: a flat list of columns in dependency order, each answering one task."""
 
+import collections
 import dataclasses
 import functools
+import unicodedata
 from collections.abc import Iterable
 
 import jax
 import numpy as np
 from jax import Array
 
-from abstraction_jax.data.dataset import TaskCard
+from abstraction_jax.data.dataset import Split, TaskCard
 from abstraction_jax.digests import digest
+from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.models import stack
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.dense import DenseColumn
@@ -39,10 +42,6 @@ class Column:
     def network(self) -> DenseColumn:
         return DenseColumn(self.arch, len(self.task.classes))
 
-    @property
-    def parameter_count(self) -> int:
-        return sum(leaf.size for leaf in jax.tree.leaves(self.params))
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Model:
@@ -55,11 +54,32 @@ class Model:
         """Returns each column of `models` once, in an order that does not depend on theirs."""
         columns = {column.id: column for model in models for column in model.columns}
         # A column reads all its ancestors, so it has more bases than any of them.
-        return cls(tuple(sorted(columns.values(), key=lambda c: (len(c.bases), c.task.name, c.id))))
+        return cls(tuple(sorted(columns.values(), key=lambda c: (len(c.bases), c.id))))
 
     @property
     def ids(self) -> tuple[str, ...]:
         return tuple(column.id for column in self.columns)
+
+    @property
+    def tasks(self) -> list[str]:
+        """A name for each column's task. A name that comes again is numbered: a, a#2, ..."""
+        seen: collections.Counter[str] = collections.Counter()
+        names = []
+        for name in (column.task.name for column in self.columns):
+            seen[name] += 1
+            names.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+        return names
+
+    def position(self, task: str | None) -> int:
+        """Returns the position of the column that answers a task. None stands for the newest."""
+        if task is None:
+            return len(self.columns) - 1
+        if (name := unicodedata.normalize("NFC", task)) not in self.tasks:
+            raise UserError(
+                f"The model has no task {task!r}.{suggestion(task, self.tasks)} "
+                f"Its tasks are {', '.join(self.tasks)}."
+            )
+        return self.tasks.index(name)
 
     @property
     def stack(self) -> Stack:
@@ -69,17 +89,25 @@ class Model:
             for c in self.columns
         )
 
+    def up_to(self, position: int) -> "Model":
+        """Returns one column with its ancestors alone."""
+        last = self.columns[position]
+        return Model((*(column for column in self.columns if column.id in last.bases), last))
+
     def logits(self, inputs: np.ndarray, position: int = -1) -> np.ndarray:
         """Returns one column's logits for inputs that are prepared as its task's card says."""
-        ids = (*self.columns[position].bases, self.columns[position].id)
         # Only the column and its ancestors run, so later columns cannot even change the rounding.
-        needed = jax.device_put(Model(tuple(self.columns[self.ids.index(i)] for i in ids)).stack)
+        needed = jax.device_put(self.up_to(position).stack)
         chunks = []
         for start in range(0, len(inputs), _EXAMPLES_AT_ONCE):
             # One shape for all chunks: one compilation, and the same rounding for every input.
             rows = np.minimum(start + np.arange(_EXAMPLES_AT_ONCE), len(inputs) - 1)
             chunks.append(_last_logits(needed, inputs[rows]))
         return np.concatenate(chunks)[: len(inputs)]
+
+    def correct(self, split: Split, position: int = -1) -> np.ndarray:
+        """Returns which examples of a split one column gets right."""
+        return self.logits(split.inputs, position).argmax(axis=1) == split.labels
 
 
 @jax.jit

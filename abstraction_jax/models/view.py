@@ -6,9 +6,10 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from abstraction_jax.data.pixels import LUMA
+
 CENTRINGS = ("none", "range", "standard")
 
-_LUMA = (0.299, 0.587, 0.114)  # ITU-R 601, as in Pillow
 _EXAMPLES_FOR_STATISTICS = 20_000
 
 
@@ -29,20 +30,22 @@ class View:
         if centring == "range":
             half = np.full(shape[-1], 0.5, np.float32)
             return cls(shape, half, half)
-        values = inputs[:_EXAMPLES_FOR_STATISTICS].reshape(-1, shape[-1])
         unit = 255 if inputs.dtype == np.uint8 else 1
-        mean = values.mean(axis=0, dtype=np.float64) / unit
-        spread = values.std(axis=0, dtype=np.float64) / unit
-        constant = values.min(axis=0) == values.max(axis=0)
-        return cls(shape, np.float32(mean), np.where(constant, 1, spread).astype(np.float32))
+        sample = inputs[:_EXAMPLES_FOR_STATISTICS].reshape(-1, shape[-1])
+        extent = np.ptp(inputs.reshape(-1, shape[-1]), axis=0)
+        # The floor keeps a rarely set feature from becoming huge, and a constant one is ignored.
+        spread = np.maximum(sample.std(axis=0, dtype=np.float64), extent / 8)
+        scale = np.where(extent > 0, spread, np.inf)
+        shift = sample.mean(axis=0, dtype=np.float64)
+        return cls(shape, (shift / unit).astype(np.float32), (scale / unit).astype(np.float32))
 
     def __call__(self, inputs: Array) -> Array:
         x = inputs.astype(jnp.float32) / 255 if inputs.dtype == jnp.uint8 else inputs
         if x.shape[1:] != self.shape:
             if (x.shape[-1], self.shape[-1]) == (3, 1):
-                x = jnp.sum(x * jnp.array(_LUMA), axis=-1, keepdims=True)
+                x = jnp.sum(x * jnp.array(LUMA), axis=-1, keepdims=True)
             x = jax.image.resize(x, (len(x), *self.shape), "linear")
-        return x if self.shift is None else (x - self.shift) / self.scale
+        return x if self.shift is None or self.scale is None else (x - self.shift) / self.scale
 
 
 def can_convert(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:

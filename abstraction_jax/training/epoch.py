@@ -29,7 +29,8 @@ class Members(NamedTuple):
     params: Params
     optimizer_state: Any
     best_params: Params
-    fewest_wrong: Array  # On the validation set, which `best_params` reached.
+    best_wrong: Array  # The validation errors and loss of `best_params`.
+    best_loss: Array
 
 
 class Lesson(NamedTuple):
@@ -38,12 +39,15 @@ class Lesson(NamedTuple):
     constants: Constants
     train: Source
     valid: Source
+    break_ties: Array
     noise_keys: Array  # One for each member, folded with the step.
 
 
 class Scores(NamedTuple):
     train_loss: Array  # The mean over the epoch's steps, for each member.
     valid_wrong: Array
+    valid_loss: Array
+    improved: Array
 
 
 class Turn(NamedTuple):
@@ -65,7 +69,8 @@ def initial_members(method: Method, lesson: Lesson, keys: Array) -> Members:
     inputs = lesson.train.batch(jnp.arange(1)).inputs
     params = jax.vmap(method.init, in_axes=(0, None))(keys, inputs)
     optimizer_state = jax.vmap(method.optimizer(lesson.constants, jnp.array(0)).init)(params)
-    return Members(params, optimizer_state, params, jnp.full(len(keys), len(lesson.valid) + 1))
+    worst = jnp.full(len(keys), len(lesson.valid) + 1, jnp.int32), jnp.zeros(len(keys))
+    return Members(params, optimizer_state, params, *worst)
 
 
 @functools.partial(jax.jit, static_argnames="method", donate_argnames="groups")
@@ -77,11 +82,15 @@ def run_epoch(
     trained = _run_steps(method, active, lessons, turns)
 
     def finish(i: int) -> tuple[Members, Scores]:
-        before, (params, optimizer_state, loss) = active[i], trained[i]
-        wrong = jnp.sum(~evaluation.correct(method, params, lessons[i].valid), axis=1)
-        best = jax.vmap(optax.tree.where)(wrong < before.fewest_wrong, params, before.best_params)
-        after = Members(params, optimizer_state, best, jnp.minimum(wrong, before.fewest_wrong))
-        return _put(groups[i], turns[i].members, after), Scores(loss, wrong)
+        old, new, lesson = active[i], trained[i], lessons[i]
+        wrong, loss = evaluation.wrong_and_loss(method, new.params, lesson.valid)
+        wins_tie = lesson.break_ties & (wrong == old.best_wrong) & (loss < old.best_loss)
+        improved = (wrong < old.best_wrong) | wins_tie
+        best = jax.vmap(optax.tree.where)(
+            improved, (new.params, wrong, loss), (old.best_params, old.best_wrong, old.best_loss)
+        )
+        members = _put(groups[i], turns[i].members, Members(new.params, new.optimizer_state, *best))
+        return members, Scores(new.loss, wrong, loss, improved)
 
     return [finish(i) for i in range(len(groups))]
 
@@ -104,7 +113,7 @@ def _run_steps(
         return _State(params, optimizer_state, state.loss + loss / steps)
 
     update_group = jax.vmap(update, in_axes=(0, 0, None, None, None))
-    states = [_State(g.params, g.optimizer_state, jnp.zeros(len(g.fewest_wrong))) for g in groups]
+    states = [_State(g.params, g.optimizer_state, jnp.zeros_like(g.best_loss)) for g in groups]
     pairs = list(zip(lessons, turns, strict=True))
     keys = [_take(lesson.noise_keys, turn.members) for lesson, turn in pairs]
     shared = [(lesson.constants, turn.epoch) for lesson, turn in pairs]

@@ -1,9 +1,8 @@
-"""Which examples of a split the networks of a group get right."""
-
-import functools
+"""Scores a group's networks on a whole split."""
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from abstraction_jax.models.stack import Params
@@ -11,16 +10,21 @@ from abstraction_jax.training.batches import EXAMPLES_AT_ONCE, Source
 from abstraction_jax.training.method import Method
 
 
-@functools.partial(jax.jit, static_argnames="method")
-def correct(method: Method, params: Params, source: Source) -> Array:
-    """Returns (members, examples) booleans, for parameters with a leading axis of members."""
+def wrong_and_loss(method: Method, params: Params, source: Source) -> tuple[Array, Array]:
+    """Returns each member's number of errors and mean negative log-likelihood."""
     size = min(EXAMPLES_AT_ONCE, len(source))
 
-    def chunk(start: Array) -> Array:
-        batch = source.batch(start + jnp.arange(size))
-        logits = jax.vmap(method.logits, in_axes=(0, None))(params, batch.inputs)
-        return jnp.argmax(logits, axis=-1) == batch.labels
+    def chunk(start: Array) -> tuple[Array, Array]:
+        rows = start + jnp.arange(size)
+        batch, counts = source.batch(rows), rows < len(source)  # The last chunk may run over.
 
-    chunks = jax.lax.map(chunk, jnp.arange(0, len(source), size))
-    # The last chunk repeats the last example to fill up, and those repeats are cut off here.
-    return jnp.moveaxis(chunks, 1, 0).reshape(chunks.shape[1], -1)[:, : len(source)]
+        def member(params: Params) -> tuple[Array, Array]:
+            logits = method.logits(params, batch.inputs)
+            losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
+            wrong = jnp.argmax(logits, axis=-1) != batch.labels
+            return jnp.sum(wrong & counts), jnp.sum(losses, where=counts)
+
+        return jax.vmap(member)(params)
+
+    wrong, loss = jax.lax.map(chunk, jnp.arange(0, len(source), size))
+    return wrong.sum(axis=0), loss.sum(axis=0) / len(source)

@@ -1,7 +1,7 @@
 """The one training loop. It yields after each epoch, so logs and checkpoints stay outside it."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -11,6 +11,8 @@ from abstraction_jax.training.epoch import Lesson, Members, Scores, Turn, run_ep
 from abstraction_jax.training.method import Method
 from abstraction_jax.training.recipe import Recipe
 
+_RUNAWAY_LOSS = 1e8  # Guessing costs a few units. NaN also fails the comparison with this.
+
 
 @dataclasses.dataclass(frozen=True)
 class Curve:
@@ -18,19 +20,24 @@ class Curve:
 
     train_loss: tuple[float, ...] = ()
     valid_wrong: tuple[int, ...] = ()
+    valid_loss: tuple[float, ...] = ()
+    best_epoch: int = 0  # Counted from 1.
+
+    def extended(self, scores: Scores) -> "Curve":
+        return Curve(
+            (*self.train_loss, float(scores.train_loss)),
+            (*self.valid_wrong, int(scores.valid_wrong)),
+            (*self.valid_loss, float(scores.valid_loss)),
+            self.epochs + 1 if scores.improved else self.best_epoch,
+        )
 
     @property
     def epochs(self) -> int:
         return len(self.valid_wrong)
 
     @property
-    def best_epoch(self) -> int:
-        """The first epoch with the fewest validation errors, counted from 1."""
-        return 1 + self.valid_wrong.index(min(self.valid_wrong)) if self.epochs else 0
-
-    @property
     def diverged(self) -> bool:
-        return not np.isfinite(self.train_loss[-1:]).all()
+        return not all(loss < _RUNAWAY_LOSS for loss in self.train_loss[-1:] + self.valid_loss[-1:])
 
     def epochs_left(self, recipe: Recipe) -> int:
         """How long training goes on if the validation error never falls again."""
@@ -50,6 +57,25 @@ class Group(NamedTuple):
     def diverged(self) -> bool:
         return any(curve.diverged for curve in self.curves)
 
+    def divergence(self) -> str:
+        """Returns a message if training diverged, and otherwise nothing."""
+        if not self.diverged:
+            return ""
+        return (
+            f"Training diverged in epoch {self.epoch}: the loss ran away. Lower the learning rate, "
+            f"which was {self.recipe.learning_rate:g}."
+        )
+
+    @property
+    def valid_error(self) -> float:
+        """The mean of the members' best validation errors so far, in percent."""
+        best = [min(curve.valid_wrong) for curve in self.curves]
+        return 100 * sum(best) / len(best) / len(self.lesson.valid)
+
+    @property
+    def epoch(self) -> int:
+        return max(curve.epochs for curve in self.curves)
+
     @property
     def active(self) -> list[int]:
         """The positions of the members that have not stopped."""
@@ -58,7 +84,17 @@ class Group(NamedTuple):
         return [i for i, curve in enumerate(self.curves) if curve.epochs_left(self.recipe)]
 
 
-def train(method: Method, groups: Sequence[Group], shrink: bool = True) -> Iterator[list[Group]]:
+class Epoch(NamedTuple):
+    groups: list[Group]
+    seconds: float  # Without compiling.
+
+
+def train(
+    method: Method,
+    groups: Sequence[Group],
+    shrink: bool = True,
+    clock: Callable[[], float] = lambda: 0.0,
+) -> Iterator[Epoch]:
     """Trains groups of one shape until every member has stopped, and yields them after each epoch.
 
     Each epoch reuses the memory of the `members` from before it, so copy what must last.
@@ -68,15 +104,22 @@ def train(method: Method, groups: Sequence[Group], shrink: bool = True) -> Itera
         groups: where to start, which may be part of the way.
         shrink: leave members that have stopped out of the computation. That pays on a CPU. On an
             accelerator idle members cost little, and each new size costs a compilation.
+        clock: to time the epochs with.
     """
     groups = list(groups)
+    programs = {}
     while any(group.active for group in groups):
         running = [i for i, group in enumerate(groups) if group.active or not shrink]
         width = max(len(group.active if shrink else group.curves) for group in groups)
-        results = run_epoch(method, *epoch_arguments([groups[i] for i in running], width))
+        arguments = epoch_arguments([groups[i] for i in running], width)
+        if (size := (tuple(running), width)) not in programs:
+            # JAX caches this by shape. It is done ahead only to keep it out of the epoch's time.
+            programs[size] = run_epoch.lower(method, *arguments).compile()
+        started = clock()
+        results = programs[size](*arguments)
         for i, (members, scores) in zip(running, results, strict=True):
             groups[i] = _advanced(groups[i], members, jax.device_get(scores))
-        yield list(groups)
+        yield Epoch(list(groups), clock() - started)
 
 
 def epoch_arguments(
@@ -85,10 +128,9 @@ def epoch_arguments(
     """Returns what `run_epoch` needs to advance each group's active members, padded to `width`."""
 
     def turn(group: Group) -> Turn:
-        epoch = max(curve.epochs for curve in group.curves)
         members = group.active + [len(group.curves)] * (width - len(group.active))
-        rows = batch_rows(group.seed, epoch, len(group.lesson.train), group.recipe.batch_size)
-        return Turn(*jax.device_put((np.int32(epoch), np.array(members, np.int32), rows)))
+        rows = batch_rows(group.seed, group.epoch, len(group.lesson.train), group.recipe.batch_size)
+        return Turn(*jax.device_put((np.int32(group.epoch), np.array(members, np.int32), rows)))
 
     return [g.members for g in groups], [g.lesson for g in groups], [turn(g) for g in groups]
 
@@ -104,8 +146,6 @@ def batch_rows(seed: int, epoch: int, examples: int, batch_size: int) -> np.ndar
 
 def _advanced(group: Group, members: Members, scores: Scores) -> Group:
     curves = list(group.curves)
-    for i, loss, wrong in zip(group.active, *scores, strict=False):
-        curves[i] = Curve(
-            (*curves[i].train_loss, float(loss)), (*curves[i].valid_wrong, int(wrong))
-        )
+    for slot, i in enumerate(group.active):
+        curves[i] = curves[i].extended(Scores(*(values[slot] for values in scores)))
     return group._replace(members=members, curves=tuple(curves))

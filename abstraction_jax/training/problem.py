@@ -14,7 +14,6 @@ from abstraction_jax.models.dense import DenseColumn
 from abstraction_jax.models.model import Column, Model
 from abstraction_jax.models.view import View
 from abstraction_jax.randomness import key_at
-from abstraction_jax.training import evaluation
 from abstraction_jax.training.batches import Source, make_source
 from abstraction_jax.training.epoch import Lesson, initial_members
 from abstraction_jax.training.loop import Curve, Group
@@ -42,6 +41,7 @@ class Problem:
             jax.device_put(supervised(self._network, self.recipe)[1]),
             self._source(self.data.train),
             self._source(self.data.valid),
+            break_ties=jnp.array(self.recipe.break_ties),
             noise_keys=jnp.stack([key_at(seed, "noise", r) for r in repetitions]),
         )
         keys = jnp.stack([key_at(seed, "weights", task, r) for r in repetitions])
@@ -57,11 +57,6 @@ class Problem:
             return Column(self.data.card, self.arch, self._view, params, self.bases.ids)
 
         return [Model((*self.bases.columns, column(i))) for i in range(len(group.curves))]
-
-    def test(self, group: Group) -> np.ndarray:
-        """Returns which test examples each member got right at its best epoch."""
-        source = make_source(self.data.test, self.arch, self._view, self.bases.stack, cache=False)
-        return np.asarray(evaluation.correct(self.method, group.members.best_params, source))
 
     @property
     def _network(self) -> DenseColumn:

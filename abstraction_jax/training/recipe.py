@@ -1,6 +1,7 @@
 """The settings of training. The defaults are the paper's."""
 
 import dataclasses
+import math
 
 from abstraction_jax.errors import UserError, require_range
 from abstraction_jax.models.view import CENTRINGS
@@ -21,6 +22,8 @@ class Recipe:
         sparsity: the weight of the sparsity term in the cost.
         weight_decay: the weight of the sum of squared weights in the cost.
         patience: epochs without a lower validation error before training stops.
+        break_ties: count an equal validation error with a lower loss as progress. A small
+            validation set has few possible errors, and would otherwise stop training at a tie.
         max_epochs: training stops here at the latest.
         centring: "none" keeps inputs as they are, "range" maps 0..1 to -1..1, and "standard" gives
             each channel or feature mean 0 and variance 1 on the training set.
@@ -34,8 +37,31 @@ class Recipe:
     sparsity: float = 0.01
     weight_decay: float = 0.0001
     patience: int = 5
+    break_ties: bool = False
     max_epochs: int = 200
     centring: str = "none"
+
+    @classmethod
+    def for_own_data(cls, examples: int) -> "Recipe":
+        """Returns defaults that suit a training set of any size.
+
+        The paper counts in epochs of 16,500 steps. On a small set that stops almost at once, so
+        here the rate falls, and patience runs out, over a number of steps.
+        """
+        batch_size = 32
+        epochs_per_1000_steps = 1000 / max(examples // batch_size, 1)
+        patience = min(max(math.ceil(1.5 * epochs_per_1000_steps), 10), 200)
+        return cls(
+            optimizer="adam",
+            learning_rate=0.001,
+            rate_decay=round(0.35 ** (1 / patience), 4),
+            batch_size=batch_size,
+            sparsity=0.0,
+            patience=patience,
+            break_ties=True,
+            max_epochs=6 * patience,
+            centring="standard",
+        )
 
     def __post_init__(self) -> None:
         for name, known in (("optimizer", OPTIMIZERS), ("centring", CENTRINGS)):

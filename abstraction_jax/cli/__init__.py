@@ -1,0 +1,1 @@
+"""The command line: flags and flag files in, tables and progress out."""

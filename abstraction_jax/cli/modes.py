@@ -1,0 +1,134 @@
+"""What each `--mode` does. Each returns the command's exit status."""
+
+import contextlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from abstraction_jax import files
+from abstraction_jax.api import experiments, using
+from abstraction_jax.cli.flags import Command
+from abstraction_jax.cli.progress import Progress
+from abstraction_jax.data import stimuli
+from abstraction_jax.errors import UserError, require_range
+from abstraction_jax.experiments import model_file
+from abstraction_jax.experiments.options import STYLE, pick
+from abstraction_jax.experiments.store import Store
+from abstraction_jax.report import claims, comparison, contact_sheet
+from abstraction_jax.report.study import studies
+from abstraction_jax.report.table import Table
+
+_MOST_CLASSES_PRINTED = 30
+
+
+def train(command: Command) -> int:
+    with contextlib.closing(Progress(sys.stderr)) as progress:
+        outcome = experiments.run(
+            command.workdir,
+            sweep=command.sweep,
+            tables=command.tables,
+            out=command.out,
+            dry_run=command.dry_run,
+            resources=command.resources,
+            listener=progress,
+            **command.settings,
+        )
+    for table in outcome.tables:
+        print(f"\n{table.text()}")
+    if outcome.rows:
+        _print_paths(command)
+    if command.out and not (command.dry_run or outcome.failures):
+        print(f"Model:   {command.out}")
+    sys.stdout.flush()
+    for failure in outcome.failures:
+        print(f"Failed: {failure}", file=sys.stderr)
+    return 1 if outcome.failures else 0
+
+
+def report(command: Command) -> int:
+    rows = experiments.write_report(command.workdir, command.results)
+    print(comparison.comparison(rows).text())
+    for study in studies(rows):
+        print(f"\nThe paper's claims{study.changes and ', with '}{study.changes}")
+        for claim in claims.judge(study):
+            print(f"{claim.name} {claim.verdict.value:18} {claim.statement}")
+    _print_paths(command)
+    return 0
+
+
+def predict(command: Command) -> int:
+    command.require("model", "inputs", "out")
+    out = _output(command, ".csv")
+    answers = using.predict(
+        using.load(command.model), command.inputs, **pick(command.settings, ("task", "pixel_max"))
+    )
+    header = ["input", "label", *(f"p_{name}" for name in answers.classes)]
+    rows = zip(answers.inputs, answers.labels.tolist(), answers.probabilities, strict=True)
+    lines = ([name, label, *(f"{p:.7g}" for p in shares)] for name, label, shares in rows)
+    files.write_csv(out, [header, *lines])
+    print(f"Wrote {len(answers.inputs):,} predictions to {out}.")
+    return 0
+
+
+def evaluate(command: Command) -> int:
+    command.require("model", "inputs")
+    out, model = _output(command, ".csv") if command.out else None, using.load(command.model)
+    score = using.evaluate(model, command.inputs, **pick(command.settings, ("task", "pixel_max")))
+    names = [str(name) for name in score.classes]
+    lines = [[name, *map(str, row)] for name, row in zip(names, score.confusion, strict=True)]
+    matrix = Table("confusion", "Confusion matrix", ["true \\ predicted", *names], lines)
+    print(
+        f"Task {model.tasks[model.position(command.settings.get('task'))]}, on {score.scored} "
+        f"({score.confusion.sum():,}).\nError {score.error:.2f}% (95% interval "
+        f"{score.interval[0]:.2f}-{score.interval[1]:.2f}). Always answering the most common "
+        f"class: {score.majority_error:.2f}%.\n"
+    )
+    if out:
+        files.write_csv(out, [matrix.header, *lines])
+    fits = len(names) <= _MOST_CLASSES_PRINTED
+    print(matrix.text() if fits else "The confusion matrix is too large to print; --out saves it.")
+    return 0
+
+
+def export_stimuli(command: Command) -> int:
+    command.require("task", "out")
+    out, settings = _output(command, ".npz", ".png"), command.settings
+    is_sheet = out.suffix.lower() == ".png"
+    if is_sheet:
+        require_range("The count of a contact sheet", command.count, 1, contact_sheet.MOST_IMAGES)
+    # Nothing else is random in this mode, so --seed can only mean the seed of the data.
+    style = stimuli.Style(**{"data_seed": settings.get("seed", 0), **pick(settings, STYLE)})
+    made = stimuli.generate(settings["task"].lower(), command.count, command.split, style)
+    if is_sheet:
+        files.write_bytes(out, contact_sheet.contact_sheet(made.images[..., None]))
+    else:
+        with files.replacing(out) as file:
+            np.savez(file, images=made.images, labels=made.labels, segments=made.segments)
+    print(f"Wrote {command.count:,} stimuli to {out}.")
+    return 0
+
+
+def _output(command: Command, *suffixes: str) -> Path:
+    path = Path(command.out).expanduser()
+    if path.suffix.lower() not in suffixes:
+        raise UserError(f"With --mode={command.mode}, --out must end in {' or '.join(suffixes)}.")
+    if model_file.is_model(path):
+        raise UserError(f"{path} is a model file, so it will not be overwritten.")
+    files.require_writable(path)
+    return path
+
+
+def _print_paths(command: Command) -> None:
+    store = Store(command.workdir)
+    print(f"\nResults: {store.results_csv}\nReport:  {store.report_html}")
+
+
+MODES: dict[str, Callable[[Command], int]] = {
+    "train": train,
+    "predict": predict,
+    "evaluate": evaluate,
+    "stimuli": export_stimuli,
+    "report": report,
+}

@@ -1,0 +1,54 @@
+"""How a task is cut from a data set, written after its path: `fashion:classes=0/1:rotate=90`."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+from abstraction_jax.data.examples import normal_name
+from abstraction_jax.errors import UserError, require_range
+from abstraction_jax.randomness import MAX_SEED
+
+_OPTION = re.compile(r":(\w+)=")
+_GENERIC_NAMES = ("data", "dataset", "images", "raw")
+
+
+@dataclasses.dataclass(frozen=True)
+class Cut:
+    """A subset of the classes, a rotation in degrees, and the seed of a permutation."""
+
+    name: str
+    classes: tuple[str, ...] = ()
+    rotate: float = 0.0
+    permute: int | None = None
+
+    def __post_init__(self) -> None:
+        require_range("rotate", self.rotate, -360, 360)
+        require_range("permute", self.permute or 0, 0, MAX_SEED)
+
+
+def parse(text: str) -> tuple[Path, Cut]:
+    """Splits a task into its path and its cut. Unless named, it is called after both."""
+    location, *rest = _OPTION.split(text)
+    options = dict(zip(rest[::2], rest[1::2], strict=True))
+    if not set(options) <= {"classes", "rotate", "permute", "name"} or 2 * len(options) < len(rest):
+        raise UserError(
+            f"In {text!r}, the path may be followed by :classes=A/B, :rotate=DEGREES, "
+            ":permute=SEED and :name=NAME, each once."
+        )
+    classes = sorted({normal_name(name.strip()) for name in options.get("classes", "").split("/")})
+    try:
+        rotate = float(options.get("rotate", 0))
+        permute = int(options["permute"]) if "permute" in options else None
+    except ValueError as error:
+        raise UserError(f"In {text!r}, rotate takes a number and permute a whole one.") from error
+
+    path = Path(location).expanduser()
+    whole = path.resolve()
+    name = whole.name if path.is_dir() else whole.stem
+    if name.lower() in _GENERIC_NAMES:
+        name = f"{whole.parent.name}/{name}"
+    name += f":classes={'/'.join(classes)}" if "classes" in options else ""
+    name += f":rotate={rotate:g}" if rotate else ""
+    name += f":permute={permute}" if permute is not None else ""
+    chosen = tuple(classes) if "classes" in options else ()
+    return path, Cut(normal_name(options.get("name") or name), chosen, rotate, permute)

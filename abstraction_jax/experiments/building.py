@@ -1,0 +1,101 @@
+"""Asking for runs builds what is missing and reuses the rest, as `make` does."""
+
+import contextlib
+import multiprocessing.connection
+import time
+
+from abstraction_jax.data.dataset import SPLITS
+from abstraction_jax.experiments import costs, graph, machine, model_file, resources, workers
+from abstraction_jax.experiments.catalog import Catalog
+from abstraction_jax.experiments.data_store import DataStore
+from abstraction_jax.experiments.events import Listener, Planned
+from abstraction_jax.experiments.graph import Job
+from abstraction_jax.experiments.resources import Resources
+from abstraction_jax.experiments.runs import Run, SavedColumn
+from abstraction_jax.experiments.scheduling import Schedule
+from abstraction_jax.experiments.store import Store
+from abstraction_jax.experiments.tasks import OwnTask
+
+_POLL_SECONDS = 0.5
+
+
+def build(
+    runs: list[Run], catalog: Catalog, store: Store, allowed: Resources, listener: Listener
+) -> list[str]:
+    """Trains the runs that `store` lacks, and returns a line for each group that failed."""
+    runs = graph.with_prerequisites(runs)
+    jobs = graph.jobs(runs, store.is_finished)
+    if not jobs:
+        return []
+    in_process = allowed.workers == 0
+    devices = machine.devices() if in_process else workers.probe_devices()
+    room = resources.room_for_one_job(allowed, devices)
+    jobs = [graph.within_memory(job, room, allowed.cache_activations) for job in jobs]
+
+    def host_memory(job: Job) -> int:  # An accelerator keeps the activations itself.
+        return costs.memory(job.first, len(job.runs), job.cache and devices.platform == "cpu")
+
+    store.create()
+    _copy_inputs(jobs, catalog, store, listener)
+    listener(_planned(jobs, store))
+    shares = resources.share_out(allowed, devices, [host_memory(job) for job in jobs])
+    schedule = Schedule(jobs, shares, host_memory, listener)
+    if in_process:
+        _work_here(schedule, store)
+    else:
+        _work_in_processes(schedule, store, devices, shares.workers)
+    return list(schedule.failures.values())
+
+
+def _copy_inputs(jobs: list[Job], catalog: Catalog, store: Store, listener: Listener) -> None:
+    """Puts users' data and saved bases where workers find them."""
+    runs = graph.with_prerequisites(job.first for job in jobs)
+    data = DataStore(store.data, listener)
+    for task in {run.task for run in runs}:
+        if isinstance(task, OwnTask):
+            for name in SPLITS:
+                data.split(task, name, getattr(catalog.datasets[task.content], name))
+    with store.locked():
+        for base in {base for run in runs for base in run.bases if isinstance(base, SavedColumn)}:
+            model_file.save(catalog.models[base.id], store.model_path(base))
+
+
+def _planned(jobs: list[Job], store: Store) -> Planned:
+    missing = {job.id: sum(not store.is_finished(run) for run in job.runs) for job in jobs}
+    return Planned(
+        names={job.id: str(job.first) for job in jobs},
+        epoch_work={job.id: costs.epoch_work(job.first) for job in jobs},
+        epochs={job.id: missing[job.id] * costs.likely_epochs(job.first) for job in jobs},
+    )
+
+
+def _work_here(schedule: Schedule, store: Store) -> None:
+    while schedule.left:
+        if pack := schedule.next_pack(running=[]):
+            workers.run_jobs(pack, store, schedule.hear)
+            schedule.returned(pack)
+        else:
+            time.sleep(_POLL_SECONDS)
+
+
+def _work_in_processes(
+    schedule: Schedule, store: Store, devices: machine.Devices, count: int
+) -> None:
+    with contextlib.ExitStack() as stack:
+        crew = []
+        for slot in range(count):
+            crew.append(workers.Worker(store, devices, slot))
+            stack.callback(crew[-1].stop)
+        while schedule.left:
+            for worker in crew:
+                running = [job for each in crew for job in each.jobs]
+                if not worker.jobs and (pack := schedule.next_pack(running)):
+                    worker.give(pack)
+            busy = [worker for worker in crew if worker.jobs]
+            multiprocessing.connection.wait([w.connection for w in busy], _POLL_SECONDS)
+            for worker in busy:
+                pack = worker.jobs
+                for event in worker.events():
+                    schedule.hear(event)
+                if not worker.jobs:
+                    schedule.returned(pack)

@@ -1,0 +1,61 @@
+"""Turns the names of tasks and bases into values, and keeps what it read from users' files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from abstraction_jax.data import cuts, reading, stimuli
+from abstraction_jax.data.dataset import Dataset
+from abstraction_jax.data.own import OwnData
+from abstraction_jax.errors import UserError, suggestion
+from abstraction_jax.experiments import model_file
+from abstraction_jax.experiments.options import SIZES, STYLE, pick
+from abstraction_jax.experiments.runs import SavedColumn, saved_columns
+from abstraction_jax.experiments.tasks import PAPER_SIZES, OwnTask, StimulusTask, Task
+from abstraction_jax.models.model import Model
+
+
+class Catalog:
+    """Reads each file once. The store copies `datasets` and `models` before training starts."""
+
+    def __init__(self) -> None:
+        self.datasets: dict[str, Dataset] = {}  # By content.
+        self.models: dict[str, Model] = {}  # By the id of the last column.
+        self._files: dict[tuple[Path, int | None, float | None], OwnData] = {}
+        self._tasks: dict[object, OwnTask] = {}
+
+    def task(self, name: str, options: Mapping[str, Any], prefix: str = "", fold: int = 0) -> Task:
+        """Returns a task with the sizes that `options` give under `prefix`."""
+        sizes = {n.removesuffix("_size"): size for n, size in pick(options, SIZES, prefix).items()}
+        style = stimuli.Style(**pick(options, STYLE))
+        path, cut = cuts.parse(name)
+        if name in stimuli.TASKS or (name.lower() in stimuli.TASKS and not path.exists()):
+            return StimulusTask(name.lower(), PAPER_SIZES._replace(**sizes), style)
+        if not path.exists():
+            if str(path) in stimuli.TASKS:
+                raise UserError(f"{name}: only your own data can be cut, not the six tasks.")
+            raise UserError(
+                f"{str(path)!r} is neither a file, a folder nor a task."
+                f"{suggestion(name, stimuli.TASKS)} The tasks are {', '.join(stimuli.TASKS)}."
+            )
+
+        file = (path.resolve(), options.get("image_size"), options.get("pixel_max"))
+        if file not in self._files:
+            self._files[file] = OwnData.decode(str(path), reading.read(path, True), *file[1:])
+        split = (style.data_seed, fold, options.get("folds", 0))
+        key = (file, cut, tuple(sizes.items()), split)
+        if key not in self._tasks:
+            data = self._files[file].task(cut, sizes, *split)
+            self._tasks[key] = OwnTask.of(data, style.data_seed)
+            self.datasets[self._tasks[key].content] = data
+        return self._tasks[key]
+
+    def saved_columns(self, name: str) -> list[SavedColumn]:
+        """Returns the columns of a model file, or none if the name is not that of a model."""
+        path = Path(name).expanduser()
+        foreign = path.suffix.lower() in model_file.FOREIGN_SUFFIXES
+        if name in stimuli.TASKS or not (foreign or model_file.is_model(path)):
+            return []
+        model = model_file.load(path)
+        self.models |= {column: model.up_to(i) for i, column in enumerate(model.ids)}
+        return saved_columns(model)

@@ -1,0 +1,34 @@
+"""What training reports as it goes. Whoever shows progress listens to these."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Note(NamedTuple):
+    text: str
+
+
+class Planned(NamedTuple):
+    """The groups that will train: for each, its name and the work of one network's epoch."""
+
+    names: dict[str, str]
+    epoch_work: dict[str, float]
+    epochs: dict[str, float]  # A first guess, summed over the group's members.
+
+
+class EpochDone(NamedTuple):
+    group: str
+    epoch: int
+    active: int  # Members that go on.
+    trained: int  # Members that took part in this epoch.
+    epochs_left: int  # At least, summed over the members.
+    valid_error: float  # The mean of the members' best, in percent.
+
+
+class Ended(NamedTuple):
+    group: str
+    failure: str = ""
+
+
+Event = Note | Planned | EpochDone | Ended
+Listener = Callable[[Event], None]

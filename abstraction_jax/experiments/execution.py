@@ -1,0 +1,126 @@
+"""Trains jobs in this process: lock, resume, loop, checkpoint and record."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+
+import filelock
+import jax
+
+from abstraction_jax import files
+from abstraction_jax.errors import UserError
+from abstraction_jax.experiments import checkpoints, recording
+from abstraction_jax.experiments.data_store import DataStore
+from abstraction_jax.experiments.events import Ended, EpochDone, Listener, Note
+from abstraction_jax.experiments.graph import Job
+from abstraction_jax.experiments.store import Store
+from abstraction_jax.models.model import Model
+from abstraction_jax.training import loop
+from abstraction_jax.training.problem import Problem
+
+CHECKPOINT_SECONDS = 5.0
+
+
+def execute(jobs: Sequence[Job], store: Store, listener: Listener) -> None:
+    """Trains jobs of one shape together, and sends `Ended` for each that no other process holds."""
+    with contextlib.ExitStack() as locks:
+        trainees = []
+        for job in jobs:
+            try:
+                locks.enter_context(store.group_lock(job.id))
+                if all(map(store.is_finished, job.runs)):
+                    listener(Ended(job.id))
+                else:
+                    trainees.append(_Trainee(job, store, listener))
+            except filelock.Timeout:
+                continue
+            except UserError as error:
+                listener(Ended(job.id, str(error)))
+        if trainees:
+            _train(trainees)
+
+
+def _train(trainees: list["_Trainee"]) -> None:
+    for trainee in trainees:
+        if not trainee.group.active:  # Stopped between its last checkpoint and its results.
+            trainee.finish()
+    on_cpu = jax.default_backend() == "cpu"
+    groups = [trainee.group for trainee in trainees]
+    for epoch in loop.train(trainees[0].problem.method, groups, on_cpu, clock=time.perf_counter):
+        share = epoch.seconds / sum(len(trainee.group.active) for trainee in trainees)
+        for trainee, group in zip(trainees, epoch.groups, strict=True):
+            if trainee.group.active:
+                trainee.advance(group, share)
+
+
+class _Trainee:
+    """One job on its way from a checkpoint, or from nothing, to its results."""
+
+    def __init__(self, job: Job, store: Store, listener: Listener) -> None:
+        self._job, self._store, self._listener = job, store, listener
+        self._data = DataStore(store.data, listener)
+        self._path = store.checkpoint(job.id)
+        self._saved_at = time.monotonic()
+
+        run = job.first
+        data, digests = self._data.dataset(run.task)
+        bases = Model.merge(store.model(base) for base in run.bases)
+        self._digests = {**digests, "bases": "+".join(bases.ids)}
+        self.problem = Problem(data, run.arch, run.recipe, bases, job.cache)
+
+        missing = [run.repetition for run in job.runs if not store.is_finished(run)]
+        checkpoint = self._usable_checkpoint(missing)
+        # Members that are already finished come along: the group's size decides its rounding.
+        self._repetitions = checkpoint.repetitions if checkpoint else missing
+        self._seconds = checkpoint.seconds if checkpoint else [0.0] * len(missing)
+        self.group = self.problem.start(run.seed, run.task.address, self._repetitions)
+        if checkpoint:
+            self.group = checkpoint.restore(self.group)
+            listener(Note(f"{run}: resuming after epoch {self.group.epoch}."))
+        if run.bases and not job.cache:
+            listener(Note(f"{run}: recomputing the bases' activations for each batch."))
+
+    def advance(self, group: loop.Group, seconds_each: float) -> None:
+        trained, self.group = self.group.active, group
+        for i in trained:
+            self._seconds[i] += seconds_each
+        if not group.diverged:
+            left = sum(curve.epochs_left(group.recipe) for curve in group.curves)
+            progress = (group.epoch, len(group.active), len(trained), left, group.valid_error)
+            self._listener(EpochDone(self._job.id, *progress))
+            if not group.active or time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
+                checkpoints.save(self._path, group, self._repetitions, self._digests, self._seconds)
+                self._saved_at = time.monotonic()
+        if not group.active:
+            self.finish()
+
+    def finish(self) -> None:
+        failure = self.group.divergence()
+        if not failure:
+            runs = {run.repetition: run for run in self._job.runs}
+            models = self.problem.models(self.group)
+            recorder = recording.Recorder(self._job.first, self._store, self._data, self._digests)
+            members = zip(self._repetitions, models, self.group.curves, self._seconds, strict=True)
+            for repetition, model, curve, seconds in members:
+                if not self._store.is_finished(runs[repetition]):
+                    recorder.record(runs[repetition], model, self.problem.data.test, curve, seconds)
+        self._path.unlink(missing_ok=True)
+        self._listener(Ended(self._job.id, failure))
+
+    def _usable_checkpoint(self, missing: list[int]) -> checkpoints.Checkpoint | None:
+        if not self._path.exists():
+            return None
+        try:
+            checkpoint = checkpoints.load(self._path)
+        except files.DamagedFileError:
+            problem = "is damaged"
+        else:
+            asked = {run.repetition for run in self._job.runs}
+            if checkpoint.digests != self._digests:
+                problem = "was made with other data or other base weights"
+            elif not set(missing) <= set(checkpoint.repetitions) <= asked:
+                problem = "holds other repetitions"
+            else:
+                return checkpoint
+        self._listener(Note(f"{self._job.first}: its checkpoint {problem}. Starting again."))
+        return None

@@ -1,0 +1,75 @@
+"""The run graph: which runs are missing, which train together, and which matter most."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
+
+from abstraction_jax.errors import UserError
+from abstraction_jax.experiments import costs
+from abstraction_jax.experiments.runs import Run
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """The repetitions of one group that were asked for. With `cache`, it caches activations."""
+
+    runs: tuple[Run, ...]
+    cache: bool = True
+
+    @property
+    def first(self) -> Run:
+        return self.runs[0]
+
+    @property
+    def id(self) -> str:
+        return self.first.group
+
+    @functools.cached_property
+    def memory(self) -> int:
+        return costs.memory(self.first, len(self.runs), self.cache)
+
+    @property
+    def shape(self) -> object:
+        """Equal for jobs that can advance in one program."""
+        run, recipe = self.first, self.first.recipe
+        data = (run.task.card.shape, len(run.task.card.classes), run.task.bytes_per_value)
+        rule = (recipe.optimizer, bool(recipe.momentum), recipe.batch_size, recipe.centring)
+        bases = sorted((base.outline.arch.widths, base.outline.shape) for base in run.bases)
+        return (run.arch, data, run.task.sizes.train, rule, tuple(bases), self.cache)
+
+
+def with_prerequisites(runs: Iterable[Run]) -> list[Run]:
+    """Returns runs and all that they need, each once, with a run after its prerequisites."""
+    found = {each.id: each for run in runs for each in (*run.prerequisites, run)}
+    return sorted(found.values(), key=lambda run: len(run.bases))
+
+
+def jobs(runs: list[Run], is_finished: Callable[[Run], bool]) -> list[Job]:
+    """Returns the groups with work left. Those at the head of the most work come first."""
+    groups = collections.defaultdict(list)
+    for run in runs:
+        groups[run.group].append(run)
+    left = [
+        Job(tuple(sorted(group, key=lambda run: run.repetition)))
+        for group in groups.values()
+        if not all(map(is_finished, group))
+    ]
+    longest_path: dict[str, float] = collections.defaultdict(float)
+    for job in reversed(left):
+        own = len(job.runs) * costs.epoch_work(job.first) * costs.likely_epochs(job.first)
+        longest_path[job.id] += own
+        for base in job.first.prerequisites:
+            longest_path[base.group] = max(longest_path[base.group], longest_path[job.id])
+    return sorted(left, key=lambda job: -longest_path[job.id])
+
+
+def within_memory(job: Job, room: int, cache: bool) -> Job:
+    """Chooses, once for a job, whether to cache activations. `room` is what one job may take."""
+    for choice in (Job(job.runs, cache), Job(job.runs, cache=False)):
+        if choice.memory <= room:
+            return choice
+    raise UserError(
+        f"{job.first} needs {(choice.memory - room) / 1e9:.2f} GB more memory than the budget, "
+        "even without cached activations. Raise --memory_gb, or ask for less."
+    )

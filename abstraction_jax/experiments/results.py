@@ -1,0 +1,187 @@
+"""`results.csv`: a row for each trained network. Every table is derived from these rows."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from abstraction_jax import files
+from abstraction_jax.errors import UserError
+from abstraction_jax.experiments import spreadsheet
+from abstraction_jax.experiments.options import RECIPE, STYLE, Option
+from abstraction_jax.experiments.store import Result, Store
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Row:
+    """One trained network. `docs/reference.md` explains the columns. Errors are in percent."""
+
+    task: str
+    arch: str
+    bases: str = ""
+    method: str
+    condition: str
+    train_size: int
+    valid_size: int
+    test_size: int
+    seed: int = 0
+    repetition: int = 0
+    trainable_params: int
+    epochs: int
+    best_epoch: int
+    valid_error: float
+    test_error: float
+    seconds: float
+    model: str = ""
+    table: str = ""
+    majority_error: float
+    forgetting: float | None = None
+    train_flops: int
+    base_flops: int = 0
+    optimizer: str
+    learning_rate: float
+    rate_decay: float
+    momentum: float = 0.0
+    batch_size: int
+    sparsity: float = 0.0
+    weight_decay: float = 0.0
+    patience: int
+    break_ties: bool = False
+    max_epochs: int
+    centring: str
+    data_seed: int = 0
+    max_length: float | None = None
+    pair_reach: float | None = None
+    line_width: float | None = None
+    merge_lines: bool = False
+    background: float | None = None
+    fold: int | None = None
+    base_settings: str = ""
+    run: str
+    base_runs: str = ""
+    data: str
+    device: str = ""
+    hardware: str = ""
+    precision: str = ""
+    versions: str = ""
+    format: int = files.FORMAT
+
+    @property
+    def base_names(self) -> tuple[str, ...]:
+        return tuple(sorted(filter(None, self.bases.split("+"))))
+
+    @property
+    def has_stimuli(self) -> bool:
+        return self.line_width is not None
+
+
+FIELDS = {field.name: field for field in dataclasses.fields(Row)}
+# What must be equal for rows to be compared as the same study.
+SETTINGS = ("valid_size", "test_size", "seed", *RECIPE, *STYLE, "fold")
+
+
+def rows_of(results: Mapping[str, Result], store: Store) -> list[Row]:
+    labels = store.labels()
+    return in_order(_row(run, result, labels) for run, result in results.items())
+
+
+def in_order(rows: Iterable[Row]) -> list[Row]:
+    def key(row: Row) -> tuple[Any, ...]:
+        names = (len(row.base_names), row.arch, row.task, row.bases, row.train_size)
+        return (*names, row.fold or 0, row.learning_rate, row.condition, row.repetition)
+
+    return sorted(rows, key=key)
+
+
+def _row(run: str, result: Result, labels: Mapping[str, list[str]]) -> Row:
+    description, curve = result["description"], result["curve"]
+    task = description["task"]
+    if "line_width" in task:
+        task = {"background": 0.0, **task}  # A setting that is off is not in the description.
+    changes = [old["after"] - old["before"] for old in result["old_tasks"]]
+    return Row(
+        **{name: value for name, value in task.items() if name in FIELDS},
+        **description["recipe"],
+        **result["environment"],
+        task=task["name"],
+        arch=description["arch"],
+        bases="+".join(result["bases"]),
+        method=result["method"],
+        condition=result["condition"],
+        seed=description.get("seed", 0),
+        repetition=description.get("repetition", 0),
+        trainable_params=result["trainable_params"],
+        epochs=len(curve["valid_wrong"]),
+        best_epoch=curve["best_epoch"],
+        valid_error=_percent(curve["valid_wrong"][curve["best_epoch"] - 1], task["valid_size"]),
+        test_error=_percent(result["test_wrong"], task["test_size"]),
+        seconds=round(result["seconds"], 3),
+        model=f"runs/{run}/model.npz",
+        table="+".join(labels.get(result["condition"], ())),
+        majority_error=_percent(result["majority_wrong"], task["test_size"]),
+        forgetting=max(changes, key=abs, default=None),
+        train_flops=result["operations"]["train"],
+        base_flops=result["operations"]["bases"],
+        base_settings=result["base_settings"],
+        run=run,
+        base_runs="+".join(description.get("bases", ())),
+        data=result["data"],
+    )
+
+
+def _percent(wrong: int, examples: int) -> float:
+    return round(100 * wrong / examples, 6)
+
+
+def write(path: Path, rows: Iterable[Row]) -> None:
+    files.write_csv(path, [list(FIELDS), *map(dataclasses.astuple, rows)])
+
+
+def read(path: Path) -> list[Row]:
+    columns, cells = spreadsheet.read(path, FIELDS)
+    needed = [name for name, field in FIELDS.items() if field.default is dataclasses.MISSING]
+    if lacking := [name for name in FIELDS if name not in columns]:
+        raise UserError(f"{path} is not a results file: it lacks the column {lacking[0]}.")
+    rows = []
+    for number, row in cells.items():
+        try:
+            files.require_known_format(path, _typed("format", row.get("format", "0")))
+            if empty := [name for name in (*needed, "format") if name not in row]:
+                raise UserError(f"{empty[0]} is empty.")
+            rows.append(Row(**{name: _typed(name, row[name]) for name in FIELDS if name in row}))
+        except UserError as error:
+            raise UserError(f"{path}, row {number}: {error}") from error
+    return rows
+
+
+def _typed(name: str, cell: str) -> Any:
+    annotation = FIELDS[name].type
+    kind = next(kind for kind in (str, bool, int, float) if annotation in (kind, kind | None))
+    if kind in (int, float):
+        # These files never group thousands with a comma, so in a real number it marks decimals.
+        cell = spreadsheet.plain_number(cell, True) if kind is int else cell.replace(",", ".")
+    value = Option(kind, "").parse(name, cell)
+    if name.endswith("_error") and not 0 <= value <= 100:
+        raise UserError(f"{name} is {value}, which is not a percentage.")
+    if name.endswith("_size") and value < 1:
+        raise UserError(f"{name} is {value}.")
+    return value
+
+
+def merge(sources: Mapping[str, list[Row]]) -> list[Row]:
+    """Joins the rows of several files. Of two results for one run, the first stands."""
+    kept: dict[str, Row] = {}
+    data_seen: dict[object, tuple[str, str]] = {}
+    for source, rows in sources.items():
+        for row in rows:
+            # The name and settings of a stimulus task should fix its images, on any machine.
+            data_settings = [getattr(row, name) for name in ("valid_size", "test_size", *STYLE)]
+            key = (row.task, row.train_size, *data_settings) if row.has_stimuli else row.run
+            data, first_source = data_seen.setdefault(key, (row.data, source))
+            if data != row.data:
+                raise UserError(
+                    f"{first_source} and {source} have different data for {row.task} with the same "
+                    f"settings (digests {data} and {row.data}), so their results cannot be merged."
+                )
+            kept.setdefault(row.run, row)
+    return in_order(kept.values())

@@ -1,0 +1,143 @@
+"""The work directory: where each finished run, checkpoint and data set is kept."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import numpy as np
+
+from abstraction_jax import files
+from abstraction_jax.errors import UserError
+from abstraction_jax.experiments import model_file
+from abstraction_jax.experiments.runs import Base, Run
+from abstraction_jax.models.model import Model
+
+Result = dict[str, Any]  # The content of a run's result.json.
+
+
+class Stage(NamedTuple):
+    """One task of a sequence: the ids of its first repetition and of that run's control."""
+
+    run: str
+    scratch: str = ""
+
+
+class Store:
+    """Making one touches nothing. `create` claims the directory."""
+
+    def __init__(self, workdir: files.Location) -> None:
+        if "://" in str(workdir):
+            raise UserError(
+                f"The work directory {workdir} is a URL. Mount it as a file system (for a gs:// "
+                "bucket, with Cloud Storage FUSE) and give the mount's path."
+            )
+        if not str(workdir):
+            raise UserError("The work directory's name is empty.")
+        self.root = Path(workdir).expanduser()
+        self.data = self.root / "data"
+        self.results_csv = self.root / "results.csv"
+        self.report_html = self.root / "report.html"
+        self.tables = self.root / "tables"
+        self._marker = self.root / "workdir.json"
+
+    def exists(self) -> bool:
+        if self.root.exists() and not self.root.is_dir():
+            raise UserError(f"The work directory {self.root} is a file.")
+        self._index()  # Refuses a newer format.
+        return self._marker.exists()
+
+    def require_usable(self) -> None:
+        """Refuses a directory that cannot be written, or in which a user's files would be lost."""
+        self.exists()
+        files.require_writable(self.results_csv)
+        for path in (self.results_csv, self.report_html, self.tables):
+            if not self.exists() and path.exists():
+                raise UserError(
+                    f"{self.root} is not a work directory, and training would overwrite {path}. "
+                    "Choose another --workdir."
+                )
+
+    def create(self) -> None:
+        self.remember(set(), [])
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Guards the files that all commands share."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(self.root / ".lock"):
+            yield
+
+    def group_lock(self, group: str) -> filelock.BaseFileLock:
+        """Returns a lock that raises `filelock.Timeout` if held. The OS frees a dead holder's."""
+        self.checkpoint(group).parent.mkdir(parents=True, exist_ok=True)
+        return filelock.FileLock(self.checkpoint(group).with_suffix(".lock"), blocking=False)
+
+    def checkpoint(self, group: str) -> Path:
+        return self.root / "checkpoints" / f"{group}.npz"
+
+    def folder(self, run_id: str) -> Path:
+        return self.root / "runs" / run_id
+
+    def is_finished(self, run: Run) -> bool:
+        return (self.folder(run.id) / "result.json").exists()
+
+    def model_path(self, base: Base) -> Path:
+        if isinstance(base, Run):
+            return self.folder(base.id) / "model.npz"
+        return self.root / "imported" / f"{base.id}.npz"
+
+    def model(self, base: Base) -> Model:
+        with _not_replaced(self.model_path(base)):
+            return model_file.load(self.model_path(base))
+
+    def write_result(self, run: Run, result: Result, test: Mapping[str, np.ndarray]) -> None:
+        """Completes a run whose model is saved. Its result, written last, marks it as finished."""
+        files.write_archive(self.folder(run.id) / "test.npz", {}, test)
+        files.write_json(self.folder(run.id) / "result.json", result)
+
+    def test_arrays(self, run_id: str) -> dict[str, np.ndarray]:
+        with _not_replaced(self.folder(run_id) / "test.npz"):
+            return files.read_archive(self.folder(run_id) / "test.npz")[1]
+
+    def results(self) -> dict[str, Result]:
+        found = {}
+        for path in sorted(self.root.glob("runs/*/result.json")):
+            with _not_replaced(path):
+                found[path.parent.name] = files.read_json(path)
+        return found
+
+    def labels(self) -> dict[str, list[str]]:
+        """Returns the sweep tables that each condition belongs to."""
+        return self._index().get("tables", {})
+
+    def sequences(self) -> list[list[Stage]]:
+        return [
+            [Stage(*stage) for stage in stages] for stages in self._index().get("sequences", [])
+        ]
+
+    def remember(self, labels: set[tuple[str, str]], sequences: list[list[Stage]]) -> None:
+        """Notes how runs were asked for, which the report needs and the runs do not say."""
+        with self.locked():
+            tables, known = self.labels(), self.sequences()
+            for condition, table in labels:
+                tables[condition] = sorted({*tables.get(condition, ()), table})
+            for new in sequences:
+                if not any(old[: len(new)] == new for old in known):
+                    known = [old for old in known if new[: len(old)] != old] + [new]
+            files.write_json(self._marker, {"tables": tables, "sequences": known})
+
+    def _index(self) -> dict[str, Any]:
+        return files.read_json(self._marker) if self._marker.exists() else {}
+
+
+@contextlib.contextmanager
+def _not_replaced(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (files.DamagedFileError, FileNotFoundError) as error:
+        raise UserError(
+            f"{error} A finished run is never replaced: restore the file, or delete {path.parent} "
+            "to train it again."
+        ) from error

@@ -1,0 +1,53 @@
+"""Sweeps: a CSV file with one experiment a row, whose columns override the other options."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from abstraction_jax.errors import UserError, suggestion
+from abstraction_jax.experiments import spreadsheet
+from abstraction_jax.experiments.catalog import Catalog
+from abstraction_jax.experiments.options import OPTIONS
+from abstraction_jax.experiments.planning import Experiment, plan
+
+MAX_ROWS = 10_000
+_COLUMNS = (*OPTIONS, "table")
+
+
+def plan_sweep(
+    path: Path, options: Mapping[str, Any], catalog: Catalog, tables: Sequence[str] = ()
+) -> list[Experiment]:
+    """Checks every row, and returns the experiments of `tables` (by default, of all)."""
+    columns, rows = spreadsheet.read(path, _COLUMNS)
+    for name in columns:
+        if name not in _COLUMNS:
+            raise UserError(
+                f"{path}: the header row has the column {name!r}, which is not a setting of an "
+                f"experiment.{suggestion(name, _COLUMNS)}"
+            )
+    if not 0 < len(rows) <= MAX_ROWS:
+        raise UserError(f"{path} has {len(rows):,} experiments. It may have 1 to {MAX_ROWS:,}.")
+
+    experiments = []
+    for number, row in rows.items():
+        table = row.pop("table", "")
+        try:
+            cells = {name: _parse(name, cell) for name, cell in row.items()}
+            experiments.append(plan({**options, **cells}, catalog, table))
+        except UserError as error:
+            raise UserError(f"{path}, row {number}: {error}") from error
+
+    present = list(dict.fromkeys(experiment.table for experiment in experiments))
+    for table in tables:
+        if table not in present:
+            raise UserError(f"{path} has no table {table!r}. It has: {', '.join(present)}.")
+    return [experiment for experiment in experiments if not tables or experiment.table in tables]
+
+
+def _parse(name: str, cell: str) -> Any:
+    option = OPTIONS[name]
+    if option.kind in (int, float):
+        return option.parse(name, spreadsheet.plain_number(cell, whole=option.kind is int))
+    if name in ("optimizer", "centring", "base_optimizer", "base_centring"):
+        return cell.lower()
+    return option.parse(name, cell.split("+") if option.kind is tuple else cell)

@@ -1,0 +1,140 @@
+"""Writing files so that a crash leaves the old one or the new one, and reading archives safely."""
+
+import contextlib
+import csv
+import io
+import json
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from abstraction_jax.errors import UserError
+
+Location = str | os.PathLike[str]
+
+# Of every stored file. Raising it needs a migration for each earlier version.
+FORMAT = 1
+
+# What NumPy and zipfile raise, between them, for bytes that are not what they should be.
+ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError)
+
+_FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?")
+
+
+class DamagedFileError(UserError):
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"{path} is damaged, or was not written by abstraction_jax ({cause}).")
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Opens a file that takes the place of `path` only once it is whole and on the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def require_writable(path: Path) -> None:
+    """Refuses, before any long work, a path that `replacing` could not write."""
+    nearest = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Give the name of a file.")
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise UserError(f"Cannot write {path}: {nearest} is not a folder that can be written to.")
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"))
+
+
+def read_text(path: Path) -> str:
+    """Reads a user's text file, with or without a byte-order mark."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write_text(path, json.dumps({"format": FORMAT, **content}, indent=1))
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    return _versioned(path, path.read_bytes())
+
+
+def write_archive(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    """Writes arrays and a JSON header as an `.npz`, whose entries carry checksums."""
+    text = json.dumps({"format": FORMAT, **header}).encode()
+    with replacing(path) as file:
+        np.savez(file, header=np.frombuffer(text, np.uint8), **arrays)
+
+
+def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    with path.open("rb") as file:
+        try:
+            archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            text, arrays = archive["header"].tobytes(), dict(archive)
+        except (*ARCHIVE_ERRORS, OSError) as error:
+            raise DamagedFileError(path, error) from error
+    del arrays["header"]
+    return _versioned(path, text), arrays
+
+
+def _versioned(path: Path, text: bytes) -> dict[str, Any]:
+    try:
+        content = dict(json.loads(text))
+        version = int(content.pop("format"))
+    except (KeyError, TypeError, ValueError) as error:
+        raise DamagedFileError(path, error) from error
+    require_known_format(path, version)
+    return content
+
+
+def require_known_format(path: Path, version: int) -> None:
+    if version > FORMAT:
+        raise UserError(
+            f"{path} has the newer format {version}, and this release reads up to {FORMAT}. "
+            "Upgrade abstraction_jax."
+        )
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    """Writes rows. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def cell(value: object) -> object:
+        formula = isinstance(value, str) and _FORMULA_START.match(value)
+        return f"'{value}" if formula and not _NUMBER.fullmatch(str(value)) else value
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    write_text(path, text.getvalue())
+
+
+def unescaped(cell: str) -> str:
+    """Undoes the apostrophe that `write_csv` adds."""
+    return cell[1:] if cell.startswith("'") and _FORMULA_START.match(cell) else cell

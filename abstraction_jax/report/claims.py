@@ -1,0 +1,266 @@
+"""The paper's nine claims, each as a few parts that all have to hold."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from abstraction_jax.data.stimuli import TASKS
+from abstraction_jax.experiments.planning import PAPER_BASE
+from abstraction_jax.experiments.results import Row
+from abstraction_jax.report import published
+from abstraction_jax.report.computation import cached, recomputed
+from abstraction_jax.report.published import Key
+from abstraction_jax.report.statistics import Estimate
+from abstraction_jax.report.study import Study, scratch
+from abstraction_jax.report.table import Bold, Table
+from abstraction_jax.report.verdicts import Verdict, at_least, at_most, every
+
+TIE = 0.05  # Percentage points: the paper reports one decimal, and a tie counts for the block.
+MUCH = 1.25
+
+RULE = (
+    "A comparison takes the difference of two mean test errors, with a 95% t interval whose "
+    "variance adds the spread between repetitions and the binomial variance of the test set, for "
+    f"both sides. A network beats another if the whole interval is at most {TIE} points (a tie "
+    "counts for it), does not if the whole interval is above that, and is otherwise too close to "
+    "call. A condition counts as run from two repetitions. On a task, a table's sets of bases are "
+    f"averaged, unless the part speaks of single conditions. 'Much' is a factor of {MUCH} in "
+    "error, and 'about as good' or 'near' is within it. A part or claim is decided once its open "
+    "comparisons could no longer change it, and a claim holds if all its parts do."
+)
+
+WIDE, MIDDLE, SMALL = "BA-100-50-50", "BA-0-50-50", "BA-0-0-50"
+FOUR_TASKS = ("ang_crs", "ang_crs_ln", "blt_srp", "blt_srp_ln")  # Those of Tables 3 to 5 and 7.
+
+
+class Part(NamedTuple):
+    statement: str
+    verdict: Verdict
+    comparisons: Mapping[str, Verdict]
+
+
+class Claim(NamedTuple):
+    name: str
+    statement: str
+    parts: list[Part]
+
+    @property
+    def verdict(self) -> Verdict:
+        return every(part.verdict for part in self.parts)
+
+
+def _all(statement: str, comparisons: Mapping[str, Verdict]) -> Part:
+    return Part(statement, every(comparisons.values()), comparisons)
+
+
+def _some(statement: str, count: int, comparisons: Mapping[str, Verdict]) -> Part:
+    return Part(statement, at_least(count, comparisons.values()), comparisons)
+
+
+def _keys(*tables: int, arch: str | None = None, task: str | None = None) -> list[Key]:
+    return [
+        key
+        for key, table in published.tables().items()
+        if table in tables and arch in (None, key.arch) and task in (None, key.task)
+    ]
+
+
+def _name(key: Key) -> str:
+    return f"{key.task} on {'+'.join(key.bases)}"
+
+
+def _is_on_sister(key: Key) -> bool:
+    return key.bases[0].removesuffix("_ln") == key.task.removesuffix("_ln")
+
+
+def _beats(a: Estimate | None, b: Estimate | None) -> Verdict:
+    return at_most(a, b, TIE)
+
+
+def _much_worse(a: Estimate | None, b: Estimate | None) -> Verdict:
+    return ~at_most(a, b and b * MUCH)
+
+
+class _Judge:
+    def __init__(self, study: Study) -> None:
+        self._found = study.found
+
+    def estimate(
+        self, keys: Sequence[Key], cost: Callable[[Row], float] | None = None
+    ) -> Estimate | None:
+        """Returns the mean test error, or `cost`, of conditions. None if any is not run."""
+        estimates = []
+        for key in keys:
+            if key not in self._found or len(rows := self._found[key].rows) < 2:
+                return None
+            values = [cost(row) if cost else row.test_error for row in rows]
+            estimates.append(Estimate.of(values, None if cost else rows[0].test_size))
+        return Estimate.average(estimates)
+
+    def error(self, table: int, arch: str, task: str) -> Estimate | None:
+        return self.estimate(_keys(table, arch=arch, task=task))
+
+    def beats_plain(self, table: int, arch: str, plain: str = PAPER_BASE) -> dict[str, Verdict]:
+        tasks = dict.fromkeys(key.task for key in _keys(table, arch=arch))
+        return {t: _beats(self.error(table, arch, t), self.error(1, plain, t)) for t in tasks}
+
+    def c1(self) -> list[Part]:
+        """With one or two bases, a block rarely beats scratch."""
+        wins = {
+            key: _beats(self.estimate([key]), self.estimate([scratch(key.task)]))
+            for key in _keys(2, 3)
+        }
+        exceptions = ("ang_crs_ln", "blt_srp")
+        return [
+            _all(
+                "no condition beats scratch, except on ang_crs_ln and blt_srp",
+                {_name(key): ~win for key, win in wins.items() if key.task not in exceptions},
+            ),
+            _all(
+                "on each of those two, some condition does",
+                {t: at_least(1, (wins[key] for key in _keys(2, 3, task=t))) for t in exceptions},
+            ),
+            _all(
+                "no condition with one base does, unless that is the sister task",
+                {_name(key): ~wins[key] for key in _keys(2) if not _is_on_sister(key)},
+            ),
+        ]
+
+    def c2(self) -> list[Part]:
+        """BA-0-50-50 with two bases beats the larger BA-100-50-50 with one."""
+        tasks = ("ang_crs", "blt_srp", "blt_srp_ln")
+        wins = {t: _beats(self.error(3, MIDDLE, t), self.error(2, WIDE, t)) for t in tasks}
+        return [_all("it does on ang_crs, blt_srp and blt_srp_ln", wins)]
+
+    def c3(self) -> list[Part]:
+        """With three bases, BA-0-50-50 beats NN-60-40-20, and nearly always scratch."""
+        return [
+            _all("it beats NN-60-40-20 on every task", self.beats_plain(4, MIDDLE, "NN-60-40-20")),
+            _some("it beats scratch on at least three of four", 3, self.beats_plain(4, MIDDLE)),
+        ]
+
+    def c4(self) -> list[Part]:
+        """With three bases, BA-0-0-50 is much worse than BA-0-50-50."""
+        worse = {
+            t: _much_worse(self.error(4, SMALL, t), self.error(4, MIDDLE, t)) for t in FOUR_TASKS
+        }
+        wins = self.beats_plain(4, SMALL)
+        just_one = every([at_least(1, wins.values()), ~at_least(2, wins.values())])
+        return [
+            _some("it is much worse on at least three of four tasks", 3, worse),
+            Part("it beats scratch on exactly one task", just_one, wins),
+        ]
+
+    def c5(self) -> list[Part]:
+        """BA-0-0-50 with four bases is about as good as BA-0-50-50 with three, but it varies."""
+        as_good, varies = {}, {}
+        for task in FOUR_TASKS:
+            as_good[task] = ~_much_worse(self.error(5, SMALL, task), self.error(4, MIDDLE, task))
+            if len(keys := _keys(5, arch=SMALL, task=task)) == 2:
+                a, b = (self.estimate([key]) for key in keys)
+                varies[task] = at_least(1, [_much_worse(a, b), _much_worse(b, a)])
+        return [
+            _some("it is not much worse on at least three of four tasks", 3, as_good),
+            _some("one set of bases is much worse than the other on two of three tasks", 2, varies),
+        ]
+
+    def c6(self) -> list[Part]:
+        """With five bases, both blocks beat NN-70-50-30 and scratch."""
+        task = "ang_crs_ln"
+        near = {
+            arch: every(
+                ~_much_worse(self.error(6, arch, task), self.estimate([key]))
+                for key in _keys(5, arch=arch, task=task)
+            )
+            for arch in (MIDDLE, SMALL)
+        }
+        return [
+            *(
+                _all(f"{arch} beats {name} on every task", self.beats_plain(6, arch, plain))
+                for arch in (MIDDLE, SMALL)
+                for name, plain in (("NN-70-50-30", "NN-70-50-30"), ("scratch", PAPER_BASE))
+            ),
+            _all("on ang_crs_ln, five bases come near the best four", near),
+        ]
+
+    def c7(self) -> list[Part]:
+        """On 200,000 examples, BA-0-50-50 still beats scratch and BA-0-0-50 does not."""
+
+        def gap(task: str) -> Estimate | None:
+            block, plain = self.error(8, SMALL, task), self.error(1, PAPER_BASE, task)
+            return block - plain if block and plain else None
+
+        worst = ("ang_tri_ln", "blt_srp_ln")
+        others = [task for task in TASKS if task not in worst]
+        losses = {task: ~win for task, win in self.beats_plain(8, SMALL).items()}
+        return [
+            _all(f"{MIDDLE} does on every task with four bases", self.beats_plain(7, MIDDLE)),
+            _all(f"{MIDDLE} does on every task with five bases", self.beats_plain(8, MIDDLE)),
+            _some(f"{SMALL} with five bases does not, on at least three of six tasks", 3, losses),
+            _all(
+                "it is furthest behind, in points, on ang_tri_ln and blt_srp_ln",
+                {task: every(at_most(gap(t), gap(task)) for t in others) for task in worst},
+            ),
+        ]
+
+    def c8(self) -> list[Part]:
+        """The earlier tasks are not forgotten at all."""
+
+        def unchanged(key: Key) -> Verdict:
+            changes = (
+                [row.forgetting for row in self._found[key].rows] if key in self._found else []
+            )
+            if any(changes):
+                return Verdict.FAILS
+            return Verdict.HOLDS if changes and None not in changes else Verdict.NOT_RUN
+
+        tables = {f"Table {n}": every(map(unchanged, _keys(n))) for n in range(2, 9)}
+        return [_all("no old task's test error changes in any block's model", tables)]
+
+    def c9(self) -> list[Part]:
+        """A new task takes less computation than scratch."""
+
+        def cheaper(arch: str, cost: Callable[[Row], float]) -> dict[str, Verdict]:
+            by_task = {task: _keys(*range(2, 9), arch=arch, task=task) for task in TASKS}
+            return {
+                task: at_most(self.estimate(keys, cost), self.estimate([scratch(task)], cost))
+                for task, keys in by_task.items()
+                if keys
+            }
+
+        return [
+            _all(f"{arch} does on every task, {how}", cheaper(arch, cost))
+            for how, cost in (("with cached activations", cached), ("without", recomputed))
+            for arch in (WIDE, MIDDLE, SMALL)
+        ]
+
+
+def judge(study: Study) -> list[Claim]:
+    rules = [getattr(_Judge(study), f"c{number}") for number in range(1, 10)]
+    return [Claim(rule.__name__.upper(), rule.__doc__, rule()) for rule in rules]
+
+
+def tables(study: Study) -> list[Table]:
+    """Returns the verdicts, and the parts that they rest on."""
+    claims = judge(study)
+    verdicts = [[claim.name, claim.statement, Bold(claim.verdict.value)] for claim in claims]
+    parts = [
+        [claim.name, part.statement, part.verdict.value, _evidence(part.comparisons)]
+        for claim in claims
+        for part in claim.parts
+    ]
+    return [
+        Table("verdicts", "Verdicts", ["claim", "the paper says", "verdict"], verdicts, RULE),
+        Table(
+            "verdict_parts",
+            "What each verdict rests on",
+            ["claim", "part", "verdict", "comparisons"],
+            parts,
+            folded=True,
+        ),
+    ]
+
+
+def _evidence(comparisons: Mapping[str, Verdict]) -> str:
+    words = {Verdict.HOLDS: "yes", Verdict.FAILS: "no", Verdict.TOO_CLOSE: "too close"}
+    named = {word: [n for n, v in comparisons.items() if v is kind] for kind, word in words.items()}
+    return "; ".join(f"{word}: {', '.join(names)}" for word, names in named.items() if names)

@@ -1,0 +1,108 @@
+"""The tables that any experiment gets: its conditions side by side, recipes and old tasks."""
+
+import collections
+import statistics
+from collections.abc import Mapping, Sequence
+
+from abstraction_jax.experiments.options import RECIPE
+from abstraction_jax.experiments.results import SETTINGS, Row
+from abstraction_jax.experiments.store import Result
+from abstraction_jax.report import conditions, published
+from abstraction_jax.report.statistics import wilson_interval
+from abstraction_jax.report.table import Table
+
+
+def comparison(rows: Sequence[Row], name: str = "results", title: str = "Test error, %") -> Table:
+    grouped = conditions.group(rows)
+    used_as_base = {run for row in rows for run in row.base_runs.split("+")}
+    columns: dict[str, list[str]] = collections.defaultdict(list)
+    for condition, settings in zip(grouped, conditions.differences(grouped), strict=True):
+        first = condition.first
+        is_base = not first.bases and any(row.run in used_as_base for row in condition.rows)
+        low, high = wilson_interval(condition.mean, first.test_size)
+        cells = {
+            "task": first.task,
+            "role": "base" if is_base else first.method,
+            "network": first.arch,
+            "bases": first.bases,
+            "settings": settings,
+            "examples": f"{first.train_size:,}",
+            "parameters": f"{first.trainable_params:,}",
+            "runs": str(len(condition.rows)),
+            "validation": f"{statistics.fmean(row.valid_error for row in condition.rows):.1f}",
+            "test error": condition.summary,
+            "95% interval": f"{low:.1f}-{high:.1f}",
+            "majority": "" if first.has_stimuli else f"{first.majority_error:.1f}",
+            "published": published.summary(published.key_of(first)) if first.has_stimuli else "",
+        }
+        for column, cell in cells.items():
+            columns[column].append(cell)
+    shown = {column: cells for column, cells in columns.items() if any(cells)}
+    note = "Test error is mean (best-worst) over the runs. The interval is for the finite test set."
+    if "majority" in shown:
+        note += " Majority is the error of always answering the most common class."
+    return Table(name, title, list(shown), list(zip(*shown.values(), strict=True)), note)
+
+
+def labelled_comparisons(rows: Sequence[Row]) -> list[Table]:
+    """Returns a table for each label in the sweeps' `table` column."""
+    labels = sorted({label for row in rows for label in row.table.split("+") if label})
+    return [
+        comparison(
+            [row for row in rows if label in row.table.split("+")],
+            f"sweep_{position}",
+            f"Sweep table {label}: test error, %",
+        )
+        for position, label in enumerate(labels, start=1)
+    ]
+
+
+def recipes(rows: Sequence[Row]) -> Table:
+    """Returns the recipe in force and the size of each split, for each task that has them."""
+    tasks: dict[tuple[str, str], dict[str, None]] = collections.defaultdict(dict)
+    for row in rows:
+        sizes = f"{row.train_size:,} / {row.valid_size:,} / {row.test_size:,}"
+        recipe = " ".join(f"{name}={value}" for name in RECIPE if (value := getattr(row, name)))
+        tasks[sizes, recipe][row.task] = None
+    lines = [[", ".join(names), sizes, recipe] for (sizes, recipe), names in tasks.items()]
+    return Table("recipes", "Data and recipes", ["tasks", "train / valid / test", "recipe"], lines)
+
+
+def cross_validation(rows: Sequence[Row]) -> Table:
+    """Pools the folds of each experiment, in which every example was a test example once."""
+    # Sizes, and the defaults that follow from them, differ a little from fold to fold.
+    by_fold = ("fold", "valid_size", "test_size", "patience", "max_epochs", "rate_decay")
+    experiments = collections.defaultdict(list)
+    for condition in conditions.group(row for row in rows if row.fold):
+        row = condition.first
+        settings = (getattr(row, name) for name in SETTINGS if name not in by_fold)
+        experiments[row.task, row.arch, row.bases, row.base_settings, *settings].append(condition)
+    lines = []
+    for (task, arch, bases, *_), folds in experiments.items():
+        if len({fold.first.fold for fold in folds}) != len(folds):
+            continue  # Several experiments that differ in size or patience: never averaged.
+        errors, sizes = [fold.mean for fold in folds], [fold.first.test_size for fold in folds]
+        mean = statistics.fmean(errors, sizes)
+        low, high = wilson_interval(mean, sum(sizes))
+        summary = conditions.summarise(mean, min(errors), max(errors))
+        lines.append([task, arch, bases, str(len(folds)), summary, f"{low:.1f}-{high:.1f}"])
+    header = ["task", "network", "bases", "folds", "test error", "95% interval"]
+    note = "Test error is over all folds together, with the best and worst fold."
+    return Table("cross_validation", "Cross-validated error, %", header, lines, note)
+
+
+def old_tasks(rows: Sequence[Row], results: Mapping[str, Result]) -> Table:
+    """Returns each base's error from its own file, and from the files of the blocks on it."""
+    measured = collections.defaultdict(list)
+    for row in rows:
+        for old in results[row.run]["old_tasks"] if row.run in results else ():
+            measured[old["task"], old["run"], old["before"]].append(old["after"])
+    lines = []
+    for (task, _, before), afters in sorted(measured.items()):
+        after = max(afters, key=lambda value: abs(value - before))
+        lines.append(
+            [task, f"{before:.2f}", f"{after:.2f}", f"{after - before:g}", str(len(afters))]
+        )
+    header = ["old task", "before", "after", "change", "blocks"]
+    note = "After is measured in the saved model of each block. The largest change is shown."
+    return Table("old_tasks", "Test error on the old tasks, %", header, lines, note)

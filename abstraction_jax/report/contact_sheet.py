@@ -1,0 +1,34 @@
+"""Images laid out in a grid."""
+
+import io
+import math
+
+import numpy as np
+from PIL import Image
+
+MOST_IMAGES = 2500
+_CELL_PIXELS = 96
+_GAP = 4
+
+
+def contact_sheet(images: np.ndarray, columns: int | None = None) -> bytes:
+    """Returns a PNG of (n, height, width, channels) images, row by row.
+
+    By default the number of columns is even, so that alternating classes each keep to their own.
+    """
+    if images.dtype != np.uint8:
+        images = (255 * (images - images.min()) / (np.ptp(images) or 1)).astype(np.uint8)
+    columns = columns or min(len(images), 2 * math.ceil(math.sqrt(len(images) / 2)))
+    scale = _CELL_PIXELS / max(images.shape[1:3])
+    height, width = (max(round(side * scale), 1) for side in images.shape[1:3])
+    size = (columns * (width + _GAP), math.ceil(len(images) / columns) * (height + _GAP))
+    sheet = Image.new(
+        "L" if images.shape[3] == 1 else "RGB", (size[0] - _GAP, size[1] - _GAP), "white"
+    )
+    for i, image in enumerate(images):
+        cell = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+        corner = (i % columns * (width + _GAP), i // columns * (height + _GAP))
+        sheet.paste(cell.resize((width, height), Image.Resampling.NEAREST), corner)
+    file = io.BytesIO()
+    sheet.save(file, "PNG")
+    return file.getvalue()

@@ -1,0 +1,60 @@
+"""A study: the paper's conditions, as far as they have been run with one set of settings."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+
+from abstraction_jax.data.stimuli import Style
+from abstraction_jax.experiments.planning import PAPER_BASE
+from abstraction_jax.experiments.results import SETTINGS, Row
+from abstraction_jax.experiments.tasks import PAPER_SIZES
+from abstraction_jax.report import conditions, published
+from abstraction_jax.report.conditions import Condition
+from abstraction_jax.report.published import Key
+from abstraction_jax.training.recipe import Recipe
+
+_PAPER_SETTINGS = {
+    **dataclasses.asdict(Recipe()),
+    **dataclasses.asdict(Style()),
+    "valid_size": PAPER_SIZES.valid,
+    "test_size": PAPER_SIZES.test,
+    "seed": 0,
+    "fold": None,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """`changes` names the settings that differ from the defaults. It is empty for the paper's."""
+
+    changes: str
+    found: dict[Key, Condition]
+
+    @property
+    def blocks(self) -> dict[Key, Condition]:
+        return {key: condition for key, condition in self.found.items() if key.bases}
+
+
+def scratch(task: str, arch: str = PAPER_BASE) -> Key:
+    """The condition that the paper compares a block with: always on the full training set."""
+    return Key(arch, task, (), PAPER_SIZES.train)
+
+
+def studies(rows: Sequence[Row]) -> list[Study]:
+    """Returns the study with the default settings first, then any other with several blocks."""
+    families: dict[tuple[str, str], dict[Key, Condition]] = collections.defaultdict(dict)
+    for condition in conditions.group(rows):
+        row = condition.first
+        if row.has_stimuli and published.key_of(row) in published.tables():
+            changed = (name for name in SETTINGS if getattr(row, name) != _PAPER_SETTINGS[name])
+            own = " ".join(f"{name}={getattr(row, name)}" for name in changed)
+            families[own, row.base_settings][published.key_of(row)] = condition
+
+    found = []
+    for (own, of_bases), members in sorted(families.items()):
+        # Networks without bases have no base settings, and serve all studies of their own ones.
+        plain = {key: c for key, c in families.get((own, ""), {}).items() if not key.bases}
+        study = Study(f"{own} {of_bases}".strip(), plain | members)
+        if not study.changes or len(study.blocks) >= 2:
+            found.append(study)
+    return found

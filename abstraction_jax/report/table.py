@@ -1,0 +1,69 @@
+"""A table as a value, and its forms as text, Markdown and LaTeX."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+import tabulate
+
+
+class Bold(str):
+    """A cell to emphasise."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """`name` is that of its exported files."""
+
+    name: str
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+    folded: bool = False  # On a page, show only its title until it is opened.
+
+    def text(self) -> str:
+        body = tabulate.tabulate(self.rows, self.header, disable_numparse=True)
+        return "\n".join(filter(None, [self.title, body, self.note]))
+
+    def markdown(self) -> str:
+        def line(cells: Sequence[str]) -> str:
+            escaped = [
+                f"**{_markdown(c)}**" if isinstance(c, Bold) else _markdown(c) for c in cells
+            ]
+            return f"| {' | '.join(escaped)} |"
+
+        body = [line(self.header), "|" + "---|" * len(self.header), *map(line, self.rows)]
+        parts = [f"### {_markdown(self.title)}", "\n".join(body), _markdown(self.note)]
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+    def latex(self) -> str:
+        def line(cells: Sequence[str]) -> str:
+            escaped = [
+                rf"\textbf{{{_latex(c)}}}" if isinstance(c, Bold) else _latex(c) for c in cells
+            ]
+            return "{}" + " & ".join(escaped) + r" \\"  # Without {}, `\\` would read a leading [.
+
+        lines = [
+            r"\begin{table}",
+            r"\centering\small",
+            rf"\caption{{{_latex(f'{self.title}. {self.note}'.strip())}}}",
+            rf"\begin{{tabular}}{{{'l' * len(self.header)}}}",
+            r"\hline",
+            line(self.header),
+            r"\hline",
+            *map(line, self.rows),
+            r"\hline",
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+        return "\n".join(lines) + "\n"
+
+
+def _markdown(text: str) -> str:
+    # An underscore inside a word is plain text already.
+    return re.sub(r"[\\`*|<>\[\]$&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+
+
+def _latex(text: str) -> str:
+    return "".join(tabulate.LATEX_ESCAPE_RULES.get(character, character) for character in text)

@@ -1,0 +1,48 @@
+"""Writes `results.csv`, the self-contained page, and each table as Markdown, LaTeX and CSV."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import jinja2
+
+from abstraction_jax import files
+from abstraction_jax.experiments import results as results_file
+from abstraction_jax.experiments.results import Row
+from abstraction_jax.experiments.store import Result, Store
+from abstraction_jax.report.sections import Picture, Section, sections
+from abstraction_jax.report.table import Bold, Table
+
+
+def write_report(store: Store, rows: Sequence[Row], results: Mapping[str, Result]) -> None:
+    results_file.write(store.results_csv, rows)
+    content = sections(rows, results, store)
+    for section in content:
+        for item in section.items:
+            export(item, store.tables / section.folder)
+    files.write_text(store.report_html, _page(content, rows))
+
+
+def export(item: Table | Picture, folder: Path) -> None:
+    if isinstance(item, Table):
+        files.write_text(folder / f"{item.name}.md", item.markdown())
+        files.write_text(folder / f"{item.name}.tex", item.latex())
+        files.write_csv(folder / f"{item.name}.csv", [item.header, *item.rows])
+    elif item.name:
+        files.write_bytes(folder / f"{item.name}.png", item.png)
+
+
+def _page(content: list[Section], rows: Sequence[Row]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests["bold"] = lambda cell: isinstance(cell, Bold)
+    environment.tests["table"] = lambda item: isinstance(item, Table)
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    machines = sorted({f"{row.hardware}; {row.precision}; {row.versions}" for row in rows})
+    template = environment.get_template("page.html.jinja")
+    return template.render(sections=content, networks=len(rows), machines=machines)

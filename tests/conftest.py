@@ -1,0 +1,47 @@
+import os
+import shutil
+import tempfile
+
+import hypothesis
+import pytest
+
+hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    # Compiling takes most of the suite's time, so all its processes share a cache that lasts one
+    # run. This must happen before JAX is imported.
+    if not hasattr(config, "workerinput"):
+        folder = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp()
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    config.addinivalue_line("filterwarnings", "ignore:Error reading persistent compilation cache")
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Runs the command line in this process, in a new folder. Returns status, stdout and stderr."""
+    from abstraction_jax.main import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main(["--workers=0", *map(str, arguments)])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def refused(command, tmp_path):
+    """Runs a command that must stop with one line and no work done. Returns the line."""
+
+    def run(*arguments):
+        status, out, err = command(*arguments)
+        assert (status, out, err.count("\n")) == (2, "", 1), err
+        assert not (tmp_path / "workdir").exists()
+        return err
+
+    return run

@@ -1,0 +1,50 @@
+import jax
+import numpy as np
+import pytest
+import scipy.ndimage
+import scipy.special
+from PIL import Image
+
+from abstraction_jax.data import drawing, stimuli
+
+
+def literal_ink(segments, width, merge_lines):
+    """The paper's steps one by one: draw on 96x96, blur with sigma 3, keep every third pixel."""
+    y, x = np.mgrid[:96, :96] + 0.5
+    masks = []
+    for start, end in 3 * (segments[..., 0].astype(np.float64) + 1j * segments[..., 1]):
+        length = abs(end - start)
+        local = (x + 1j * y - (start + end) / 2) / (end - start) * length
+        masks.append((abs(local.real) <= (length + width) / 2) & (abs(local.imag) <= width / 2))
+    layers = [np.any(masks, axis=0)] if merge_lines else masks
+    blurred = [scipy.ndimage.gaussian_filter(1.0 * m, 3, mode="constant") for m in layers]
+    at_centre = scipy.special.erf(width / 2 / 3 / np.sqrt(2))
+    return np.minimum(np.max(blurred, axis=0)[1::3, 1::3] / at_centre, 1)
+
+
+@pytest.mark.parametrize(("width", "merge_lines"), [(2.0, False), (2.0, True), (7.0, False)])
+def test_the_folded_pipeline_equals_the_literal_one(width, merge_lines):
+    figures = stimuli.generate("ang_crs_ln", 60).segments[:, :3]
+    along_the_axes = [
+        [[1.1, 1.1], [30.9, 1.1]],
+        [[9.1, 30.9], [9.1, 2.1]],
+        [[30.1, 20.1], [12.1, 20.1]],
+    ]
+    figures = np.concatenate([figures, np.float32([along_the_axes])])
+    folded = jax.jit(
+        jax.vmap(lambda each: drawing.ink(drawing.rasterise(each, width), width, merge_lines))
+    )(figures)
+    literal = [literal_ink(each, width, merge_lines) for each in figures]
+    np.testing.assert_allclose(folded, literal, atol=0.5 / 255)
+
+
+@pytest.mark.parametrize("grid", range(4))
+def test_a_background_is_cubic_noise_of_its_contrast_and_polarity(grid):
+    noise = np.random.default_rng(grid).integers(0, 64, (16, 16), np.uint8)
+    size = drawing.BACKGROUND_GRIDS[grid]
+    smooth = Image.fromarray(noise[:size, :size] / np.float32(63)).resize((32, 32), Image.BICUBIC)
+    ink = np.eye(32, dtype=np.float32)
+    expected = 255 * np.maximum(0.4 * np.clip(smooth, 0, 1), ink)
+    for inverted in (False, True):
+        image = jax.jit(drawing.draw)(ink, drawing.Backdrop(inverted, grid, noise), 0.4)
+        np.testing.assert_allclose(image, 255 - expected if inverted else expected, atol=1.5)

@@ -1,0 +1,198 @@
+"""Tables and verdicts, on made-up results whose verdicts are known."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import scipy.stats
+from samples import read_csv
+
+from abstraction_jax.data.stimuli import Style
+from abstraction_jax.experiments import results
+from abstraction_jax.experiments.results import Row
+from abstraction_jax.report import claims, comparison, paper_tables, published
+from abstraction_jax.report.statistics import Estimate, wilson_interval
+from abstraction_jax.report.study import studies
+from abstraction_jax.report.table import Bold, Table
+from abstraction_jax.report.verdicts import Verdict, at_least
+from abstraction_jax.training.recipe import Recipe
+
+HOLDS, FAILS, TOO_CLOSE, NOT_RUN = Verdict
+
+
+def as_claimed(key):
+    """Test errors with which every claim of the paper holds. Scratch has 20."""
+    table, small = published.tables()[key], key.arch == "BA-0-0-50"
+    if table == 1:
+        return 20 if key.arch == "NN-200-100-50" else 30
+    if table == 2:
+        return 15 if (key.task, key.bases) == ("ang_crs_ln", ("ang_crs",)) else 40
+    if table == 3:
+        return 15 if key.task == "blt_srp" else 25
+    if table == 4:
+        return 10 if not small else 16 if key.task == "ang_crs" else 25
+    if table == 5:
+        return 6 if small and "blt_srp" not in key.bases and "ang_crs_ln" not in key.bases else 10.5
+    if table in (7, 8) and small:
+        return 40 if key.task in ("ang_tri_ln", "blt_srp_ln") else 25
+    return 5
+
+
+def made_up(error=as_claimed, spread=0.1, **changes):
+    rows = []
+    for number, key in enumerate(published.tables()):
+        for repetition in range(5):
+            row = Row(
+                **dataclasses.asdict(Recipe()),
+                **dataclasses.asdict(Style()),
+                **key._replace(bases="+".join(key.bases))._asdict(),
+                method="block" if key.bases else "scratch",
+                condition=f"c{number}",
+                run=f"r{number}-{repetition}",
+                repetition=repetition,
+                valid_size=10_000,
+                test_size=10_000,
+                trainable_params=20_000,
+                epochs=30 + repetition,
+                best_epoch=25,
+                valid_error=1.0,
+                test_error=error(key) + spread * (repetition - 2),
+                majority_error=50.0,
+                seconds=1.0,
+                forgetting=0.0 if key.bases else None,
+                train_flops=10**5 if key.bases else 10**6,
+                base_flops=10**4 * len(key.bases),
+                data=f"{key.task}{key.train_size}",
+            )
+            rows.append(dataclasses.replace(row, **changes))
+    return rows
+
+
+def verdicts(rows):
+    return {claim.name: claim.verdict for claim in claims.judge(studies(rows)[0])}
+
+
+def claims_that(verdict, rows):
+    return " ".join(name for name, found in verdicts(rows).items() if found is verdict)
+
+
+def test_every_claim_can_hold():
+    def error(key):  # For C5, two tasks need one set of bases that is much better than the other.
+        lucky = (key.arch, published.tables()[key]) == ("BA-0-0-50", 5) and "blt_srp" in key.bases
+        return 6 if lucky and key.task == "ang_crs" else as_claimed(key)
+
+    assert set(verdicts(made_up(error)).values()) == {HOLDS}
+
+
+@pytest.mark.parametrize(
+    ("table", "arch", "error", "claim"),
+    [
+        (2, "BA-100-50-50", 5, "C1"),
+        (3, "BA-0-50-50", 49, "C2"),
+        (4, "BA-0-50-50", 25, "C3"),
+        (4, "BA-0-0-50", 10, "C4"),
+        (5, "BA-0-0-50", 10, "C5"),
+        (6, "BA-0-0-50", 25, "C6"),
+        (8, "BA-0-0-50", 10, "C7"),
+    ],
+)
+def test_each_claim_about_errors_can_fail(table, arch, error, claim):
+    def changed(key):
+        return error if (published.tables()[key], key.arch) == (table, arch) else as_claimed(key)
+
+    assert verdicts(made_up(changed))[claim] is FAILS
+    assert verdicts(made_up())[claim] is not FAILS
+
+
+def test_forgetting_and_computation_can_fail():
+    assert claims_that(FAILS, made_up(forgetting=0.01)) == "C8"
+    rows = [dataclasses.replace(row, base_flops=row.base_flops * 100) for row in made_up()]
+    assert claims_that(FAILS, rows) == "C9"
+
+
+def test_both_the_spread_and_the_test_set_can_make_a_claim_too_close():
+    def error(key):
+        return 19.5 if key.bases else 20
+
+    def with_test_size(size, spread):
+        return verdicts(made_up(error, spread, test_size=size))["C3"]
+
+    assert with_test_size(10**7, spread=0.01) is HOLDS
+    assert with_test_size(10**4, spread=0.01) is TOO_CLOSE
+    assert with_test_size(10**7, spread=2) is TOO_CLOSE
+
+
+def test_partial_results_decide_only_what_they_can():
+    rows = [row for row in made_up() if len(row.base_names) in (0, 3)]
+    assert claims_that(HOLDS, rows) == "C3 C4"
+    assert claims_that(NOT_RUN, rows) == "C1 C2 C5 C6 C7 C8 C9"
+    assert claims_that(HOLDS, [row for row in rows if row.repetition == 0]) == ""
+
+
+def test_open_verdicts_matter_only_if_they_could_change_the_outcome():
+    assert at_least(2, [HOLDS, HOLDS, NOT_RUN]) is HOLDS
+    assert at_least(2, [FAILS, FAILS, NOT_RUN]) is FAILS
+    assert at_least(2, [HOLDS, TOO_CLOSE, NOT_RUN]) is NOT_RUN
+    assert at_least(2, [HOLDS, TOO_CLOSE, FAILS]) is TOO_CLOSE
+
+
+def test_intervals_match_scipy():
+    a, b = [5.0, 5.5, 6.5, 5.2], [4.0, 4.1, 4.9]
+    welch = scipy.stats.ttest_ind(a, b, equal_var=False).confidence_interval()
+    np.testing.assert_allclose((Estimate.of(a) - Estimate.of(b)).interval(), welch)
+    wilson = scipy.stats.binomtest(7, 200).proportion_ci(method="wilson")
+    np.testing.assert_allclose(wilson_interval(3.5, 200), 100 * np.array(wilson))
+
+
+def test_averaging_conditions_does_not_enlarge_their_test_set():
+    one = Estimate.of([9.0, 11.0], 10_000)
+    assert Estimate.average([one] * 4).test_variance == pytest.approx(one.test_variance)
+
+
+def test_the_papers_tables_bold_what_beats_or_ties_scratch():
+    tie = {"ang_crs": 20.04, "blt_srp": 20.06}
+    study = studies(made_up(lambda key: tie.get(key.task, 1) if key.bases else 20))[0]
+    tables = paper_tables.tables(study)
+    assert [len(table.rows) for table in tables] == [6, 8, 9, 9, 7, 6, 7, 6]
+    assert tables[0].rows[0][:3] == ("ang_crs", "20.0 (19.8-20.2)", "5.5 (5.4-5.9)")
+    bold = {row[0]: isinstance(row[2], Bold) for row in tables[5].rows}
+    assert bold["ang_crs"] and not bold["blt_srp"]
+
+
+def test_other_settings_are_never_mixed_into_the_papers_tables():
+    other = [
+        dataclasses.replace(row, condition=f"{row.condition}x", learning_rate=0.5, test_error=1)
+        for row in made_up()
+    ]
+    paper, variant = studies(made_up() + other)
+    assert (paper.changes, variant.changes) == ("", "learning_rate=0.5")
+    assert paper.found == studies(made_up())[0].found
+    table = comparison.comparison(made_up()[:5] + other[:5])
+    assert [row[3] for row in table.rows] == ["learning_rate=0.01", "learning_rate=0.5"]
+
+
+def test_exports_keep_text_as_text():
+    table = Table("t", "T", ["a_b", "c"], [["50% | <b>", Bold("x_1 & $")]])
+    assert r"| 50% \| \<b\> | **x_1 \& \$** |" in table.markdown()
+    assert r"\textbf{x\_1 \& \$}" in table.latex() and r"50\%" in table.latex()
+
+
+def test_a_report_is_rebuilt_from_several_machines_files(command, tmp_path):
+    rows = made_up()
+    results.write(tmp_path / "workdir" / "results.csv", rows[:400])
+    results.write(tmp_path / "other.csv", rows[300:])
+    status, out, _ = command("--mode=report", "--results=other.csv")
+    assert status == 0 and "C3 holds" in out
+    assert results.read(tmp_path / "workdir" / "results.csv") == results.in_order(rows)
+    assert len(read_csv(tmp_path / "workdir" / "tables" / "table_4.csv")) == 9
+    assert (
+        r"\textbf{10.0 (9.8-10.2)}" in (tmp_path / "workdir" / "tables" / "table_4.tex").read_text()
+    )
+    assert (tmp_path / "workdir" / "report.html").read_text().count("<img") == 2
+
+
+def test_files_with_differing_data_are_not_merged(refused, tmp_path):
+    results.write(tmp_path / "a.csv", made_up()[:5])
+    results.write(tmp_path / "b.csv", made_up(data="other")[30:35])
+    message = refused("--mode=report", "--results=a.csv,b.csv")
+    assert "a.csv and b.csv have different data for ang_crs" in message

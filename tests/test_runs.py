@@ -1,0 +1,134 @@
+"""Naming runs, and planning which to train. Nothing here trains."""
+
+import pytest
+from samples import TINY
+
+from abstraction_jax.errors import UserError
+from abstraction_jax.experiments import graph, machine, resources, workers
+from abstraction_jax.experiments.catalog import Catalog
+from abstraction_jax.experiments.events import Ended
+from abstraction_jax.experiments.machine import Devices
+from abstraction_jax.experiments.options import parse_all
+from abstraction_jax.experiments.planning import plan
+from abstraction_jax.experiments.resources import Resources, Shares
+from abstraction_jax.experiments.scheduling import Schedule
+
+MAIN_JOB = {"task": "ang_crs", "arch": "BA-0-0-50", "bases": "ang_tri_ln,ang_crs_ln,crs_ncrs"}
+CPU = Devices("cpu", 1, None)
+
+
+def runs_of(**settings):
+    return graph.with_prerequisites(plan(parse_all(settings), Catalog()).runs)
+
+
+def jobs_of(**settings):
+    return graph.jobs(runs_of(**settings), lambda run: False)
+
+
+def roles(runs):
+    return {
+        r.id: "block" if r.bases else "scratch" if r.task.name == "ang_crs" else "base"
+        for r in runs
+    }
+
+
+@pytest.mark.parametrize(
+    ("change", "retrained"),
+    [
+        ({"learning_rate": 0.02}, {"block", "scratch"}),
+        ({"train_size": 120}, {"block", "scratch"}),
+        ({"valid_size": 70}, {"block", "scratch"}),
+        ({"arch": "BA-0-4-4"}, {"block"}),
+        ({"base_learning_rate": 0.02}, {"base", "block"}),
+        ({"base_train_size": 120}, {"base", "block"}),
+        ({"base_arch": "NN-9-6-4"}, {"base", "block", "scratch"}),
+        ({"seed": 1}, {"base", "block", "scratch"}),
+        ({"background": 0.3}, {"base", "block", "scratch"}),
+        ({"learning_rate": "1e-2", "momentum": 0, "bases": "blt_srp,BLT_SRP"}, set()),
+    ],
+)
+def test_a_changed_setting_renames_exactly_what_depends_on_it(change, retrained):
+    before, after = roles(runs_of(**TINY)), roles(runs_of(**TINY | change))
+    assert {role for run, role in after.items() if run not in before} == retrained
+
+
+def test_the_order_of_bases_changes_nothing():
+    turned = MAIN_JOB | {"bases": "crs_ncrs,ang_tri_ln,ang_crs_ln"}
+    assert roles(runs_of(**MAIN_JOB)) == roles(runs_of(**turned))
+
+
+def test_settings_that_are_off_are_not_in_the_description():
+    description = runs_of(task="ang_crs")[0].describe()
+    assert set(description) == {"maths", "task", "arch", "recipe"}
+    assert "momentum" not in description["recipe"]
+
+
+def test_paired_repetitions_have_their_own_bases_and_one_condition():
+    for paired, repetitions in ((False, [0, 0, 0]), (True, [0, 1, 2])):
+        blocks = [
+            r for r in runs_of(**TINY | {"repetitions": 3, "paired_bases": paired}) if r.bases
+        ]
+        assert [run.bases[0].repetition for run in blocks] == repetitions
+        assert len({run.condition for run in blocks}) == 1
+        assert len({run.group for run in blocks}) == len(set(repetitions))
+
+
+def test_a_long_sequence_is_planned_with_each_column_once():
+    runs = runs_of(sequence=["ang_crs", "blt_srp"] * 15, repetitions=2, paired_bases=True)
+    assert [len(run.bases) for run in runs if run.bases and run.repetition] == list(range(1, 30))
+
+
+def test_bases_go_before_the_control_that_nothing_waits_for():
+    names = [job.first.task.name for job in jobs_of(**MAIN_JOB, repetitions=1)]
+    assert names[3:] == ["ang_crs", "ang_crs"]
+
+
+def test_activations_are_cached_only_where_they_fit():
+    block = next(job for job in jobs_of(**MAIN_JOB) if job.first.bases)
+    assert graph.within_memory(block, 2 * 10**9, cache=True).cache
+    assert not graph.within_memory(block, 6 * 10**8, cache=True).cache
+    with pytest.raises(UserError, match="memory"):
+        graph.within_memory(block, 10**8, cache=True)
+
+
+def test_the_memory_budget_limits_the_workers(monkeypatch):
+    monkeypatch.setattr(machine, "cores", lambda: 16)
+    needs = [500_000_000] * 20
+    counts = [resources.share_out(Resources(memory_gb=gb), CPU, needs).workers for gb in (2, 6, 99)]
+    assert counts == [1, 4, 16]
+
+
+def test_the_default_budget_is_half_of_a_slurm_jobs_memory(monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "1000")
+    assert Resources().budget == 500 * 2**20
+
+
+def test_workers_never_share_a_gpu(monkeypatch):
+    gpus = Devices("gpu", 2, 60 * 10**9)
+    assert resources.share_out(Resources(workers=8, memory_gb=99), gpus, [1] * 9).workers == 2
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    assert [workers.device_environment(gpus, i)["CUDA_VISIBLE_DEVICES"] for i in (0, 1)] == [
+        "3",
+        "5",
+    ]
+
+
+def test_a_pack_has_ready_jobs_of_one_shape_that_fit():
+    jobs = jobs_of(**MAIN_JOB, repetitions=1)
+    size = jobs[0].memory
+
+    def pack(host, running=()):
+        schedule = Schedule(jobs, Shares(2, 32, host, 10**12), lambda job: job.memory, print)
+        return schedule.next_pack(running)
+
+    assert pack(10**12) == jobs[:4]
+    assert pack(2 * size) == jobs[:2]
+    assert pack(2 * size, running=jobs[:1]) == jobs[1:2]
+
+
+def test_a_failure_cancels_only_what_needs_it():
+    jobs = jobs_of(**MAIN_JOB)
+    schedule = Schedule(jobs, Shares(1, 1, 0, 0), lambda job: 0, lambda event: None)
+    schedule.hear(Ended(jobs[0].id, "it broke"))
+    assert len(schedule.failures) == 2
+    assert [job.first.bases for job in schedule.left.values()] == [()] * 3

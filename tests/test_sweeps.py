@@ -1,0 +1,76 @@
+import pytest
+from samples import REPOSITORY, flags, read_csv
+
+from abstraction_jax.experiments import graph
+from abstraction_jax.experiments.catalog import Catalog
+from abstraction_jax.experiments.sweep import plan_sweep
+
+CLEAN = (
+    "task,arch,bases,learning_rate,train_size\n"
+    "ang_crs,BA-0-0-50,blt_srp+crs_ncrs,0.02,2500\n"
+    "blt_srp,NN-30,,0.001,330000\n"
+)
+
+
+def planned(tmp_path, text):
+    (tmp_path / "sweep.csv").write_bytes(text.encode())
+    return [[run.id for run in e.runs] for e in plan_sweep(tmp_path / "sweep.csv", {}, Catalog())]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , ").replace("+", " + "),
+        CLEAN.upper(),
+        CLEAN.replace("\n", ",\n,,,,,\n\n"),
+        "My sweep,,,,\n" + CLEAN.replace("learning_rate", "Learning Rate"),
+        "sep=;\n" + CLEAN.replace(",", ";").replace("2500", "2.500"),
+        CLEAN.replace("0.001", "1.00E-03").replace("2500", "2500.0"),
+        CLEAN.replace("blt_srp+crs_ncrs", "crs_ncrs+blt_srp"),
+    ],
+)
+def test_a_spreadsheets_file_gives_the_clean_files_runs(text, tmp_path):
+    assert planned(tmp_path, text) == planned(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("blt_srp,NN", "blt_sharp,NN", "row 3: 'blt_sharp'"),
+        ("0.001", "0,001", "row 3 has more cells"),
+        ("0.02", "fast", "row 2: learning_rate must be a number"),
+        ("2500", "2.000", "row 2: '2.000' could be"),
+        ("learning_rate", "learning_rat", "Did you mean learning_rate?"),
+        ("train_size", "task", "twice"),
+        ("task,arch,bases,learning_rate,train_size\n", "", "no header"),
+    ],
+)
+def test_a_sweep_is_checked_whole_before_anything_trains(old, new, words, refused, tmp_path):
+    (tmp_path / "sweep.csv").write_text(CLEAN.replace(old, new))
+    assert words in refused("--sweep=sweep.csv")
+
+
+def test_the_paper_is_117_conditions_and_585_networks():
+    experiments = plan_sweep(
+        REPOSITORY / "launch" / "paper.csv", {"controls": ("none",)}, Catalog()
+    )
+    runs = graph.with_prerequisites(run for each in experiments for run in each.runs)
+    assert (len({run.condition for run in runs}), len(runs)) == (117, 585)
+
+
+@pytest.mark.parametrize("pack", [1, 3])
+def test_one_failed_run_does_not_stop_the_others(pack, command, tmp_path):
+    (tmp_path / "sweep.csv").write_text("learning_rate,table\n1e6,<i>a\n0.02,<i>a\n0.03,=1+1\n")
+    status, _, log = command(*flags(controls="none", sweep="sweep.csv", pack=pack))
+    assert status == 1 and log.splitlines()[-1].startswith("Failed: BA-0-0-4 on ang_crs")
+    rows = read_csv(tmp_path / "workdir" / "results.csv")
+    assert [(row["learning_rate"], row["table"]) for row in rows] == [
+        ("0.01", ""),
+        ("0.02", "<i>a"),
+        ("0.03", "'=1+1"),
+    ]
+    page = (tmp_path / "workdir" / "report.html").read_text()
+    assert "Sweep table &lt;i&gt;a" in page and "<i>" not in page
