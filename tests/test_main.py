@@ -46,7 +46,7 @@ def finished(job, tmp_path):
 
 def test_a_job_prints_its_table_and_logs_plain_lines(job):
     _, done = job
-    assert all(words in done.stdout for words in ("BA-0-0-4", "scratch", "8,288", "old task"))
+    assert all(words in done.stdout for words in ("BA-0-0-4", "scratch", "8,292", "old task"))
     assert "[3/3]" in done.stderr and not set("\r\x1b") & set(done.stderr)
 
 

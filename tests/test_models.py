@@ -52,7 +52,7 @@ def test_architecture_names_round_trip(zeros, widths):
     "name", ["", "NN", "NN-", "NN--5", "MLP-5", "NN-0-5", "BA-5-0-5", "NN-2.5"]
 )
 def test_malformed_architectures_are_refused(name):
-    with pytest.raises(UserError, match=name):
+    with pytest.raises(UserError, match=name or "''"):
         Architecture.parse(name)
 
 

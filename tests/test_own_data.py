@@ -103,7 +103,7 @@ def test_photos_of_mixed_sizes_are_scaled(tmp_path):
     folder = write_folder(tmp_path / "photos", X, Y, save=save)
     assert load(folder).card.shape == (32, 32, 3)
     np.testing.assert_allclose(
-        load(folder, image_size=5).train.inputs[0, 4, 4], [1, 0, 0], atol=0.02
+        load(folder, image_size=5).train.inputs[0, 4, 4], [255, 0, 0], atol=3
     )
 
 

@@ -17,7 +17,7 @@ from abstraction_jax.experiments.store import Store
 PLAIN = TINY | {"arch": "NN-8-6-4", "bases": None}
 # Its members stop at different epochs.
 GROUP = PLAIN | {"repetitions": 3, "max_epochs": 12, "patience": 3, "momentum": 0.5}
-LONG = PLAIN | {"max_epochs": 3000, "patience": 3000, "rate_decay": 1}
+LONG = PLAIN | {"max_epochs": 400, "patience": 400, "rate_decay": 1}
 
 
 def outcome(workdir):

@@ -127,7 +127,7 @@ def test_a_pack_has_ready_jobs_of_one_shape_that_fit():
 
 
 def test_a_failure_cancels_only_what_needs_it():
-    jobs = jobs_of(**MAIN_JOB)
+    jobs = jobs_of(**MAIN_JOB, repetitions=1)
     schedule = Schedule(jobs, Shares(1, 1, 0, 0), lambda job: 0, lambda event: None)
     schedule.hear(Ended(jobs[0].id, "it broke"))
     assert len(schedule.failures) == 2

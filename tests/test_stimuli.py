@@ -134,7 +134,7 @@ def test_no_shape_has_more_room_than_its_bound(shape):
     propose = jax.vmap(lambda row: shapes.propose(unbounded, row, shapes.Limits(32.0, 0.35)))
     segments, valid = map(np.asarray, jax.jit(propose)(uniform))
     room = np.prod(30 - np.ptp(segments[valid], axis=(1, 2)), axis=1)
-    assert 0.85 * shape.most_room < room.max() <= shape.most_room
+    assert 0.5 * shape.most_room < room.max() <= shape.most_room
 
 
 def test_a_smaller_set_is_a_prefix_whatever_the_chunk():

@@ -51,6 +51,8 @@ def test_cost_and_gradients_match_the_reference(arch, bases):
 def test_fifty_steps_of_the_papers_recipe_match_the_reference(arch):
     """Guards the paper's arithmetic, on the path that users get: a group, over two epochs."""
     data = noise_dataset(train=500, shape=(32, 32, 1), classes=2)
+    # On bright images the sparsity term is so steep that rounding errors grow within a few steps.
+    data = data._replace(train=data.train._replace(inputs=data.train.inputs // 8))
     frozen = [untrained("NN-200-100-50", data)] if arch.startswith("BA") else []
     setting = problem(arch, data, frozen, max_epochs=2)
     start = setting.start(7, "task", [0, 1]).members.params

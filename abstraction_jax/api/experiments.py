@@ -119,6 +119,7 @@ def _write_report(store: Store, paths: Sequence[Path]) -> tuple[list[Row], dict[
     from abstraction_jax.report import writing
 
     others = {str(path): results_file.read(path) for path in paths}
+    results_file.merge(others)  # Refuses a conflict before any folder is made.
     with store.locked():
         results = store.results()
         rows = results_file.merge({str(store.root): results_file.rows_of(results, store), **others})

@@ -79,18 +79,19 @@ def _triangle(parts: Parts) -> Proposal:
 
 
 def _crossing(parts: Parts) -> Proposal:
-    pair = _pair(parts, *CROSSING_FRACTIONS)
+    pair = _pair(parts, _between(parts.spare[1], *CROSSING_FRACTIONS))
     return pair, geometry.ends_keep_clear(pair[0], pair[1], CLEARANCE + _SLACK)
 
 
 def _non_crossing(parts: Parts) -> Proposal:
-    pair = _pair(parts, -parts.limits.pair_reach, 1 + parts.limits.pair_reach)
-    return pair, keeps_clear(pair[:1], pair[1])
+    # A near miss: the second segment points at the first, and stops short of it.
+    pair = _pair(parts, _between(parts.spare[1], -parts.limits.pair_reach, 0))
+    return pair, geometry.ends_keep_clear(pair[0], pair[1], CLEARANCE + _SLACK)
 
 
-def _pair(parts: Parts, low: float, high: float) -> Array:
-    """Returns two segments whose lines meet at a random fraction along each of them."""
-    s, t = _between(parts.spare, low, high)
+def _pair(parts: Parts, t: Array) -> Array:
+    """Returns two segments whose lines meet within the first, at fraction `t` of the second."""
+    s = _between(parts.spare[0], *CROSSING_FRACTIONS)
     return jnp.array([[-s * parts.a, (1 - s) * parts.a], [-t * parts.b, (1 - t) * parts.b]])
 
 
@@ -100,7 +101,7 @@ BLUNT_ANGLE = Shape(_angle, most_room=255, degrees=(100.0, 160.0))
 SHARP_ANGLE = Shape(_angle, most_room=440, degrees=(20.0, 80.0))
 TRIANGLE = Shape(_triangle, most_room=320)
 CROSSING = Shape(_crossing, most_room=460)
-NON_CROSSING = Shape(_non_crossing, most_room=440)
+NON_CROSSING = Shape(_non_crossing, most_room=300)
 
 
 def propose(shape: Shape, uniform: Array, limits: Limits) -> Proposal:

@@ -38,8 +38,8 @@ class Style:
     Attributes:
         data_seed: picks the figures, backgrounds and polarities.
         max_length: the longest segment proposed, in pixels.
-        pair_reach: the lines of a pair that does not cross meet at most this far beyond the end
-            of each segment, in lengths of that segment. The smaller, the nearer the miss.
+        pair_reach: in a pair that does not cross, one segment stops short of the other by at most
+            this share of its own length.
         line_width: in pixels of the 96x96 grid.
         merge_lines: blur a figure's lines together, not one by one.
         background: the brightest value of a dark background, from 0 to 1.
@@ -47,15 +47,15 @@ class Style:
 
     data_seed: int = 0
     max_length: float = 32.0
-    pair_reach: float = 0.5
+    pair_reach: float = 0.35
     line_width: float = 2.0
     merge_lines: bool = False
-    background: float = 0.48
+    background: float = 0.45
 
     def __post_init__(self) -> None:
         require_range("data_seed", self.data_seed, 0, MAX_SEED)
         require_range("max_length", self.max_length, 14, 32)
-        require_range("pair_reach", self.pair_reach, 0.35, 3)
+        require_range("pair_reach", self.pair_reach, 0.35, 2)
         require_range("line_width", self.line_width, 1, 9)
         require_range("background", self.background, 0, 0.9)
 

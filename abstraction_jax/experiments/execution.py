@@ -60,7 +60,7 @@ class _Trainee:
         self._job, self._store, self._listener = job, store, listener
         self._data = DataStore(store.data, listener)
         self._path = store.checkpoint(job.id)
-        self._saved_at = time.monotonic()
+        self._saved_at = float("-inf")
 
         run = job.first
         data, digests = self._data.dataset(run.task)
