@@ -1,13 +1,15 @@
 """Learn a new task with a small block of units that reads frozen networks. See docs/python.md."""
 
 from abstraction_jax.api.block import Block
-from abstraction_jax.api.experiments import Outcome, run, write_report
+from abstraction_jax.api.experiments import Outcome, run, submit
 from abstraction_jax.api.in_memory import train
+from abstraction_jax.api.reports import status, write_report
 from abstraction_jax.api.using import Evaluation, Prediction, evaluate, load, predict, save
 from abstraction_jax.data.stimuli import Style
 from abstraction_jax.data.stimuli import generate as stimuli
 from abstraction_jax.errors import UserError
 from abstraction_jax.experiments.resources import Resources
+from abstraction_jax.experiments.slurm.arrays import Slurm
 from abstraction_jax.models.model import Model
 
 __all__ = [
@@ -17,6 +19,7 @@ __all__ = [
     "Outcome",
     "Prediction",
     "Resources",
+    "Slurm",
     "Style",
     "UserError",
     "evaluate",
@@ -24,7 +27,9 @@ __all__ = [
     "predict",
     "run",
     "save",
+    "status",
     "stimuli",
+    "submit",
     "train",
     "write_report",
 ]

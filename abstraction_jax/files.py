@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import os
+import platform
 import re
 import zipfile
 import zlib
@@ -36,9 +37,10 @@ class DamagedFileError(UserError):
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Opens a file that takes the place of `path` only once it is whole and on the disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
+    # Machines that share no locks must not share this file. A rerun on one machine reuses it.
+    partial = path.with_name(f".{path.name}.{zlib.crc32(platform.node().encode()):x}.partial")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
             yield file
             file.flush()

@@ -25,7 +25,7 @@ def imports(paths):
 @pytest.mark.parametrize("floor", FLOORS[:-1])
 def test_a_floor_imports_none_above_it(floor):
     above = ("absl", *(f"abstraction_jax.{name}" for name in FLOORS[FLOORS.index(floor) + 1 :]))
-    assert not [name for name in imports((PACKAGE / floor).glob("*.py")) if name.startswith(above)]
+    assert not [name for name in imports((PACKAGE / floor).rglob("*.py")) if name.startswith(above)]
 
 
 def test_models_training_and_the_generator_are_pure():

@@ -150,3 +150,12 @@ def test_stimuli_are_exported(command, tmp_path):
 def test_bad_input_shows_no_traceback(tmp_path):
     done = run_process("--task=ang_cross", cwd=tmp_path)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+
+
+def test_a_report_from_results_alone_keeps_them(finished, command):
+    shutil.rmtree(finished / "runs")
+    (finished / "report.html").unlink()
+    before = (finished / "results.csv").read_bytes()
+    assert command("--mode=report")[0] == 0
+    assert (finished / "results.csv").read_bytes() == before
+    assert "BA-0-0-4" in (finished / "report.html").read_text()

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 
+import filelock
 import psutil
 import pytest
 from samples import MAIN, TINY, flags, read_csv, run_process
@@ -90,8 +91,10 @@ def test_a_checkpoint_of_other_data_starts_again(tmp_path, monkeypatch):
 
 
 def test_a_group_that_another_command_holds_is_waited_for(unbroken, tmp_path, monkeypatch):
-    lock = Store(tmp_path).group_lock(interrupt(tmp_path, monkeypatch, 3).stem)
+    lock = filelock.FileLock(interrupt(tmp_path, monkeypatch, 3).with_suffix(".lock"))
+    assert aj.status(tmp_path) == [("waiting", "NN-8-6-4 on ang_crs", 3, "has a checkpoint")]
     lock.acquire()
+    assert [entry.state for entry in aj.status(tmp_path)] == ["running"]
 
     def listener(event):
         assert not (isinstance(event, EpochDone) and lock.is_locked)

@@ -158,3 +158,13 @@ def test_each_epoch_has_its_own_order():
     assert first.shape == (5, 20) and len(np.unique(first)) == 100
     assert not np.array_equal(first, second)
     assert sorted(loop.batch_rows(0, 0, 7, 20)[0]) == list(range(7))
+
+
+def test_another_task_and_rate_of_the_same_shape_compile_nothing(caplog):
+    trained(problem("NN-3", DATA, max_epochs=1))
+    other = problem("NN-3", noise_dataset(seed=5), max_epochs=2, learning_rate=0.3)
+    with jax.log_compiles():
+        trained(other, seed=9)
+        assert "Compiling" not in caplog.text
+        jax.jit(lambda: 0)()
+        assert "Compiling" in caplog.text

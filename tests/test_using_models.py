@@ -184,3 +184,7 @@ def test_a_block_passes_no_gradient_to_its_bases():
     assert params["depth_1"]["fixed_kernel"].shape == (3, 6)
     own, to_bases = jax.grad(lambda p, h: block.apply(p, None, [h]).sum(), (0, 1))(params, hidden)
     assert own["output"]["fixed_kernel"].all() and not any(each.any() for each in to_bases)
+
+
+def test_a_base_that_has_seen_the_test_examples_is_refused(here, refused):
+    assert "has seen test examples" in refused("--task=set.npz", "--bases=model.npz", "--folds=3")

@@ -12,8 +12,9 @@ from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.experiments import options
 from abstraction_jax.experiments.options import Option
 from abstraction_jax.experiments.resources import Resources
+from abstraction_jax.experiments.slurm.arrays import Slurm
 
-MODES = ("train", "predict", "evaluate", "stimuli", "report")
+MODES = ("train", "predict", "evaluate", "stimuli", "report", "status", "job")
 
 _GROUPS = {
     "The command": {
@@ -26,6 +27,7 @@ _GROUPS = {
         "sweep": Option(str, "a CSV file with one experiment a row; its columns override flags"),
         "tables": Option(tuple, "only the sweep's rows with these values in its table column"),
         "dry_run": Option(bool, "list what would be trained and what reused"),
+        "tensorboard": Option(bool, "write learning curves to the work directory's tensorboard/"),
     },
     **options.GROUPS,
     "The machine": {
@@ -33,6 +35,16 @@ _GROUPS = {
         "memory_gb": Option(float, "budget for the whole command [half of what it may use]"),
         "cache_activations": Option(bool, "compute bases' activations once, if they fit [true]"),
         "pack": Option(int, "most groups that advance in one program [1; on an accelerator 32]"),
+        "require_device": Option(str, "gpu, tpu or cpu: fail at once if JAX would use another"),
+        "locks": Option(bool, "lock the work directory's files against other commands [true]"),
+    },
+    "Batch jobs": {
+        "slurm": Option(bool, "submit to Slurm, as job arrays"),
+        "slurm_sbatch": Option(str, "options for sbatch, such as '--gres=gpu:1 --time=2:00:00'"),
+        "slurm_setup": Option(str, "shell code to run first in each job: 'module load cuda'"),
+        "slurm_throttle": Option(int, "most tasks that run at once"),
+        "slurm_groups_per_task": Option(int, "groups of repetitions in each task [1]"),
+        "shard": Option(str, "i/n: only shard i (from 0) of n; bases: only what blocks read"),
     },
     "Other modes": {
         "model": Option(str, "predict, evaluate: a model file"),
@@ -40,6 +52,7 @@ _GROUPS = {
         "count": Option(int, "stimuli: how many [100]"),
         "split": Option(str, "stimuli: train, valid or test [train]"),
         "results": Option(tuple, "report: results.csv files to merge in"),
+        "request": Option(str, "job: the runs of one Slurm task. The job scripts pass it"),
     },
 }
 _ALL = {name: option for group in _GROUPS.values() for name, option in group.items()}
@@ -50,6 +63,7 @@ _ONLY_IN = {
     "count": ("stimuli",),
     "split": ("stimuli",),
     "results": ("report",),
+    "request": ("job",),
     "dry_run": ("train",),
 }
 
@@ -70,12 +84,16 @@ class Command:
 
     settings: dict[str, Any]
     resources: Resources
+    slurm: Slurm | None
     mode: str = "train"
     workdir: str = "workdir"
     out: str = ""
     sweep: str = ""
     tables: tuple[str, ...] = ()
+    shard: str = ""
     dry_run: bool = False
+    tensorboard: bool = False
+    request: str = ""
     model: str = ""
     inputs: str = ""
     count: int = 100
@@ -106,7 +124,11 @@ def parse(arguments: Sequence[str]) -> Command:
             raise UserError(f"--{name} belongs to --mode={' or '.join(modes)}, not to {mode}.")
     settings = {name: given.pop(name) for name in options.OPTIONS if name in given}
     machine = {name: given.pop(name) for name in _GROUPS["The machine"] if name in given}
-    return Command(settings, Resources(**machine), **given)
+    how = {n.removeprefix("slurm_"): given.pop(n) for n in list(given) if n.startswith("slurm_")}
+    if how and "slurm" not in given and mode == "train":
+        raise UserError(f"--slurm_{next(iter(how))} needs --slurm, or --noslurm to train here.")
+    slurm = Slurm(**how) if given.pop("slurm", False) else None
+    return Command(settings, Resources(**machine), slurm, **given)
 
 
 def _given(arguments: list[str]) -> dict[str, Any]:

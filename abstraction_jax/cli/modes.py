@@ -8,14 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from abstraction_jax import files
-from abstraction_jax.api import experiments, using
+from abstraction_jax.api import experiments, reports, using
 from abstraction_jax.cli.flags import Command
 from abstraction_jax.cli.progress import Progress
 from abstraction_jax.data import stimuli
 from abstraction_jax.errors import UserError, require_range
-from abstraction_jax.experiments import model_file
+from abstraction_jax.experiments import building, model_file, requests
+from abstraction_jax.experiments.events import to_all
 from abstraction_jax.experiments.options import STYLE, pick
+from abstraction_jax.experiments.status import STATES
 from abstraction_jax.experiments.store import Store
+from abstraction_jax.experiments.tensorboard import TensorBoard
 from abstraction_jax.report import claims, comparison, contact_sheet
 from abstraction_jax.report.study import studies
 from abstraction_jax.report.table import Table
@@ -24,31 +27,57 @@ _MOST_CLASSES_PRINTED = 30
 
 
 def train(command: Command) -> int:
+    names = ("sweep", "tables", "shard", "dry_run", "tensorboard", "resources")
+    arguments = command.settings | {name: getattr(command, name) for name in names}
+    if command.slurm:
+        if command.out:
+            raise UserError("--out cannot wait for Slurm. Add it, without --slurm, afterwards.")
+        lines = experiments.submit(command.workdir, command.slurm, **arguments)
+        print("\n".join(lines) or "Nothing to submit: every run is finished, queued or running.")
+        return 0
     with contextlib.closing(Progress(sys.stderr)) as progress:
-        outcome = experiments.run(
-            command.workdir,
-            sweep=command.sweep,
-            tables=command.tables,
-            out=command.out,
-            dry_run=command.dry_run,
-            resources=command.resources,
-            listener=progress,
-            **command.settings,
-        )
+        outcome = experiments.run(command.workdir, out=command.out, listener=progress, **arguments)
     for table in outcome.tables:
         print(f"\n{table.text()}")
     if outcome.rows:
         _print_paths(command)
     if command.out and not (command.dry_run or outcome.failures):
         print(f"Model:   {command.out}")
+    return _status_after(outcome.failures)
+
+
+def job(command: Command) -> int:
+    command.require("request")
+    store, runs = (
+        Store(command.workdir, command.resources.locks),
+        requests.read(Path(command.request)),
+    )
+    with contextlib.closing(Progress(sys.stderr)) as progress:
+        boards = [TensorBoard(store.tensorboard)] if command.tensorboard else []
+        failures = building.build_submitted(
+            runs, store, command.resources, to_all(progress, *boards)
+        )
+    return _status_after(failures)
+
+
+def _status_after(failures: list[str]) -> int:
     sys.stdout.flush()
-    for failure in outcome.failures:
+    for failure in failures:
         print(f"Failed: {failure}", file=sys.stderr)
-    return 1 if outcome.failures else 0
+    return 1 if failures else 0
+
+
+def status(command: Command) -> int:
+    entries = reports.status(command.workdir, command.resources.locks)
+    lines = [[entry.state, entry.name, str(entry.runs), entry.detail] for entry in entries]
+    totals = (f"{sum(e.runs for e in entries if e.state == state)} {state}" for state in STATES)
+    header = ["state", "network", "runs", ""]
+    print(Table("status", f"Runs in {command.workdir}", header, lines, ", ".join(totals)).text())
+    return 0
 
 
 def report(command: Command) -> int:
-    rows = experiments.write_report(command.workdir, command.results)
+    rows = reports.write_report(command.workdir, command.results, command.resources.locks)
     print(comparison.comparison(rows).text())
     for study in studies(rows):
         print(f"\nThe paper's claims{study.changes and ', with '}{study.changes}")
@@ -131,4 +160,6 @@ MODES: dict[str, Callable[[Command], int]] = {
     "evaluate": evaluate,
     "stimuli": export_stimuli,
     "report": report,
+    "status": status,
+    "job": job,
 }

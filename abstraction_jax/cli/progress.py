@@ -55,11 +55,11 @@ class Progress:
     def _epoch(self, event: EpochDone) -> None:
         group, now = event.group, time.monotonic()
         self._latest[group] = event
-        self._work_done += event.trained * self._plan.epoch_work[group]
-        guess = self._epochs_left[group] - event.trained
-        self._epochs_left[group] = max(guess, event.epochs_left) if event.active else 0
+        self._work_done += len(event.scores) * self._plan.epoch_work[group]
+        guess = self._epochs_left[group] - len(event.scores)
+        self._epochs_left[group] = max(guess, event.epochs_left) if event.epochs_left else 0
         due = now - self._logged_at.get(group, float("-inf")) >= _SECONDS_BETWEEN_LOG_LINES
-        if self._bar is None and due and event.active:
+        if self._bar is None and due and event.epochs_left:
             self._logged_at[group] = now
             self._say(f"{self._plan.names[group]}: {_state(event)}.")
 

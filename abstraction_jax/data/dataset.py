@@ -1,7 +1,7 @@
 """A task's examples as the networks get them, and the card that says how they were prepared."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,15 @@ class TaskCard:
     rotation: float = 0.0
     subset: bool = False
     held_out: HeldOut | None = None
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "TaskCard":
+        """Undoes `dataclasses.asdict` and JSON, which turns tuples into lists."""
+        card = cls(**fields)
+        held_out = card.held_out and HeldOut(*card.held_out)
+        return dataclasses.replace(
+            card, classes=tuple(card.classes), shape=tuple(card.shape), held_out=held_out
+        )
 
 
 class Split(NamedTuple):

@@ -48,15 +48,15 @@ class Style:
     data_seed: int = 0
     max_length: float = 32.0
     pair_reach: float = 0.35
-    line_width: float = 2.0
+    line_width: float = 8.0
     merge_lines: bool = False
-    background: float = 0.45
+    background: float = 0.53
 
     def __post_init__(self) -> None:
         require_range("data_seed", self.data_seed, 0, MAX_SEED)
         require_range("max_length", self.max_length, 14, 32)
         require_range("pair_reach", self.pair_reach, 0.35, 2)
-        require_range("line_width", self.line_width, 1, 9)
+        require_range("line_width", self.line_width, 1, 10)
         require_range("background", self.background, 0, 0.9)
 
 

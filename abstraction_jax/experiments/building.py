@@ -5,14 +5,16 @@ import multiprocessing.connection
 import time
 
 from abstraction_jax.data.dataset import SPLITS
+from abstraction_jax.errors import UserError
 from abstraction_jax.experiments import costs, graph, machine, model_file, resources, workers
 from abstraction_jax.experiments.catalog import Catalog
 from abstraction_jax.experiments.data_store import DataStore
-from abstraction_jax.experiments.events import Listener, Planned
+from abstraction_jax.experiments.events import Ended, Listener, Planned, to_all
 from abstraction_jax.experiments.graph import Job
 from abstraction_jax.experiments.resources import Resources
 from abstraction_jax.experiments.runs import Run, SavedColumn
 from abstraction_jax.experiments.scheduling import Schedule
+from abstraction_jax.experiments.status import Ledger
 from abstraction_jax.experiments.store import Store
 from abstraction_jax.experiments.tasks import OwnTask
 
@@ -23,34 +25,43 @@ def build(
     runs: list[Run], catalog: Catalog, store: Store, allowed: Resources, listener: Listener
 ) -> list[str]:
     """Trains the runs that `store` lacks, and returns a line for each group that failed."""
-    runs = graph.with_prerequisites(runs)
-    jobs = graph.jobs(runs, store.is_finished)
+    jobs = graph.jobs(graph.with_prerequisites(runs), store.is_finished)
     if not jobs:
         return []
-    in_process = allowed.workers == 0
-    devices = machine.devices() if in_process else workers.probe_devices()
-    room = resources.room_for_one_job(allowed, devices)
-    jobs = [graph.within_memory(job, room, allowed.cache_activations) for job in jobs]
-
-    def host_memory(job: Job) -> int:  # An accelerator keeps the activations itself.
-        return costs.memory(job.first, len(job.runs), job.cache and devices.platform == "cpu")
-
+    jobs, devices = _fit(jobs, allowed)
     store.create()
-    _copy_inputs(jobs, catalog, store, listener)
-    listener(_planned(jobs, store))
-    shares = resources.share_out(allowed, devices, [host_memory(job) for job in jobs])
-    schedule = Schedule(jobs, shares, host_memory, listener)
-    if in_process:
-        _work_here(schedule, store)
-    else:
-        _work_in_processes(schedule, store, devices, shares.workers)
-    return list(schedule.failures.values())
+    copy_inputs(jobs, catalog, store, listener)
+    return _work(jobs, store, devices, allowed, to_all(listener, Ledger(store, jobs)))
 
 
-def _copy_inputs(jobs: list[Job], catalog: Catalog, store: Store, listener: Listener) -> None:
+def build_submitted(
+    runs: list[Run], store: Store, allowed: Resources, listener: Listener
+) -> list[str]:
+    """As `build`, for a batch job: its inputs are in the store, and its bases are others' work."""
+    jobs = graph.jobs(runs, store.is_finished)
+    ledger, failures, ready = Ledger(store, jobs), [], []
+    for job in jobs:
+        if missing := [base for base in job.first.prerequisites if not _awaited(base, store)]:
+            cause = f"Its base, {missing[0]}, was not trained."
+            ledger(Ended(job.id, cause))
+            failures.append(f"{job.first}: {cause}")
+        else:
+            ready.append(job)
+    if not ready:
+        return failures
+    try:
+        ready, devices = _fit(ready, allowed)
+    except UserError as error:
+        for job in ready:
+            ledger(Ended(job.id, str(error)))
+        raise
+    return failures + _work(ready, store, devices, allowed, to_all(listener, ledger))
+
+
+def copy_inputs(jobs: list[Job], catalog: Catalog, store: Store, listener: Listener) -> None:
     """Puts users' data and saved bases where workers find them."""
     runs = graph.with_prerequisites(job.first for job in jobs)
-    data = DataStore(store.data, listener)
+    data = DataStore(store, listener)
     for task in {run.task for run in runs}:
         if isinstance(task, OwnTask):
             for name in SPLITS:
@@ -58,6 +69,42 @@ def _copy_inputs(jobs: list[Job], catalog: Catalog, store: Store, listener: List
     with store.locked():
         for base in {base for run in runs for base in run.bases if isinstance(base, SavedColumn)}:
             model_file.save(catalog.models[base.id], store.model_path(base))
+
+
+def _awaited(base: Run, store: Store) -> bool:
+    """Tells whether a base is finished, once nobody is training it."""
+    if store.is_finished(base):
+        return True
+    with store.group_lock(base.group, wait=True):
+        return store.is_finished(base)
+
+
+def _fit(jobs: list[Job], allowed: Resources) -> tuple[list[Job], machine.Devices]:
+    """Finds the devices, and refuses jobs that cannot run on them."""
+    devices = machine.devices() if allowed.workers == 0 else workers.probe_devices()
+    if allowed.require_device not in (None, devices.platform):
+        raise UserError(
+            f"A {allowed.require_device} is required, but JAX would run on the {devices.platform}. "
+            "Check the job's allocation, and that the cuda or tpu extra is installed."
+        )
+    room = resources.room_for_one_job(allowed, devices)
+    return [graph.within_memory(job, room, allowed.cache_activations) for job in jobs], devices
+
+
+def _work(
+    jobs: list[Job], store: Store, devices: machine.Devices, allowed: Resources, listener: Listener
+) -> list[str]:
+    def host_memory(job: Job) -> int:  # An accelerator keeps the activations itself.
+        return costs.memory(job.first, len(job.runs), job.cache and devices.platform == "cpu")
+
+    listener(_planned(jobs, store))
+    shares = resources.share_out(allowed, devices, [host_memory(job) for job in jobs])
+    schedule = Schedule(jobs, shares, host_memory, listener)
+    if allowed.workers == 0:
+        _work_here(schedule, store)
+    else:
+        _work_in_processes(schedule, store, devices, shares.workers)
+    return list(schedule.failures.values())
 
 
 def _planned(jobs: list[Job], store: Store) -> Planned:

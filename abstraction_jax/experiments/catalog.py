@@ -1,6 +1,6 @@
 """Turns the names of tasks and bases into values, and keeps what it read from users' files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from abstraction_jax.data.own import OwnData
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.experiments import model_file
 from abstraction_jax.experiments.options import SIZES, STYLE, pick
-from abstraction_jax.experiments.runs import SavedColumn, saved_columns
+from abstraction_jax.experiments.runs import Base, SavedColumn, all_bases, saved_columns
 from abstraction_jax.experiments.tasks import PAPER_SIZES, OwnTask, StimulusTask, Task
 from abstraction_jax.models.model import Model
 
@@ -59,3 +59,19 @@ class Catalog:
         model = model_file.load(path)
         self.models |= {column: model.up_to(i) for i, column in enumerate(model.ids)}
         return saved_columns(model)
+
+    def require_unseen_test_set(self, task: Task, bases: Sequence[Base]) -> None:
+        """Refuses a saved base that was trained on examples that this task keeps for testing."""
+        ours = task.card
+        for base in all_bases(bases):
+            theirs = (
+                self.models[base.id].columns[-1].task if isinstance(base, SavedColumn) else ours
+            )
+            if not (ours.held_out and theirs.held_out and set(ours.classes) & set(theirs.classes)):
+                continue
+            if ours.held_out.source == theirs.held_out.source and ours.held_out != theirs.held_out:
+                raise UserError(
+                    f"The base {theirs.name} was trained on another split of the same data, so it "
+                    f"has seen test examples of {ours.name}. Use data_seed="
+                    f"{theirs.held_out.data_seed} and no folds, or name the base by its data."
+                )

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import filelock
 import numpy as np
 
 from abstraction_jax import files
@@ -12,12 +11,13 @@ from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError
 from abstraction_jax.experiments.events import Listener, Note
 from abstraction_jax.experiments.runs import MATHS_VERSION
+from abstraction_jax.experiments.store import Store
 from abstraction_jax.experiments.tasks import OwnTask, StimulusTask, Task
 
 
 class DataStore:
-    def __init__(self, root: Path, listener: Listener) -> None:
-        self._root, self._listener = root, listener
+    def __init__(self, store: Store, listener: Listener) -> None:
+        self._store, self._listener = store, listener
 
     def dataset(self, task: Task) -> tuple[Dataset, dict[str, str]]:
         """Returns a task's examples, and the digest of each split."""
@@ -27,8 +27,7 @@ class DataStore:
     def split(self, task: Task, name: str, examples: Split | None = None) -> tuple[Split, str]:
         """Returns a split and its digest. A missing or damaged one is generated, or `examples`."""
         folder = self._folder(task, name)
-        folder.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(folder / "lock"):
+        with self._store.lock(folder / "lock"):
             if (folder / "split.json").exists():
                 try:
                     return _read(folder)
@@ -49,8 +48,8 @@ class DataStore:
     def _folder(self, task: Task, name: str) -> Path:
         if isinstance(task, StimulusTask):
             style = digest([MATHS_VERSION, vars(task.style)])
-            return self._root / f"{task.name}-{style}" / f"{name}-{getattr(task.sizes, name)}"
-        return self._root / task.content / name
+            return self._store.data / f"{task.name}-{style}" / f"{name}-{getattr(task.sizes, name)}"
+        return self._store.data / task.content / name
 
 
 def _write(folder: Path, split: Split) -> None:

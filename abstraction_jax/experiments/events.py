@@ -19,9 +19,8 @@ class Planned(NamedTuple):
 class EpochDone(NamedTuple):
     group: str
     epoch: int
-    active: int  # Members that go on.
-    trained: int  # Members that took part in this epoch.
-    epochs_left: int  # At least, summed over the members.
+    scores: dict[int, dict[str, float]]  # For each repetition that took part in this epoch.
+    epochs_left: int  # At least, summed over the members. 0 once all have stopped.
     valid_error: float  # The mean of the members' best, in percent.
 
 
@@ -32,3 +31,11 @@ class Ended(NamedTuple):
 
 Event = Note | Planned | EpochDone | Ended
 Listener = Callable[[Event], None]
+
+
+def to_all(*listeners: Listener) -> Listener:
+    def tell(event: Event) -> None:
+        for listener in listeners:
+            listener(event)
+
+    return tell

@@ -58,7 +58,7 @@ class _Trainee:
 
     def __init__(self, job: Job, store: Store, listener: Listener) -> None:
         self._job, self._store, self._listener = job, store, listener
-        self._data = DataStore(store.data, listener)
+        self._data = DataStore(store, listener)
         self._path = store.checkpoint(job.id)
         self._saved_at = float("-inf")
 
@@ -85,9 +85,7 @@ class _Trainee:
         for i in trained:
             self._seconds[i] += seconds_each
         if not group.diverged:
-            left = sum(curve.epochs_left(group.recipe) for curve in group.curves)
-            progress = (group.epoch, len(group.active), len(trained), left, group.valid_error)
-            self._listener(EpochDone(self._job.id, *progress))
+            self._listener(self._progress(trained))
             if not group.active or time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
                 checkpoints.save(self._path, group, self._repetitions, self._digests, self._seconds)
                 self._saved_at = time.monotonic()
@@ -106,6 +104,19 @@ class _Trainee:
                     recorder.record(runs[repetition], model, self.problem.data.test, curve, seconds)
         self._path.unlink(missing_ok=True)
         self._listener(Ended(self._job.id, failure))
+
+    def _progress(self, trained: list[int]) -> EpochDone:
+        group = self.group
+        scores = {
+            self._repetitions[i]: {
+                "train_loss": group.curves[i].train_loss[-1],
+                "valid_loss": group.curves[i].valid_loss[-1],
+                "valid_error": 100 * group.curves[i].valid_wrong[-1] / len(group.lesson.valid),
+            }
+            for i in trained
+        }
+        left = sum(curve.epochs_left(group.recipe) for curve in group.curves)
+        return EpochDone(self._job.id, group.epoch, scores, left, group.valid_error)
 
     def _usable_checkpoint(self, missing: list[int]) -> checkpoints.Checkpoint | None:
         if not self._path.exists():

@@ -30,6 +30,10 @@ class Job:
         return costs.memory(self.first, len(self.runs), self.cache)
 
     @property
+    def work(self) -> float:
+        return len(self.runs) * costs.epoch_work(self.first) * costs.likely_epochs(self.first)
+
+    @property
     def shape(self) -> object:
         """Equal for jobs that can advance in one program."""
         run, recipe = self.first, self.first.recipe
@@ -57,8 +61,7 @@ def jobs(runs: list[Run], is_finished: Callable[[Run], bool]) -> list[Job]:
     ]
     longest_path: dict[str, float] = collections.defaultdict(float)
     for job in reversed(left):
-        own = len(job.runs) * costs.epoch_work(job.first) * costs.likely_epochs(job.first)
-        longest_path[job.id] += own
+        longest_path[job.id] += job.work
         for base in job.first.prerequisites:
             longest_path[base.group] = max(longest_path[base.group], longest_path[job.id])
     return sorted(left, key=lambda job: -longest_path[job.id])

@@ -11,6 +11,7 @@ import psutil
 
 from abstraction_jax.models.dense import PRECISION
 
+_SLURM_CORES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE")
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
@@ -21,10 +22,11 @@ class Devices(NamedTuple):
 
 
 def cores() -> int:
-    """Returns the cores that this process may use, within any container's quota."""
+    """Returns the cores that this process may use, within any container's or Slurm job's share."""
     counts = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
     for quota, period in map(str.split, _cgroup_values("cpu.max")):
         counts += [] if quota == "max" else [max(int(quota) // int(period), 1)]
+    counts += [int(os.environ[name]) for name in _SLURM_CORES if name in os.environ]
     return min(count or 1 for count in counts)
 
 

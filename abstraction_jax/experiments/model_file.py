@@ -10,7 +10,7 @@ import numpy as np
 from flax import traverse_util
 
 from abstraction_jax import files
-from abstraction_jax.data.dataset import HeldOut, TaskCard
+from abstraction_jax.data.dataset import TaskCard
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.model import Column, Model
@@ -66,10 +66,7 @@ def is_model(path: Path) -> bool:
 
 
 def _column(entry: dict[str, Any], tree: dict[str, Any], earlier: dict[str, Column]) -> Column:
-    task = entry["task"]
-    held_out = HeldOut(*task["held_out"]) if task["held_out"] else None
-    tuples = {"classes": tuple(task["classes"]), "shape": tuple(task["shape"])}
-    card = TaskCard(**{**task, **tuples, "held_out": held_out})
+    card = TaskCard.from_json(entry["task"])
     arch, view = Architecture.parse(entry["arch"]), View(card.shape, **tree.get("view", {}))
     column = Column(card, arch, view, tree["params"], tuple(entry["bases"]))
 

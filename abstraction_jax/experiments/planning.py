@@ -132,6 +132,7 @@ class _Planner:
 
         steps = []
         for task in tasks:
+            self.catalog.require_unseen_test_set(task, bases)
             arch = asked or Architecture.parse(default_arch(task, bool(bases)))
             if not bases and (asked is None or (asked.is_block and len(tasks) > 1)):
                 arch = plain  # A sequence begins with an ordinary network.

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import NamedTuple
 
-from abstraction_jax.errors import require_range
+from abstraction_jax.errors import UserError, require_range
 from abstraction_jax.experiments import machine
 from abstraction_jax.experiments.costs import PROCESS_BYTES
 
@@ -21,17 +21,23 @@ class Resources:
         memory_gb: for the whole command. None: half of what the machine or job may use.
         cache_activations: compute the bases' activations once, where they fit.
         pack: the most groups that advance in one program. None: 1 on a CPU, many elsewhere.
+        require_device: "cpu", "gpu" or "tpu": fail if JAX would use another.
+        locks: guard the work directory against other commands with file locks.
     """
 
     workers: int | None = None
     memory_gb: float | None = None
     cache_activations: bool = True
     pack: int | None = None
+    require_device: str | None = None
+    locks: bool = True
 
     def __post_init__(self) -> None:
         for name, low, high in (("workers", 0, 1024), ("memory_gb", 0.01, 1e6), ("pack", 1, 1024)):
             if (value := getattr(self, name)) is not None:
                 require_range(name, value, low, high)
+        if self.require_device not in (None, "cpu", "gpu", "tpu"):
+            raise UserError(f"require_device must be cpu, gpu or tpu, not {self.require_device!r}.")
 
     @property
     def budget(self) -> int:

@@ -100,10 +100,14 @@ class Run:
 
     def __str__(self) -> str:
         names = "+".join(sorted(base.outline.name for base in self.bases))
-        return f"{self.arch} on {self.task.name}" + (f" over {names}" if names else "")
+        return run_name(str(self.arch), self.task.name, names)
 
 
 Base = Run | SavedColumn
+
+
+def run_name(arch: str, task: str, bases: str) -> str:
+    return f"{arch} on {task}" + (f" over {bases}" if bases else "")
 
 
 def saved_columns(model: Model) -> list[SavedColumn]:

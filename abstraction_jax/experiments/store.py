@@ -1,7 +1,9 @@
 """The work directory: where each finished run, checkpoint and data set is kept."""
 
 import contextlib
+import errno
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,7 +29,7 @@ class Stage(NamedTuple):
 class Store:
     """Making one touches nothing. `create` claims the directory."""
 
-    def __init__(self, workdir: files.Location) -> None:
+    def __init__(self, workdir: files.Location, locks: bool = True) -> None:
         if "://" in str(workdir):
             raise UserError(
                 f"The work directory {workdir} is a URL. Mount it as a file system (for a gs:// "
@@ -40,6 +42,10 @@ class Store:
         self.results_csv = self.root / "results.csv"
         self.report_html = self.root / "report.html"
         self.tables = self.root / "tables"
+        self.asked = self.root / "asked"
+        self.slurm = self.root / "slurm"
+        self.tensorboard = self.root / "tensorboard"
+        self._locks = locks
         self._marker = self.root / "workdir.json"
 
     def exists(self) -> bool:
@@ -63,16 +69,39 @@ class Store:
         self.remember(set(), [])
 
     @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Guards the files that all commands share."""
-        self.root.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(self.root / ".lock"):
+    def lock(self, path: Path, wait: bool = True) -> Iterator[None]:
+        """Holds an OS lock, which a holder that dies lets go. May raise `filelock.Timeout`."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            try:
+                if self._locks:
+                    stack.enter_context(
+                        filelock.FileLock(path, blocking=wait, fallback_to_soft=False)
+                    )
+            except OSError as error:
+                if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                    raise
+                raise UserError(
+                    f"The file system of {self.root} has no locks. Use another, or pass --nolocks "
+                    "and give commands that run at once different shards."
+                ) from error
             yield
 
-    def group_lock(self, group: str) -> filelock.BaseFileLock:
-        """Returns a lock that raises `filelock.Timeout` if held. The OS frees a dead holder's."""
-        self.checkpoint(group).parent.mkdir(parents=True, exist_ok=True)
-        return filelock.FileLock(self.checkpoint(group).with_suffix(".lock"), blocking=False)
+    def locked(self) -> AbstractContextManager[None]:
+        """Guards the files that all commands share."""
+        return self.lock(self.root / ".lock")
+
+    def group_lock(self, group: str, wait: bool = False) -> AbstractContextManager[None]:
+        return self.lock(self.checkpoint(group).with_suffix(".lock"), wait)
+
+    def is_training(self, group: str) -> bool:
+        try:
+            if self.checkpoint(group).with_suffix(".lock").exists():
+                with self.group_lock(group):
+                    pass
+        except filelock.Timeout:
+            return True
+        return False
 
     def checkpoint(self, group: str) -> Path:
         return self.root / "checkpoints" / f"{group}.npz"
@@ -100,6 +129,9 @@ class Store:
     def test_arrays(self, run_id: str) -> dict[str, np.ndarray]:
         with _not_replaced(self.folder(run_id) / "test.npz"):
             return files.read_archive(self.folder(run_id) / "test.npz")[1]
+
+    def has_results(self) -> bool:
+        return any(self.root.glob("runs/*/result.json"))
 
     def results(self) -> dict[str, Result]:
         found = {}

@@ -1,4 +1,4 @@
-"""Writes `results.csv`, the self-contained page, and each table as Markdown, LaTeX and CSV."""
+"""Writes the self-contained page, and each table as Markdown, LaTeX and CSV."""
 
 import base64
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,6 @@ from pathlib import Path
 import jinja2
 
 from abstraction_jax import files
-from abstraction_jax.experiments import results as results_file
 from abstraction_jax.experiments.results import Row
 from abstraction_jax.experiments.store import Result, Store
 from abstraction_jax.report.sections import Picture, Section, sections
@@ -15,7 +14,6 @@ from abstraction_jax.report.table import Bold, Table
 
 
 def write_report(store: Store, rows: Sequence[Row], results: Mapping[str, Result]) -> None:
-    results_file.write(store.results_csv, rows)
     content = sections(rows, results, store)
     for section in content:
         for item in section.items:

@@ -1,0 +1,112 @@
+"""Rewrites the generated parts of reproduction.md, and the figures, from results/paper.csv.
+
+python docs/generate.py
+"""
+
+import re
+import statistics
+from pathlib import Path
+
+import numpy as np
+
+from abstraction_jax import files
+from abstraction_jax.data import stimuli
+from abstraction_jax.experiments import results
+from abstraction_jax.report import published, sections
+from abstraction_jax.report.contact_sheet import contact_sheet
+from abstraction_jax.report.study import Study, studies
+from abstraction_jax.report.table import Table
+
+DOCS = Path(__file__).parent
+PAGE = DOCS / "reproduction.md"
+CUE_IMAGES = 10_000
+
+
+def from_results() -> tuple[str, list[sections.Picture]]:
+    rows = results.read(DOCS / "results" / "paper.csv")
+    paper, *variants = studies(rows)
+    section = sections.paper_section(paper)
+    complete = sum(len(condition.rows) >= 5 for condition in paper.found.values())
+    machines = "; ".join(sorted({f"{row.hardware} with {row.versions}" for row in rows}))
+    parts = [
+        f"Of the paper's {len(published.tables())} conditions, {complete} have all five "
+        f"repetitions, and {len(paper.found) - complete} more have some. They ran on {machines}.\n",
+        f"{section.introduction}\n",
+    ]
+    paired = [study for study in variants if study.changes == "paired_bases"]
+    pictures = [item for item in section.items if isinstance(item, sections.Picture)]
+    for item in [calibration(paper), *section.items, *(luck(paper, study) for study in paired)]:
+        if isinstance(item, sections.Picture):
+            parts.append(f"![{item.caption}](figures/{item.name}.png)\n\n{item.caption}\n")
+        elif item.folded and item.name.startswith("table"):
+            parts.append(f"### {item.title}\n\nNot yet run.\n")
+        else:
+            parts.append(item.markdown())
+    return "\n".join(parts), pictures
+
+
+def calibration(paper: Study) -> Table:
+    rows = []
+    for key, (theirs, *_) in published.errors().items():
+        if ours := paper.found.get(key):
+            cells = [str(len(ours.rows)), f"{ours.mean:.2f}", f"{theirs:.1f}"]
+            rows.append([key.task, *cells, f"{ours.mean / theirs - 1:+.0%}"])
+    header = ["task", "runs", "our mean", "published", "difference"]
+    return Table(
+        "calibration", "Calibration: NN-200-100-50, which should be within 25%", header, rows
+    )
+
+
+def luck(paper: Study, paired: Study) -> Table:
+    rows = []
+    for key, condition in paired.blocks.items():
+        if key in paper.found and len(condition.rows) > 1 and len(paper.found[key].rows) > 1:
+            both = (paper.found[key], condition)
+            cells = [f"{c.summary}, sd {statistics.stdev(c.errors):.2f}" for c in both]
+            rows.append([key.task, *cells])
+    header = ["task", "on the same bases", "repetition i on the bases' repetition i"]
+    return Table("luck", "The luck of the bases: Table 6's BA-0-0-50", header, rows)
+
+
+def cues() -> Table:
+    rows = []
+    for task in stimuli.TASKS:
+        _, labels, segments = stimuli.generate(task, CUE_IMAGES)
+        lengths = np.linalg.norm(segments[:, :, 1] - segments[:, :, 0], axis=-1)
+        means = [f"{np.nanmean(lengths[labels == label]):.1f}" for label in (0, 1)]
+        points = segments.reshape(CUE_IMAGES, -1, 2)
+        box = np.prod(np.nanmax(points, axis=1) - np.nanmin(points, axis=1), axis=1)
+        errors = [threshold_error(cue, labels) for cue in (np.nansum(lengths, axis=1), box)]
+        rows.append([task, *means, *(f"{error:.0f}" for error in errors)])
+    header = [
+        "task",
+        "length in class 0, px",
+        "in class 1",
+        "error from total length, %",
+        "from bounding box, %",
+    ]
+    note = (
+        f"Mean segment lengths, and the best threshold on one number, over {CUE_IMAGES:,} images."
+    )
+    return Table("cues", "Cues beside the concept", header, rows, note)
+
+
+def threshold_error(values: np.ndarray, labels: np.ndarray) -> float:
+    """Returns the error, in percent, of the best threshold, for balanced classes."""
+    lead = np.cumsum(2 * labels[np.argsort(values)] - 1)
+    return 50 - 100 * float(np.abs(lead).max()) / len(labels)
+
+
+def with_part(page: str, name: str, text: str) -> str:
+    pattern = rf"(<!-- begin {name} -->\n).*?(<!-- end {name} -->)"
+    return re.sub(pattern, lambda match: f"{match[1]}\n{text}\n{match[2]}", page, flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    text, pictures = from_results()
+    page = with_part(PAGE.read_text(encoding="utf-8"), "results", text)
+    files.write_text(PAGE, with_part(page, "cues", cues().markdown()))
+    for picture in pictures:
+        files.write_bytes(DOCS / "figures" / f"{picture.name}.png", picture.png)
+    images = np.concatenate([stimuli.generate(task, 12).images for task in stimuli.TASKS])
+    files.write_bytes(DOCS / "figures" / "stimuli.png", contact_sheet(images[..., None], 12))

@@ -1,0 +1,57 @@
+import doctest
+import re
+import runpy
+
+import pytest
+from samples import REPOSITORY
+
+from abstraction_jax.api import block
+from abstraction_jax.cli import flags
+from abstraction_jax.experiments.results import FIELDS
+
+DOCS = REPOSITORY / "docs"
+PAGES = [REPOSITORY / "README.md", *sorted(DOCS.glob("*.md"))]
+
+
+def code(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for example in code(DOCS / "python.md", "python"):
+        exec(example, names)
+    answers, error, _ = capsys.readouterr().out.splitlines()
+    assert answers == "['low', 'high'] [0 1 2 3 4]" and float(error) < 20
+    assert names["accuracy"] > 0.9 and not names["outcome"].failures
+    assert doctest.testmod(block) == (0, 4)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_flags_in_the_docs_exist(page):
+    text = page.read_text()
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    for command in re.findall(r"abstraction_jax\.main ([^`\n]*)", text.replace("\\\n", "")):
+        for name in re.findall(r"(?<!\S)--(\w+)", re.sub(r'"[^"]*"', "", command)):
+            assert name == "help" or re.search(rf"--(\[no\])?{name}\b", flags.help_text()), name
+    for path in re.findall(r"launch/\w+\.\w+", text):
+        assert (REPOSITORY / path).exists(), path
+
+
+def test_the_example_sweep_is_valid(command, tmp_path):
+    (tmp_path / "sweep.csv").write_text(*code(DOCS / "reference.md", "csv"))
+    assert "22 to train" in command("--sweep=sweep.csv", "--dry_run")[1]
+
+
+def test_the_reference_explains_every_column_of_the_results():
+    names = list(FIELDS)
+    settings = names[names.index("optimizer") + 1 : names.index("background")]
+    text = (DOCS / "reference.md").read_text()
+    assert [name for name in names if f"`{name}`" not in text and name not in settings] == []
+
+
+def test_the_reproduction_page_shows_the_published_results():
+    generate = runpy.run_path(str(DOCS / "generate.py"))
+    assert generate["from_results"]()[0] in generate["PAGE"].read_text()
