@@ -2,11 +2,13 @@
 
 import contextlib
 import csv
+import glob
 import io
 import json
 import os
 import platform
 import re
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,6 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import psutil
 
 from abstraction_jax.errors import UserError
 
@@ -23,7 +26,16 @@ Location = str | os.PathLike[str]
 FORMAT = 1
 
 # What NumPy and zipfile raise, between them, for bytes that are not what they should be.
-ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError)
+ARCHIVE_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    ValueError,
+    RuntimeError,
+    SyntaxError,
+    tokenize.TokenError,
+)
 
 _FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?")
@@ -37,10 +49,14 @@ class DamagedFileError(UserError):
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Opens a file that takes the place of `path` only once it is whole and on the disk."""
-    # Machines that share no locks must not share this file. A rerun on one machine reuses it.
-    partial = path.with_name(f".{path.name}.{zlib.crc32(platform.node().encode()):x}.partial")
+    # A name for each process, since commands without locks may write one path at once.
+    prefix = f".{path.name}.{zlib.crc32(platform.node().encode()):x}."
+    partial = path.with_name(f"{prefix}{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        for other in path.parent.glob(f"{glob.escape(prefix)}[0-9]*.partial"):
+            if not psutil.pid_exists(int(other.suffixes[-2][1:])):  # Its writer was killed.
+                other.unlink(missing_ok=True)
         with partial.open("wb") as file:
             yield file
             file.flush()

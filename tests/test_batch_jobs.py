@@ -118,8 +118,9 @@ def test_curves_are_written_for_tensorboard(tmp_path):
     while content:  # A record is its length and a checksum, then its bytes and a checksum.
         end = 12 + int.from_bytes(content[:8], "little")
         event, content = Event.FromString(content[12:end]), content[end + 4 :]
-        values = [v for v in event.summary.value if v.tag == "valid_error/repetition_0"]
-        errors |= {event.step: value.simple_value for value in values}
+        for value in event.summary.value:
+            if value.tag == "valid_error/repetition_0":
+                errors[event.step] = value.simple_value
     assert list(errors) == [1, 2] and errors[row.best_epoch] == row.valid_error
 
 

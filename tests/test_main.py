@@ -159,3 +159,11 @@ def test_a_report_from_results_alone_keeps_them(finished, command):
     assert command("--mode=report")[0] == 0
     assert (finished / "results.csv").read_bytes() == before
     assert "BA-0-0-4" in (finished / "report.html").read_text()
+
+
+def test_merged_rows_outlast_the_next_command(finished, command, tmp_path):
+    header, row, *_ = (finished / "results.csv").read_text().splitlines()
+    run = read_csv(finished / "results.csv")[0]["run"]
+    (tmp_path / "other.csv").write_text(f"{header}\n{row.replace(run, 'elsewhere')}\n")
+    assert command("--mode=report", "--results=other.csv")[0] == command(*flags())[0] == 0
+    assert "elsewhere" in [row["run"] for row in read_csv(finished / "results.csv")]

@@ -87,7 +87,7 @@ def test_merging_keeps_each_column_once_in_an_order_of_its_own(bases):
     block = untrained("BA-0-4-5", DATA, bases)
     assert Model.merge(bases).ids == Model.merge(bases[::-1]).ids
     assert Model.merge([block, *bases, block]).ids == block.ids
-    assert block.tasks == ["noise0", "noise0#2", "noise0#3"]
+    assert block.tasks == ["noise0#1", "noise0#2", "noise0#3"]
 
 
 def test_a_view_converts_colour_and_size():

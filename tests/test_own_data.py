@@ -223,3 +223,9 @@ def test_a_huge_array_is_refused_from_its_header(refused, tmp_path):
         header = {"descr": "|u1", "fortran_order": False, "shape": (10**6, 224, 224, 3)}
         np.lib.format.write_array_header_1_0(file, header)
     assert "too large" in refused("--task=huge.npz")
+
+
+def test_a_link_back_up_duplicates_no_image(tmp_path):
+    folder = write_folder(tmp_path / "photos", X, Y)
+    (folder / "0" / "all").symlink_to(folder)
+    assert sum(len(split.labels) for split in load(folder)[1:]) == len(X)

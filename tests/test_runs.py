@@ -99,8 +99,8 @@ def test_the_memory_budget_limits_the_workers(monkeypatch):
 
 
 def test_the_default_budget_is_half_of_a_slurm_jobs_memory(monkeypatch):
-    monkeypatch.setenv("SLURM_MEM_PER_NODE", "1000")
-    assert Resources().budget == 500 * 2**20
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "6000")
+    assert Resources().budget == 3000 * 2**20
 
 
 def test_workers_never_share_a_gpu(monkeypatch):

@@ -41,7 +41,8 @@ def test_a_sweep_runs_in_order_and_a_failure_cancels_only_what_needs_it(command,
     options = {"workdir": workdir, "sweep": "sweep.csv", "controls": "none"}
     arguments = [*flags(slurm_setup="echo ready", slurm_groups_per_task=2, **options), "--slurm"]
     status, out, _ = command(*arguments, "--slurm_sbatch=--hold")
-    assert status == 0 and len(jobs := job_ids(out)) == 3
+    jobs = job_ids(out)
+    assert status == 0 and len(jobs) == 3
     assert "Nothing to submit" in command(*arguments)[1]
     assert {(e.state, e.detail[:9]) for e in aj.status(workdir)} == {("waiting", "Slurm job")}
 

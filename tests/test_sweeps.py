@@ -27,6 +27,8 @@ def planned(tmp_path, text):
         CLEAN.upper(),
         CLEAN.replace("\n", ",\n,,,,,\n\n"),
         "My sweep,,,,\n" + CLEAN.replace("learning_rate", "Learning Rate"),
+        "Learning rate\n# A comment, with a comma\n" + CLEAN + "# The end\n",
+        "table," + CLEAN.replace("\n", "\n#1,").removesuffix("#1,"),
         "sep=;\n" + CLEAN.replace(",", ";").replace("2500", "2.500"),
         CLEAN.replace("0.001", "1.00E-03").replace("2500", "2500.0"),
         CLEAN.replace("blt_srp+crs_ncrs", "crs_ncrs+blt_srp"),

@@ -143,6 +143,7 @@ def test_a_bad_model_file_is_refused(damage, words, here, refused):
         (X, "--task=sett", "Did you mean set?"),
         (X, "--model=net.onnx", "docs/python.md"),
         (X.reshape(120, 64), "--task=set", "takes 8x8 grey images"),
+        (np.dstack([X[0]] * 3), "--task=set", "looks like one image"),
         (X % 17, "--task=set", "Say which value is white"),
     ],
 )
@@ -188,3 +189,9 @@ def test_a_block_passes_no_gradient_to_its_bases():
 
 def test_a_base_that_has_seen_the_test_examples_is_refused(here, refused):
     assert "has seen test examples" in refused("--task=set.npz", "--bases=model.npz", "--folds=3")
+
+
+def test_a_given_white_is_kept_for_prediction():
+    model = aj.train(X * 16.0, Y, pixel_max=4095, arch="NN-8-6", max_epochs=1)
+    answers = (aj.predict(model, X * 16.0, pixel_max=white).probabilities for white in (None, 4095))
+    np.testing.assert_array_equal(*answers)

@@ -2,29 +2,25 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from abstraction_jax import files, shipped
+from abstraction_jax import files
 from abstraction_jax.api.reports import rebuild
 from abstraction_jax.errors import UserError
-from abstraction_jax.experiments import building, graph, model_file, sharding
-from abstraction_jax.experiments.catalog import Catalog
+from abstraction_jax.experiments import building, graph, model_file
 from abstraction_jax.experiments.events import Event, Listener, Note, to_all
-from abstraction_jax.experiments.options import parse_all
-from abstraction_jax.experiments.planning import Experiment, plan
 from abstraction_jax.experiments.resources import Resources
 from abstraction_jax.experiments.results import Row
-from abstraction_jax.experiments.runs import Run
+from abstraction_jax.experiments.selection import Selection
 from abstraction_jax.experiments.slurm import commands, submission
 from abstraction_jax.experiments.slurm.arrays import Slurm
 from abstraction_jax.experiments.status import Ledger
 from abstraction_jax.experiments.store import Store
-from abstraction_jax.experiments.sweep import plan_sweep
 from abstraction_jax.experiments.tensorboard import TensorBoard
 from abstraction_jax.files import Location
 from abstraction_jax.report import comparison, sequences
+from abstraction_jax.report.dry_run import plan_table
 from abstraction_jax.report.table import Table
 
 
@@ -66,24 +62,26 @@ def run(
     store.require_usable()
     if tensorboard:
         listener = to_all(listener, TensorBoard(store.tensorboard))
-    request = _Request.of(**settings)
-    export = request.export_path(out) if out else None
+    selection = Selection.of(**settings)
+    export = _export_path(out, selection, store) if out else None
     if dry_run:
-        return Outcome([], [request.plan_table(store)], [])
+        return Outcome([], [plan_table(selection.runs, store)], [])
 
-    failures = building.build(request.runs, request.catalog, store, resources, listener)
-    request.remember(store)
+    failures = building.build(selection.runs, selection.catalog, store, resources, listener)
+    selection.remember(store)
     all_rows, results = rebuild(store)
     by_run = {row.run: row for row in all_rows}
-    asked = {run.id for run in request.runs}
+    asked = {run.id for run in selection.runs}
     rows = [row for row in all_rows if row.run in asked]
     if export and not failures:
-        candidates = request.experiments[0].folds[0][-1].runs
+        candidates = selection.experiments[0].folds[0][-1].runs
         best = min(candidates, key=lambda run: by_run[run.id].valid_error)
+        if export.exists() and export.read_bytes() != store.model_path(best).read_bytes():
+            listener(Note(f"Replacing the model that was in {export}."))
         model_file.save(store.model(best), export)
 
     tables = [comparison.recipes(rows), comparison.comparison(rows)]
-    chains = [chain for experiment in request.experiments for chain in experiment.sequences]
+    chains = [chain for experiment in selection.experiments for chain in experiment.sequences]
     for chain in chains:
         tables += sequences.tables(chain, by_run, results, "sequence")
     tables += [] if chains else [comparison.old_tasks(rows, results)]
@@ -111,84 +109,35 @@ def submit(
         raise UserError("sbatch is not on the PATH. Submit from a login node, or try --dry_run.")
     if tensorboard:
         TensorBoard(store.tensorboard)  # Fails here, not in every job, if it is not installed.
-    request = _Request.of(**settings)
+    selection = Selection.of(**settings)
     given = {**dataclasses.asdict(resources), "tensorboard": tensorboard}
     flags = [f"--{name}={value}" for name, value in given.items() if value is not None]
 
     def missing() -> list[graph.Job]:
-        return submission.not_under_way(graph.jobs(request.runs, store.is_finished), store)
+        return submission.not_under_way(graph.jobs(selection.runs, store.is_finished), store)
 
     if dry_run:
         return submission.submit(jobs, store, slurm, flags, True) if (jobs := missing()) else []
-    request.remember(store)
+    selection.remember(store)
     with store.lock(store.slurm / "lock"):  # Two submissions at once would each miss the other.
         if not (jobs := missing()):
             return []
-        building.copy_inputs(jobs, request.catalog, store, _log)
+        building.copy_inputs(jobs, selection.catalog, store, _log)
         Ledger(store, jobs)
         return submission.submit(jobs, store, slurm, flags, False)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Request:
-    """Checked settings. `runs` are those to have in the end, with their prerequisites."""
-
-    experiments: list[Experiment]
-    runs: list[Run]
-    catalog: Catalog
-    is_whole: bool
-
-    @classmethod
-    def of(
-        cls,
-        sweep: Location | None = None,
-        tables: Sequence[str] = (),
-        shard: str = "",
-        **settings: Any,
-    ) -> "_Request":
-        catalog, options = Catalog(), parse_all(settings)
-        if sweep:
-            path = shipped.locate(sweep)
-            experiments = plan_sweep(path, options, catalog, list(map(str, tables)))
-        elif tables:
-            raise UserError("tables picks rows of a sweep, and no sweep is given.")
-        else:
-            experiments = [plan(options, catalog)]
-        runs = graph.with_prerequisites(run for each in experiments for run in each.runs)
-        if shard:
-            runs = graph.with_prerequisites(sharding.shard(runs, shard))
-        return cls(experiments, runs, catalog, is_whole=not shard)
-
-    def remember(self, store: Store) -> None:
-        labelled = [experiment for experiment in self.experiments if experiment.table]
-        store.remember(
-            {(run.condition, each.table) for each in labelled for run in each.runs},
-            [chain for each in self.experiments for chain in each.sequences],
+def _export_path(out: Location, selection: Selection, store: Store) -> Path:
+    path = Path(out).expanduser()
+    first, *others = selection.experiments
+    if others or len(first.folds) > 1 or not selection.is_whole:
+        raise UserError(
+            "out exports one experiment's model, so it cannot be used with a sweep, folds or a "
+            "shard. The model column of results.csv names every model file."
         )
-
-    def export_path(self, out: Location) -> Path:
-        path = Path(out).expanduser()
-        if len(self.experiments) > 1 or len(self.experiments[0].folds) > 1 or not self.is_whole:
-            raise UserError(
-                "out exports one experiment's model, so it cannot be used with a sweep, folds or a "
-                "shard. The model column of results.csv names every model file."
-            )
-        files.require_writable(path)
-        if path.exists() and path.stat().st_size and not model_file.is_model(path):
-            raise UserError(f"{path} exists and is not a model file, so it is not overwritten.")
-        return path
-
-    def plan_table(self, store: Store) -> Table:
-        conditions: dict[str, list[Run]] = {}
-        for each in self.runs:
-            conditions.setdefault(each.condition, []).append(each)
-        lines, reused = [], 0
-        for condition, members in conditions.items():
-            done = sum(map(store.is_finished, members))
-            reused += done
-            sizes = (members[0].task.sizes.train, members[0].outline.parameters)
-            counts = (f"{n:,}" for n in (*sizes, len(members) - done, done))
-            lines.append([str(members[0]), condition, *counts])
-        header = ["network", "condition", "examples", "parameters", "to train", "to reuse"]
-        totals = f"{len(self.runs) - reused} to train and {reused} to reuse"
-        return Table("plan", "Dry run", header, lines, f"{totals}, in {len(lines)} conditions.")
+    files.require_writable(path)
+    if path.resolve().is_relative_to(store.folder("").resolve()):
+        raise UserError(f"{path} is among the finished runs, which are never replaced.")
+    if path.exists() and path.stat().st_size and not model_file.is_model(path):
+        raise UserError(f"{path} exists and is not a model file, so it is not overwritten.")
+    return path

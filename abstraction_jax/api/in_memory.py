@@ -13,6 +13,7 @@ from abstraction_jax.data.own import OwnData
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.experiments import graph, machine, planning, resources
 from abstraction_jax.experiments.options import RECIPE, parse_all, pick
+from abstraction_jax.experiments.resources import Resources
 from abstraction_jax.experiments.runs import saved_columns
 from abstraction_jax.experiments.tasks import OwnTask
 from abstraction_jax.models.architecture import Architecture
@@ -31,6 +32,7 @@ def train(
     name: str = "task",
     bases: Model | Sequence[Model] = (),
     valid: tuple[ArrayLike, ArrayLike] | None = None,
+    memory_gb: float | None = None,
     **settings: Any,
 ) -> Model:
     """Trains a network, or a block on frozen bases, and returns a model of all their tasks.
@@ -41,6 +43,7 @@ def train(
         name: what to call the task when predicting.
         bases: trained models. They are never changed.
         valid: inputs and labels to stop on. By default 15% of the examples are set aside.
+        memory_gb: the memory budget. By default, half of the machine's.
         **settings: `arch`, `seed`, `data_seed`, `image_size`, `pixel_max`, any field of the recipe,
             and `repetitions`, of which the best on validation data is returned.
     """
@@ -65,8 +68,9 @@ def train(
         task, arch, pick(options, RECIPE), options.get("seed", 0), saved_columns(frozen)
     )
     count = options.get("repetitions", 1)
-    room = resources.room_for_one_job(resources.Resources(), machine.devices())
-    job = graph.within_memory(graph.Job((run,) * count), room, cache=True)
+    job = resources.fit(
+        graph.Job((run,) * count), Resources(memory_gb=memory_gb), machine.devices()
+    )
 
     _LOG.info("%s: %s, %s", run, task.sizes, run.recipe)
     problem = Problem(data, arch, run.recipe, frozen, job.cache)

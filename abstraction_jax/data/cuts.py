@@ -9,7 +9,7 @@ from abstraction_jax.errors import UserError, require_range
 from abstraction_jax.randomness import MAX_SEED
 
 _OPTION = re.compile(r":(\w+)=")
-_GENERIC_NAMES = ("data", "dataset", "images", "raw")
+_GENERIC_NAMES = ("data", "dataset", "images", "raw", "train")
 
 
 @dataclasses.dataclass(frozen=True)

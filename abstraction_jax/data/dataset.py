@@ -17,6 +17,7 @@ class HeldOut(NamedTuple):
     data_seed: int
     fold: int = 0
     folds: int = 0  # 0 without cross-validation
+    with_test: bool = True  # False if no examples were kept for testing.
 
 
 class Sizes(NamedTuple):

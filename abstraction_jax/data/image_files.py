@@ -44,7 +44,11 @@ def images_in(folder: Path) -> list[Path]:
         raise error
 
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        folders[:] = filter(_is_visible, folders)
+        above = [path.resolve() for path in (Path(parent), *Path(parent).absolute().parents)]
+        # A link back up would list images again, and so put copies into different splits.
+        folders[:] = [
+            n for n in folders if _is_visible(n) and Path(parent, n).resolve() not in above
+        ]
         found += [Path(parent, name) for name in names if _is_image(name)]
     return sorted(found, key=lambda path: normal_name(path.as_posix()))
 

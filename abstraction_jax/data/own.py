@@ -1,6 +1,7 @@
 """A user's labelled data set, and the tasks that are cut from it."""
 
 import dataclasses
+import zlib
 from collections.abc import Mapping
 
 import numpy as np
@@ -23,6 +24,7 @@ class OwnData:
     classes: tuple[Label, ...]
     given: dict[str, np.ndarray]
     pixel_max: float | None
+    identity: str
 
     @classmethod
     def decode(
@@ -39,7 +41,7 @@ class OwnData:
         if len(classes) > MAX_CLASSES:
             raise UserError(f"{source} has {len(classes):,} classes. The limit is {MAX_CLASSES:,}.")
         inputs, white = preparing.decode_together(parts.values(), image_size, pixel_max)
-        return cls(source, inputs, labels, classes, _rows(parts), white)
+        return cls(source, inputs, labels, classes, _rows(parts), white, _digest(parts, labels))
 
     def task(
         self,
@@ -71,8 +73,8 @@ class OwnData:
         self._require_usable(rows, kept, SPLITS if with_test else SPLITS[:2])
 
         held_out = None
-        if with_test and "test" not in self.given:
-            held_out = HeldOut(_digest(self.inputs, self.labels), data_seed, fold, folds)
+        if "test" not in self.given:
+            held_out = HeldOut(self.identity, data_seed, fold, folds, with_test)
         card = TaskCard(
             cut.name,
             tuple(self.classes[i] for i in kept),
@@ -120,12 +122,6 @@ class OwnData:
                 )
 
 
-def number_classes(labels: np.ndarray) -> tuple[tuple[Label, ...], np.ndarray]:
-    """Returns the sorted classes, and each label's position among them."""
-    classes, positions = np.unique(labels, return_inverse=True)
-    return tuple(classes.tolist()), positions.astype(np.int32)
-
-
 def examples_to_score(
     card: TaskCard, collection: Collection, pixel_max: float | None
 ) -> tuple[Split, str]:
@@ -138,7 +134,7 @@ def examples_to_score(
     inputs = preparing.join([preparing.decode_for(card, p, pixel_max) for p in parts.values()])
     classes, labels = _number_classes(parts)
     rows = np.arange(len(labels))
-    if card.held_out and card.held_out.source == _digest(inputs, labels):
+    if card.held_out and card.held_out.with_test and card.held_out.source == _digest(parts, labels):
         rows = splitting.split_rows(_rows(parts), labels, *card.held_out[1:])["test"]
         which = "the test examples that its training held out"
 
@@ -170,5 +166,12 @@ def _number_classes(parts: Collection) -> tuple[tuple[Label, ...], np.ndarray]:
     return tuple(classes.tolist()), positions.astype(np.int32)
 
 
-def _digest(inputs: np.ndarray, labels: np.ndarray) -> str:
-    return digest("examples", inputs, labels)
+def _digest(parts: Collection, labels: np.ndarray) -> str:
+    """Identifies examples as they were given, whatever size they are scaled to."""
+    contents = [
+        digest("", part.inputs)
+        if isinstance(part.inputs, np.ndarray)
+        else [zlib.crc32(path.read_bytes()) for path in part.inputs]
+        for part in parts.values()
+    ]
+    return digest(contents, labels)

@@ -52,6 +52,8 @@ def decode_together(
 def decode_for(card: TaskCard, part: Examples, pixel_max: float | None = None) -> np.ndarray:
     """Returns new examples at the size and range of a task's training inputs."""
     array = part.inputs if isinstance(part.inputs, np.ndarray) else None
+    if array is not None and len(card.shape) == 3 and _is_one_image(array.shape, card.shape):
+        raise UserError(f"{part.source} looks like one image. Add a first axis: image[None].")
     if len(card.shape) == 3 and (array is None or array.ndim == 4):
         height, width, channels = card.shape
         examples.require_size(
@@ -62,10 +64,8 @@ def decode_for(card: TaskCard, part: Examples, pixel_max: float | None = None) -
     if array is not None and array.shape[1:] == card.shape:
         return array.astype(np.float32)
     given = "images" if array is None else describe_shape(array.shape[1:])
-    one_image = array is not None and array.shape == card.shape[:2]
     raise UserError(
         f"{part.source} holds {given}, but the task {card.name} takes {describe_shape(card.shape)}."
-        + (" For one image, add a first axis: image[None]." if one_image else "")
     )
 
 
@@ -90,6 +90,13 @@ def transform(card: TaskCard, inputs: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(inputs)
 
 
+def _is_one_image(found: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    """Tells whether rows would be taken for examples, and channels for the width."""
+    if len(found) == 2:
+        return found == wanted[:2]
+    return found[2] in (1, 3, 4) and found[3] == 1 and found[2] != wanted[1]
+
+
 def _images(part: Examples, white: float, size: pixels.Size) -> np.ndarray:
     if isinstance(part.inputs, np.ndarray):
         return pixels.scaled(part.inputs, white, size)
@@ -101,16 +108,16 @@ def _images(part: Examples, white: float, size: pixels.Size) -> np.ndarray:
 
 def _white_for(card: TaskCard, images: np.ndarray, source: str) -> float:
     """Keeps the range of the training arrays, unless these plainly have another."""
-    assert card.pixel_max is not None
-    found = pixels.detect_white([images])
-    if found == card.pixel_max or (found > card.pixel_max and images.min() >= 0):
+    white, found, high = card.pixel_max, pixels.detect_white([images]), images.max()
+    assert white is not None
+    whole = np.array_equal(images, np.round(images))
+    if found == 1 and not whole:
         return found
-    if found > card.pixel_max or not images.any():
-        return card.pixel_max
-    if found == 1 and not np.array_equal(images, np.round(images)):
+    if found == white or not images.any() or (white not in pixels.WHITES and high <= 1.1 * white):
+        return white
+    if found > white and (whole or high > 4 * white):
         return found
     raise UserError(
-        f"{source} has pixels up to {images.max():g}, but {card.name} was trained on pixels up to "
-        f"{card.pixel_max:g}. Say which value is white, with pixel_max={card.pixel_max:g} if these "
-        f"images are just dark, or pixel_max={found:g}."
+        f"{source} has pixels up to {high:g}, but {card.name} was trained on pixels up to "
+        f"{white:g}. Say which value is white: pixel_max={white:g} or pixel_max={found:g}."
     )

@@ -1,6 +1,7 @@
 """Asking for runs builds what is missing and reuses the rest, as `make` does."""
 
 import contextlib
+import functools
 import multiprocessing.connection
 import time
 
@@ -28,9 +29,11 @@ def build(
     jobs = graph.jobs(graph.with_prerequisites(runs), store.is_finished)
     if not jobs:
         return []
-    jobs, devices = _fit(jobs, allowed)
+    devices = _devices(allowed)
+    jobs = [resources.fit(job, allowed, devices) for job in jobs]
     store.create()
     copy_inputs(jobs, catalog, store, listener)
+    catalog.release()
     return _work(jobs, store, devices, allowed, to_all(listener, Ledger(store, jobs)))
 
 
@@ -40,22 +43,19 @@ def build_submitted(
     """As `build`, for a batch job: its inputs are in the store, and its bases are others' work."""
     jobs = graph.jobs(runs, store.is_finished)
     ledger, failures, ready = Ledger(store, jobs), [], []
+    devices = functools.cache(lambda: _devices(allowed))
     for job in jobs:
-        if missing := [base for base in job.first.prerequisites if not _awaited(base, store)]:
-            cause = f"Its base, {missing[0]}, was not trained."
-            ledger(Ended(job.id, cause))
-            failures.append(f"{job.first}: {cause}")
-        else:
-            ready.append(job)
-    if not ready:
-        return failures
-    try:
-        ready, devices = _fit(ready, allowed)
-    except UserError as error:
-        for job in ready:
+        try:
+            for base in job.first.prerequisites:
+                if not _awaited(base, store):
+                    raise UserError(f"Its base, {base}, was not trained.")
+            ready.append(resources.fit(job, allowed, devices()))
+        except UserError as error:
             ledger(Ended(job.id, str(error)))
-        raise
-    return failures + _work(ready, store, devices, allowed, to_all(listener, ledger))
+            failures.append(f"{job.first}: {error}")
+    if ready:
+        failures += _work(ready, store, devices(), allowed, to_all(listener, ledger))
+    return failures
 
 
 def copy_inputs(jobs: list[Job], catalog: Catalog, store: Store, listener: Listener) -> None:
@@ -79,16 +79,14 @@ def _awaited(base: Run, store: Store) -> bool:
         return store.is_finished(base)
 
 
-def _fit(jobs: list[Job], allowed: Resources) -> tuple[list[Job], machine.Devices]:
-    """Finds the devices, and refuses jobs that cannot run on them."""
+def _devices(allowed: Resources) -> machine.Devices:
     devices = machine.devices() if allowed.workers == 0 else workers.probe_devices()
     if allowed.require_device not in (None, devices.platform):
         raise UserError(
             f"A {allowed.require_device} is required, but JAX would run on the {devices.platform}. "
             "Check the job's allocation, and that the cuda or tpu extra is installed."
         )
-    room = resources.room_for_one_job(allowed, devices)
-    return [graph.within_memory(job, room, allowed.cache_activations) for job in jobs], devices
+    return devices
 
 
 def _work(

@@ -20,7 +20,7 @@ class Catalog:
 
     def __init__(self) -> None:
         self.datasets: dict[str, Dataset] = {}  # By content.
-        self.models: dict[str, Model] = {}  # By the id of the last column.
+        self.models: dict[str, Model] = {}  # By the id of a `SavedColumn`.
         self._files: dict[tuple[Path, int | None, float | None], OwnData] = {}
         self._tasks: dict[object, OwnTask] = {}
 
@@ -50,6 +50,11 @@ class Catalog:
             self.datasets[self._tasks[key].content] = data
         return self._tasks[key]
 
+    def release(self) -> None:
+        """Frees the memory of all that was read, once the store has its copies."""
+        for held in (self.datasets, self.models, self._files, self._tasks):
+            held.clear()
+
     def saved_columns(self, name: str) -> list[SavedColumn]:
         """Returns the columns of a model file, or none if the name is not that of a model."""
         path = Path(name).expanduser()
@@ -57,8 +62,9 @@ class Catalog:
         if name in stimuli.TASKS or not (foreign or model_file.is_model(path)):
             return []
         model = model_file.load(path)
-        self.models |= {column: model.up_to(i) for i, column in enumerate(model.ids)}
-        return saved_columns(model)
+        columns = saved_columns(model)
+        self.models |= {column.id: model.up_to(i) for i, column in enumerate(columns)}
+        return columns
 
     def require_unseen_test_set(self, task: Task, bases: Sequence[Base]) -> None:
         """Refuses a saved base that was trained on examples that this task keeps for testing."""
@@ -72,6 +78,6 @@ class Catalog:
             if ours.held_out.source == theirs.held_out.source and ours.held_out != theirs.held_out:
                 raise UserError(
                     f"The base {theirs.name} was trained on another split of the same data, so it "
-                    f"has seen test examples of {ours.name}. Use data_seed="
-                    f"{theirs.held_out.data_seed} and no folds, or name the base by its data."
+                    f"has seen test examples of {ours.name}. Name the base by its data, not its "
+                    "model file, so that both are split alike."
                 )

@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple
 
 from abstraction_jax.experiments.runs import Run
-from abstraction_jax.training.batches import EXAMPLES_AT_ONCE
+from abstraction_jax.models.model import EXAMPLES_AT_ONCE
 
 PROCESS_BYTES = 750_000_000  # Python, JAX and the compiler.
 

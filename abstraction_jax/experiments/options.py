@@ -26,7 +26,7 @@ class Option(NamedTuple):
     def parse(self, name: str, value: object) -> Any:
         """Returns a typed value from text, or from a Python value."""
         if self.kind is tuple:
-            items = value if isinstance(value, list | tuple) else str(value).split(",")
+            items = value.split(",") if isinstance(value, str) else listed(value)
             return tuple(text for item in items if (text := str(item).strip()))
         text = os.fspath(value) if isinstance(value, os.PathLike) else str(value).strip()
         if self.kind is str:
@@ -41,6 +41,11 @@ class Option(NamedTuple):
             if math.isfinite(number) and (self.kind is float or number.is_integer()):
                 return self.kind(number)
         raise UserError(f"{name} must be {_KIND_NAMES[self.kind]}, not {text!r}.")
+
+
+def listed(value: Any) -> list[Any]:
+    """Lets the Python API take one item where it takes a list."""
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _paper(name: str, text: str) -> Option:

@@ -12,7 +12,7 @@ from abstraction_jax.experiments.data_store import DataStore
 from abstraction_jax.experiments.planning import PAPER_BASE
 from abstraction_jax.experiments.runs import Run
 from abstraction_jax.experiments.store import Store
-from abstraction_jax.experiments.tasks import PAPER_SIZES, StimulusTask
+from abstraction_jax.experiments.tasks import PAPER_SIZES, OwnTask, StimulusTask
 from abstraction_jax.models.model import Model
 from abstraction_jax.models.shapes import parameter_count
 from abstraction_jax.training.loop import Curve
@@ -80,5 +80,7 @@ def _base_settings(run: Run) -> str:
         if isinstance(base.task, StimulusTask):
             usual |= {f"{name}_size": size for name, size in PAPER_SIZES._asdict().items()}
             actual |= {f"{name}_size": size for name, size in base.task.sizes._asdict().items()}
+        elif not isinstance(run.task, OwnTask):  # A file may be named after one of the six tasks.
+            found.add(f"base_data={base.task.content[:8]}")
         found |= {f"base_{name}={value}" for name, value in actual.items() if value != usual[name]}
     return " ".join(sorted(found))

@@ -4,10 +4,12 @@ import dataclasses
 from typing import NamedTuple
 
 from abstraction_jax.errors import UserError, require_range
-from abstraction_jax.experiments import machine
+from abstraction_jax.experiments import graph, machine
 from abstraction_jax.experiments.costs import PROCESS_BYTES
+from abstraction_jax.experiments.graph import Job
 
 _PARENT_BYTES = 400_000_000
+_SMALLEST_DEFAULT_BYTES = 2_000_000_000
 _GROUPS_ON_AN_ACCELERATOR = 32
 _USABLE_SHARE_OF_AN_ACCELERATOR = 0.8
 
@@ -41,7 +43,14 @@ class Resources:
 
     @property
     def budget(self) -> int:
-        return int(self.memory_gb * 1e9) if self.memory_gb else machine.memory() // 2
+        if self.memory_gb:
+            return int(self.memory_gb * 1e9)
+        # Half of a very small allocation would not even hold the processes.
+        return max(machine.memory() // 2, min(int(0.9 * machine.memory()), _SMALLEST_DEFAULT_BYTES))
+
+    @property
+    def room_for_one_job(self) -> int:
+        return self.budget - _PARENT_BYTES - PROCESS_BYTES
 
 
 class Shares(NamedTuple):
@@ -51,10 +60,16 @@ class Shares(NamedTuple):
     device_bytes: int  # For the jobs of one worker.
 
 
-def room_for_one_job(resources: Resources, devices: machine.Devices) -> int:
+def _device_room(resources: Resources, devices: machine.Devices) -> int:
     if devices.memory:
         return int(_USABLE_SHARE_OF_AN_ACCELERATOR * devices.memory)
-    return resources.budget - _PARENT_BYTES - PROCESS_BYTES
+    return resources.room_for_one_job
+
+
+def fit(job: Job, resources: Resources, devices: machine.Devices) -> Job:
+    """Decides whether a job caches activations, and refuses one that cannot fit at all."""
+    graph.within_memory(job, resources.room_for_one_job, cache=False)  # The host holds the data.
+    return graph.within_memory(job, _device_room(resources, devices), resources.cache_activations)
 
 
 def share_out(resources: Resources, devices: machine.Devices, needs: list[int]) -> Shares:
@@ -72,4 +87,4 @@ def share_out(resources: Resources, devices: machine.Devices, needs: list[int]) 
     workers = max(min(wanted, len(needs), affordable), 1)
     pack = resources.pack or (1 if on_cpu else _GROUPS_ON_AN_ACCELERATOR)
     host_bytes = available - workers * PROCESS_BYTES
-    return Shares(workers, pack, host_bytes, room_for_one_job(resources, devices))
+    return Shares(workers, pack, host_bytes, _device_room(resources, devices))

@@ -56,6 +56,7 @@ class Row:
     merge_lines: bool = False
     background: float | None = None
     fold: int | None = None
+    folds: int | None = None
     base_settings: str = ""
     run: str
     base_runs: str = ""
@@ -77,7 +78,7 @@ class Row:
 
 FIELDS = {field.name: field for field in dataclasses.fields(Row)}
 # What must be equal for rows to be compared as the same study.
-SETTINGS = ("valid_size", "test_size", "seed", *RECIPE, *STYLE, "fold")
+SETTINGS = ("valid_size", "test_size", "seed", *RECIPE, *STYLE, "fold", "folds")
 
 
 def rows_of(results: Mapping[str, Result], store: Store) -> list[Row]:
@@ -154,6 +155,11 @@ def read(path: Path) -> list[Row]:
     return rows
 
 
+def require_no_other_columns(path: Path) -> None:
+    if others := [name for name in spreadsheet.read(path, FIELDS).columns if name not in FIELDS]:
+        raise UserError(f"Rewriting {path} would lose its column {others[0]}. Use a new --workdir.")
+
+
 def _typed(name: str, cell: str) -> Any:
     annotation = FIELDS[name].type
     kind = next(kind for kind in (str, bool, int, float) if annotation in (kind, kind | None))
@@ -178,7 +184,7 @@ def merge(sources: Mapping[str, list[Row]]) -> list[Row]:
             data_settings = [getattr(row, name) for name in ("valid_size", "test_size", *STYLE)]
             key = (row.task, row.train_size, *data_settings) if row.has_stimuli else row.run
             data, first_source = data_seen.setdefault(key, (row.data, source))
-            if data != row.data:
+            if data != row.data and source != first_source:
                 raise UserError(
                     f"{first_source} and {source} have different data for {row.task} with the same "
                     f"settings (digests {data} and {row.data}), so their results cannot be merged."

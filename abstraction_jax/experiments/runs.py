@@ -111,7 +111,13 @@ def run_name(arch: str, task: str, bases: str) -> str:
 
 
 def saved_columns(model: Model) -> list[SavedColumn]:
-    return [SavedColumn(c.id, ColumnOutline.of(c.task, c.arch, c.params)) for c in model.columns]
+    # A block embeds its bases with their cards, so renaming a base's classes makes a new run.
+    return [
+        SavedColumn(
+            digest([c.id, dataclasses.asdict(c.task)]), ColumnOutline.of(c.task, c.arch, c.params)
+        )
+        for c in model.columns
+    ]
 
 
 def all_bases(named: Iterable[Base]) -> tuple[Base, ...]:

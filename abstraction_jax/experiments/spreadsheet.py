@@ -11,6 +11,7 @@ from abstraction_jax import files
 from abstraction_jax.errors import UserError
 
 MAX_BYTES = 50_000_000
+_MOST_LINES_BEFORE_THE_HEADER = 50
 _DELIMITERS = ",;\t"
 
 
@@ -20,12 +21,13 @@ class Sheet(NamedTuple):
 
 
 def read(path: Path, known: Collection[str]) -> Sheet:
-    """Reads a table whose header is the first line that names one of the `known` columns."""
+    """Reads a table whose header is the line that names the most `known` columns."""
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is too large. The limit is {MAX_BYTES:,} bytes.")
     text = files.read_text(path)
-    header = next((line for line in text.split("\n") if _names_a_column(line, known)), None)
-    if header is None:
+    lines = text.split("\n")[:_MOST_LINES_BEFORE_THE_HEADER]
+    header = max(lines, key=lambda line: _known_columns(line, known))
+    if not _known_columns(header, known):
         raise UserError(f"{path} has no header row with columns such as task and arch.")
     delimiter = max(_DELIMITERS, key=header.count)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
@@ -34,11 +36,11 @@ def read(path: Path, known: Collection[str]) -> Sheet:
     try:
         for cells in reader:
             where, cells = f"{path}, row {reader.line_num}", [cell.strip() for cell in cells]
-            if not any(cells) or cells[0].startswith("#"):
+            is_comment = any(cells) and cells[0].startswith("#") and not any(cells[1:])
+            if not any(cells) or is_comment or reader.line_num <= lines.index(header):
                 continue
             if not columns:
-                if _names_a_column(delimiter.join(cells), known):
-                    columns = _columns(where, cells)
+                columns = _columns(where, cells)
                 continue
             if len(cells) > len(columns) and any(cells[len(columns) :]):
                 raise UserError(
@@ -70,9 +72,9 @@ def _column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.strip("\"' -\ufeff").lower())
 
 
-def _names_a_column(line: str, known: Collection[str]) -> bool:
-    cells = re.split(f"[{_DELIMITERS}]", line)
-    return not line.startswith("#") and any(_column_name(cell) in known for cell in cells)
+def _known_columns(line: str, known: Collection[str]) -> int:
+    cells = [] if line.startswith("#") else re.split(f"[{_DELIMITERS}]", line)
+    return sum(_column_name(cell) in known for cell in cells)
 
 
 def _columns(where: str, cells: list[str]) -> list[str]:

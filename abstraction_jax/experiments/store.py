@@ -42,10 +42,11 @@ class Store:
         self.results_csv = self.root / "results.csv"
         self.report_html = self.root / "report.html"
         self.tables = self.root / "tables"
+        self.merged_csv = self.root / "imported" / "results.csv"
         self.asked = self.root / "asked"
         self.slurm = self.root / "slurm"
         self.tensorboard = self.root / "tensorboard"
-        self._locks = locks
+        self.locks = locks
         self._marker = self.root / "workdir.json"
 
     def exists(self) -> bool:
@@ -58,10 +59,11 @@ class Store:
         """Refuses a directory that cannot be written, or in which a user's files would be lost."""
         self.exists()
         files.require_writable(self.results_csv)
-        for path in (self.results_csv, self.report_html, self.tables):
-            if not self.exists() and path.exists():
+        folders = (self.tables, self.data, self.root / "runs", self.root / "checkpoints")
+        for path in (self.results_csv, self.report_html, *folders):
+            if path.exists() and not self.exists():
                 raise UserError(
-                    f"{self.root} is not a work directory, and training would overwrite {path}. "
+                    f"{self.root} is not a work directory, and training would write to {path}. "
                     "Choose another --workdir."
                 )
 
@@ -74,7 +76,7 @@ class Store:
         path.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
             try:
-                if self._locks:
+                if self.locks:
                     stack.enter_context(
                         filelock.FileLock(path, blocking=wait, fallback_to_soft=False)
                     )

@@ -89,6 +89,7 @@ class OwnTask:
             **_named(self.sizes),
             "data_seed": self.data_seed,
             "fold": held_out.fold + 1 if held_out and held_out.folds else None,
+            "folds": held_out and held_out.folds,
             "content": self.content,
             "classes": self.card.classes,
             "pixel_max": self.card.pixel_max,

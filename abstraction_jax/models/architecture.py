@@ -34,11 +34,11 @@ class Architecture:
                 f"Malformed architecture {name!r}. Give a kind ({', '.join(KINDS)}) and the "
                 "widths of its hidden layers, such as NN-200-100-50 or BA-0-50-50."
             )
+        if len(widths) > MAX_LAYERS or max(map(int, widths)) > MAX_WIDTH:
+            raise UserError(f"{name} exceeds {MAX_LAYERS} layers or {MAX_WIDTH:,} units a layer.")
         return cls(kind, tuple(map(int, widths)))
 
     def __post_init__(self) -> None:
-        if len(self.widths) > MAX_LAYERS or max(self.widths) > MAX_WIDTH:
-            raise UserError(f"{self} exceeds {MAX_LAYERS} layers or {MAX_WIDTH:,} units a layer.")
         if 0 in self.widths and not self.is_block:
             raise UserError(f"{self} has a layer of width 0, which only a block (BA) may have.")
         if any(self.widths[: self.widths.count(0)]):

@@ -1,6 +1,5 @@
 """A trained model: a flat list of columns in dependency order, each answering one task."""
 
-import collections
 import dataclasses
 import functools
 import unicodedata
@@ -19,7 +18,7 @@ from abstraction_jax.models.dense import DenseColumn
 from abstraction_jax.models.stack import FrozenColumn, Params, Stack
 from abstraction_jax.models.view import View
 
-_EXAMPLES_AT_ONCE = 500
+EXAMPLES_AT_ONCE = 500  # In every pass without gradients.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -62,13 +61,12 @@ class Model:
 
     @property
     def tasks(self) -> list[str]:
-        """A name for each column's task. A name that comes again is numbered: a, a#2, ..."""
-        seen: collections.Counter[str] = collections.Counter()
-        names = []
-        for name in (column.task.name for column in self.columns):
-            seen[name] += 1
-            names.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
-        return names
+        """A name for each column's task. Columns that share a name are numbered: a#1, a#2."""
+        names = [column.task.name for column in self.columns]
+        return [
+            f"{name}#{names[: i + 1].count(name)}" if names.count(name) > 1 else name
+            for i, name in enumerate(names)
+        ]
 
     def position(self, task: str | None) -> int:
         """Returns the position of the column that answers a task. None stands for the newest."""
@@ -99,9 +97,9 @@ class Model:
         # Only the column and its ancestors run, so later columns cannot even change the rounding.
         needed = jax.device_put(self.up_to(position).stack)
         chunks = []
-        for start in range(0, len(inputs), _EXAMPLES_AT_ONCE):
+        for start in range(0, len(inputs), EXAMPLES_AT_ONCE):
             # One shape for all chunks: one compilation, and the same rounding for every input.
-            rows = np.minimum(start + np.arange(_EXAMPLES_AT_ONCE), len(inputs) - 1)
+            rows = np.minimum(start + np.arange(EXAMPLES_AT_ONCE), len(inputs) - 1)
             chunks.append(_last_logits(needed, inputs[rows]))
         return np.concatenate(chunks)[: len(inputs)]
 

@@ -104,7 +104,6 @@ class _Judge:
         return {t: _beats(self.error(table, arch, t), self.error(1, plain, t)) for t in tasks}
 
     def c1(self) -> list[Part]:
-        """With one or two bases, a block rarely beats scratch."""
         wins = {
             key: _beats(self.estimate([key]), self.estimate([scratch(key.task)]))
             for key in _keys(2, 3)
@@ -126,20 +125,17 @@ class _Judge:
         ]
 
     def c2(self) -> list[Part]:
-        """BA-0-50-50 with two bases beats the larger BA-100-50-50 with one."""
         tasks = ("ang_crs", "blt_srp", "blt_srp_ln")
         wins = {t: _beats(self.error(3, MIDDLE, t), self.error(2, WIDE, t)) for t in tasks}
         return [_all("it does on ang_crs, blt_srp and blt_srp_ln", wins)]
 
     def c3(self) -> list[Part]:
-        """With three bases, BA-0-50-50 beats NN-60-40-20, and nearly always scratch."""
         return [
             _all("it beats NN-60-40-20 on every task", self.beats_plain(4, MIDDLE, "NN-60-40-20")),
             _some("it beats scratch on at least three of four", 3, self.beats_plain(4, MIDDLE)),
         ]
 
     def c4(self) -> list[Part]:
-        """With three bases, BA-0-0-50 is much worse than BA-0-50-50."""
         worse = {
             t: _much_worse(self.error(4, SMALL, t), self.error(4, MIDDLE, t)) for t in FOUR_TASKS
         }
@@ -151,7 +147,6 @@ class _Judge:
         ]
 
     def c5(self) -> list[Part]:
-        """BA-0-0-50 with four bases is about as good as BA-0-50-50 with three, but it varies."""
         as_good, varies = {}, {}
         for task in FOUR_TASKS:
             as_good[task] = ~_much_worse(self.error(5, SMALL, task), self.error(4, MIDDLE, task))
@@ -164,7 +159,6 @@ class _Judge:
         ]
 
     def c6(self) -> list[Part]:
-        """With five bases, both blocks beat NN-70-50-30 and scratch."""
         task = "ang_crs_ln"
         near = {
             arch: every(
@@ -183,8 +177,6 @@ class _Judge:
         ]
 
     def c7(self) -> list[Part]:
-        """On 200,000 examples, BA-0-50-50 still beats scratch and BA-0-0-50 does not."""
-
         def gap(task: str) -> Estimate | None:
             block, plain = self.error(8, SMALL, task), self.error(1, PAPER_BASE, task)
             return block - plain if block and plain else None
@@ -203,8 +195,6 @@ class _Judge:
         ]
 
     def c8(self) -> list[Part]:
-        """The earlier tasks are not forgotten at all."""
-
         def unchanged(key: Key) -> Verdict:
             changes = (
                 [row.forgetting for row in self._found[key].rows] if key in self._found else []
@@ -217,8 +207,6 @@ class _Judge:
         return [_all("no old task's test error changes in any block's model", tables)]
 
     def c9(self) -> list[Part]:
-        """A new task takes less computation than scratch."""
-
         def cheaper(arch: str, cost: Callable[[Row], float]) -> dict[str, Verdict]:
             by_task = {task: _keys(*range(2, 9), arch=arch, task=task) for task in TASKS}
             return {
@@ -234,9 +222,27 @@ class _Judge:
         ]
 
 
+_CLAIMS = (
+    ("With one or two bases, a block rarely beats scratch.", _Judge.c1),
+    ("BA-0-50-50 with two bases beats the larger BA-100-50-50 with one.", _Judge.c2),
+    ("With three bases, BA-0-50-50 beats NN-60-40-20, and nearly always scratch.", _Judge.c3),
+    ("With three bases, BA-0-0-50 is much worse than BA-0-50-50.", _Judge.c4),
+    (
+        "BA-0-0-50 with four bases is about as good as BA-0-50-50 with three, but it varies.",
+        _Judge.c5,
+    ),
+    ("With five bases, both blocks beat NN-70-50-30 and scratch.", _Judge.c6),
+    ("On 200,000 examples, BA-0-50-50 still beats scratch and BA-0-0-50 does not.", _Judge.c7),
+    ("The earlier tasks are not forgotten at all.", _Judge.c8),
+    ("A new task takes less computation than scratch.", _Judge.c9),
+)
+
+
 def judge(study: Study) -> list[Claim]:
-    rules = [getattr(_Judge(study), f"c{number}") for number in range(1, 10)]
-    return [Claim(rule.__name__.upper(), rule.__doc__, rule()) for rule in rules]
+    return [
+        Claim(f"C{number}", statement, rule(_Judge(study)))
+        for number, (statement, rule) in enumerate(_CLAIMS, start=1)
+    ]
 
 
 def tables(study: Study) -> list[Table]:

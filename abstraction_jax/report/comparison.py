@@ -85,9 +85,10 @@ def cross_validation(rows: Sequence[Row]) -> Table:
         mean = statistics.fmean(errors, sizes)
         low, high = wilson_interval(mean, sum(sizes))
         summary = conditions.summarise(mean, min(errors), max(errors))
-        lines.append([task, arch, bases, str(len(folds)), summary, f"{low:.1f}-{high:.1f}"])
+        finished = f"{len(folds)} of {folds[0].first.folds}"
+        lines.append([task, arch, bases, finished, summary, f"{low:.1f}-{high:.1f}"])
     header = ["task", "network", "bases", "folds", "test error", "95% interval"]
-    note = "Test error is over all folds together, with the best and worst fold."
+    note = "Test error is over the finished folds together, with the best and worst fold."
     return Table("cross_validation", "Cross-validated error, %", header, lines, note)
 
 

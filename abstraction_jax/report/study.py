@@ -20,6 +20,7 @@ _PAPER_SETTINGS = {
     "test_size": PAPER_SIZES.test,
     "seed": 0,
     "fold": None,
+    "folds": None,
 }
 
 

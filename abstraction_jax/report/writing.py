@@ -21,6 +21,10 @@ def write_report(store: Store, rows: Sequence[Row], results: Mapping[str, Result
     files.write_text(store.report_html, _page(content, rows))
 
 
+def is_ours(page: Path) -> bool:
+    return b"<title>abstraction_jax report</title>" in page.read_bytes()
+
+
 def export(item: Table | Picture, folder: Path) -> None:
     if isinstance(item, Table):
         files.write_text(folder / f"{item.name}.md", item.markdown())

@@ -12,10 +12,9 @@ from abstraction_jax.data.dataset import Split
 from abstraction_jax.models import stack
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.dense import Inputs
+from abstraction_jax.models.model import EXAMPLES_AT_ONCE
 from abstraction_jax.models.stack import Stack
 from abstraction_jax.models.view import View
-
-EXAMPLES_AT_ONCE = 500
 
 
 class Batch(NamedTuple):

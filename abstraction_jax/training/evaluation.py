@@ -5,8 +5,9 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from abstraction_jax.models.model import EXAMPLES_AT_ONCE
 from abstraction_jax.models.stack import Params
-from abstraction_jax.training.batches import EXAMPLES_AT_ONCE, Source
+from abstraction_jax.training.batches import Source
 from abstraction_jax.training.method import Method
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from abstraction_jax import files
 from abstraction_jax.digests import digest
+from abstraction_jax.errors import UserError
 from abstraction_jax.experiments import requests
 from abstraction_jax.experiments.graph import Job
 from abstraction_jax.experiments.slurm import arrays, commands, scripts
@@ -64,7 +65,7 @@ def submit(
         if not dry_run:
             elements = {f"{previous}_{i}": [r.id for r in task] for i, task in enumerate(tasks)}
             files.write_json(folder / "submitted.json", {"tasks": elements})
-    script = scripts.report([workdir], slurm.setup)
+    script = scripts.report([workdir, f"--locks={store.locks}"], slurm.setup)
     submitter.send(submitter.new_folder(), script, set(holder.values()), "the report")
     return submitter.lines
 
@@ -95,7 +96,11 @@ class _Submitter:
             self.lines.append(f"# {name}: {what}\n{shlex.join(['sbatch', *arguments])}\n{script}")
             return name
         files.write_text(folder / "job.sh", script)
-        job = commands.sbatch(arguments)
+        try:
+            job = commands.sbatch(arguments)
+        except UserError as error:
+            again = ["Submit again for the rest."] if self.lines else []
+            raise UserError(" ".join([str(error), *self.lines, *again])) from error
         self.lines.append(f"Submitted job {job}: {what}.")
         return job
 

@@ -1,0 +1,54 @@
+"""The runs that a command asks for: one experiment, a sweep, or a shard of either."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from abstraction_jax import shipped
+from abstraction_jax.errors import UserError
+from abstraction_jax.experiments import graph, sharding
+from abstraction_jax.experiments.catalog import Catalog
+from abstraction_jax.experiments.options import listed, parse_all
+from abstraction_jax.experiments.planning import Experiment, plan
+from abstraction_jax.experiments.runs import Run
+from abstraction_jax.experiments.store import Store
+from abstraction_jax.experiments.sweep import plan_sweep
+from abstraction_jax.files import Location
+
+
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    """Checked settings. `runs` are those to have in the end, with their prerequisites."""
+
+    experiments: list[Experiment]
+    runs: list[Run]
+    catalog: Catalog
+    is_whole: bool
+
+    @classmethod
+    def of(
+        cls,
+        sweep: Location | None = None,
+        tables: Sequence[str] = (),
+        shard: str = "",
+        **settings: Any,
+    ) -> "Selection":
+        catalog, options = Catalog(), parse_all(settings)
+        if sweep:
+            path = shipped.locate(sweep)
+            experiments = plan_sweep(path, options, catalog, list(map(str, listed(tables))))
+        elif tables:
+            raise UserError("tables picks rows of a sweep, and no sweep is given.")
+        else:
+            experiments = [plan(options, catalog)]
+        runs = graph.with_prerequisites(run for each in experiments for run in each.runs)
+        if shard:
+            runs = graph.with_prerequisites(sharding.shard(runs, shard))
+        return cls(experiments, runs, catalog, is_whole=not shard)
+
+    def remember(self, store: Store) -> None:
+        labelled = [experiment for experiment in self.experiments if experiment.table]
+        store.remember(
+            {(run.condition, each.table) for each in labelled for run in each.runs},
+            [chain for each in self.experiments for chain in each.sequences],
+        )
