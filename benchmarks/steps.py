@@ -93,13 +93,15 @@ def _network(name: str, task: StimulusTask, data: Dataset, bases: Model) -> dict
 
 def _checked_peers(problem: Problem) -> tuple[dict[str, peers.Peer], float]:
     """Builds the installed peers, and checks that they take the same steps as we do."""
-    short = dataclasses.replace(problem, data=_first(problem.data, CHECKED_STEPS * BATCH))
+    # On bright images the sparsity term is so steep that rounding errors grow within a few steps.
+    examples = _first(problem.data, PEER_EXAMPLES)
+    examples = examples._replace(train=examples.train._replace(inputs=examples.train.inputs // 8))
+    short = dataclasses.replace(problem, data=_first(examples, CHECKED_STEPS * BATCH))
     group = short.start(0, "task", [0])
     start = peers.layers_of(short.models(group)[0].columns[-1].params)
     (group,) = next(loop.train(short.method, [group])).groups
     expected = peers.layers_of(short.models(group)[0].columns[-1].params)
 
-    examples = _first(problem.data, PEER_EXAMPLES)
     cached = dataclasses.replace(problem, data=examples).start(0, "task", [0]).lesson.train.cached
     images = examples.train.inputs.reshape(PEER_EXAMPLES, -1) / np.float32(255)
     frozen = [peers.layers_of(column.params)[:-1] for column in problem.bases.columns]

@@ -18,7 +18,8 @@ def shard(runs: list[Run], which: str) -> list[Run]:
     match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", which)
     if not match or int(match[1]) >= int(match[2]):
         raise UserError(f"shard must be 'bases', or i/n with i from 0 to n - 1, not {which!r}.")
-    loads, ours = [0.0] * int(match[2]), []
+    loads = [0.0] * int(match[2])
+    ours: list[Run] = []
     for job in sorted(graph.jobs(runs, lambda run: False), key=lambda job: (-job.work, job.id)):
         lightest = loads.index(min(loads))
         loads[lightest] += job.work
