@@ -74,7 +74,7 @@ def run(folder, kills, seed, epochs, say=print):
     chance, command = random.Random(seed), sweep(folder, epochs)
     started = time.monotonic()
     expected = finish(command, folder / "unbroken")
-    longest = 0.7 * (time.monotonic() - started)
+    longest = 0.4 * (time.monotonic() - started)
     rounds = done = 0
     while done < kills:
         process = start(command, folder / str(rounds))
@@ -87,7 +87,7 @@ def run(folder, kills, seed, epochs, say=print):
         else:
             assert process.returncode == 0, log
             assert outcome(folder / str(rounds)) == expected
-            rounds += 1
+            rounds, longest = rounds + 1, 0.8 * longest
     assert finish(command, folder / str(rounds)) == expected
     return rounds + 1
 

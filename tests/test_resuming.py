@@ -18,7 +18,7 @@ from abstraction_jax.experiments.store import Store
 PLAIN = TINY | {"arch": "NN-8-6-4", "bases": None}
 # Its members stop at different epochs.
 GROUP = PLAIN | {"repetitions": 3, "max_epochs": 12, "patience": 3, "momentum": 0.5}
-LONG = PLAIN | {"max_epochs": 400, "patience": 400, "rate_decay": 1}
+LONG = PLAIN | {"max_epochs": 250, "patience": 250, "rate_decay": 1}
 
 
 def outcome(workdir):
