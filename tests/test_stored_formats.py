@@ -1,0 +1,41 @@
+"""Files of each released format open whole. Never regenerate a fixture: add a migration."""
+
+import shutil
+
+import numpy as np
+import pytest
+from samples import REPOSITORY, read_csv
+
+import abstraction_jax as aj
+
+FIXTURE = REPOSITORY / "tests" / "fixtures" / "format_1"
+
+
+@pytest.fixture(autouse=True)
+def copy(tmp_path):
+    shutil.copytree(FIXTURE, tmp_path, dirs_exist_ok=True)
+
+
+def test_a_model_predicts_as_it_did(tmp_path):
+    model = aj.load(tmp_path / "model.npz")
+    assert model.tasks == ["set", "set:rotate=30:permute=1"]
+    for task, name in zip(model.tasks, ("first.csv", "second.csv"), strict=True):
+        rows, answers = read_csv(tmp_path / name), aj.predict(model, tmp_path / "set.npz", task)
+        assert answers.labels.tolist() == [row["label"] for row in rows]
+        stored = [[float(row[f"p_{label}"]) for label in answers.classes] for row in rows]
+        np.testing.assert_allclose(answers.probabilities, stored, atol=1e-5)
+
+
+def test_a_work_directory_gives_its_results_again(command, tmp_path):
+    stored = read_csv(tmp_path / "workdir" / "results.csv")
+    (tmp_path / "workdir" / "results.csv").unlink()
+    assert command("--mode=report")[0] == 0
+    rebuilt = read_csv(tmp_path / "workdir" / "results.csv")
+    assert [{name: row[name] for name in stored[0]} for row in rebuilt] == stored
+    assert "after learning" in (tmp_path / "workdir" / "report.html").read_text()
+
+
+def test_a_work_directorys_runs_are_reused_and_its_checkpoint_resumed(command):
+    assert "1 to train and 2 to reuse" in command("--flagfile=job.flags", "--dry_run")[1]
+    status, _, log = command("--flagfile=job.flags")
+    assert status == 0 and "resuming after epoch 1" in log
