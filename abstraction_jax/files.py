@@ -90,11 +90,14 @@ def write_text(path: Path, text: str) -> None:
 def read_text(path: Path) -> str:
     """Reads a user's text file, with or without a byte-order mark."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    if "\0" in text:
+        raise UserError(f"{path} has a NUL character, so it is not plain UTF-8 text.")
+    return text
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:

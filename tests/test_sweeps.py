@@ -43,6 +43,7 @@ def test_a_spreadsheets_file_gives_the_clean_files_runs(text, tmp_path):
     [
         ("blt_srp,NN", "blt_sharp,NN", "row 3: 'blt_sharp'"),
         ("0.001", "0,001", "row 3 has more cells"),
+        ("NN-30", "NN-30\0", "NUL"),
         ("0.02", "fast", "row 2: learning_rate must be a number"),
         ("2500", "2.000", "row 2: '2.000' could be"),
         ("learning_rate", "learning_rat", "Did you mean learning_rate?"),

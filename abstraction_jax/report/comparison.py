@@ -13,16 +13,20 @@ from abstraction_jax.report.table import Table
 
 
 def comparison(rows: Sequence[Row], name: str = "results", title: str = "Test error, %") -> Table:
-    grouped = conditions.group(rows)
     used_as_base = {run for row in rows for run in row.base_runs.split("+")}
+
+    def is_base(condition: conditions.Condition) -> bool:
+        return not condition.first.bases and any(row.run in used_as_base for row in condition.rows)
+
+    # Bases first, and then each task's blocks next to its networks from scratch.
+    grouped = sorted(conditions.group(rows), key=lambda c: (not is_base(c), c.first.task))
     columns: dict[str, list[str]] = collections.defaultdict(list)
     for condition, settings in zip(grouped, conditions.differences(grouped), strict=True):
         first = condition.first
-        is_base = not first.bases and any(row.run in used_as_base for row in condition.rows)
         low, high = wilson_interval(condition.mean, first.test_size)
         cells = {
             "task": first.task,
-            "role": "base" if is_base else first.method,
+            "role": "base" if is_base(condition) else first.method,
             "network": first.arch,
             "bases": first.bases,
             "settings": settings,

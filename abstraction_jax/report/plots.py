@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from abstraction_jax.data.stimuli import TASKS
@@ -117,7 +118,9 @@ def _points(
 def _panels(titles: Sequence[str], x_label: str, y_label: str) -> tuple[Figure, dict[str, Axes]]:
     columns = 2 if len(titles) == 4 else min(len(titles), 3)
     lines = math.ceil(len(titles) / columns)
-    figure = Figure(figsize=(min(11, 5.2 * columns), 3.1 * lines), layout="constrained")
+    figure = Figure(
+        figsize=(min(11, 5.2 * columns), 3.1 * lines), layout=ConstrainedLayoutEngine(hspace=0.08)
+    )
     panels = {title: figure.add_subplot(lines, columns, i + 1) for i, title in enumerate(titles)}
     for title, panel in panels.items():
         panel.set_title(
