@@ -62,32 +62,35 @@ def strike(process, chance):
     if target == "all":
         os.killpg(process.pid, sent)
     elif target == "child" and (children := process.children()):
-        os.kill(children[-1].pid, signal.SIGKILL)
-        sent = signal.SIGKILL
+        os.kill(children[-1].pid, sent := signal.SIGKILL)
     else:
+        target = "command"
         process.send_signal(sent)
     return f"{sent.name} to {target}"
 
 
-def run(folder, kills, seed, epochs, say=print):
-    """Returns how often the sweep was brought to its end. Each time, it starts again afresh."""
+def run(folder, kills, seed, epochs, reach=0.8, say=print):
+    """Returns how often the sweep was brought to its end. Each time, it starts again afresh.
+
+    A kill comes at a random moment, up to `reach` times as late as the unbroken sweep's end.
+    """
     chance, command = random.Random(seed), sweep(folder, epochs)
     started = time.monotonic()
     expected = finish(command, folder / "unbroken")
-    longest = 0.4 * (time.monotonic() - started)
+    longest = reach * (time.monotonic() - started)
     rounds = done = 0
     while done < kills:
         process = start(command, folder / str(rounds))
         try:
             log = process.communicate(timeout=(moment := chance.uniform(0, longest)))[1]
         except subprocess.TimeoutExpired:
-            done += 1
-            say(f"{done}: {strike(process, chance)} after {moment:.2f} s")
-            process.communicate()  # Returns once every process that holds the pipe has gone.
+            done, how = done + 1, strike(process, chance)
+            log = process.communicate()[1]  # Returns once every process with the pipe has gone.
+            say(f"{done}: {how} after {moment:.2f} s{', in training' if 'epoch' in log else ''}")
         else:
             assert process.returncode == 0, log
             assert outcome(folder / str(rounds)) == expected
-            rounds, longest = rounds + 1, 0.8 * longest
+            rounds += 1
     assert finish(command, folder / str(rounds)) == expected
     return rounds + 1
 

@@ -48,10 +48,8 @@ def train(command: Command) -> int:
 
 def job(command: Command) -> int:
     command.require("request")
-    store, runs = (
-        Store(command.workdir, command.resources.locks),
-        requests.read(Path(command.request)),
-    )
+    store = Store(command.workdir, command.resources.locks)
+    runs = requests.read(Path(command.request))
     with contextlib.closing(Progress(sys.stderr)) as progress:
         boards = [TensorBoard(store.tensorboard)] if command.tensorboard else []
         failures = building.build_submitted(

@@ -89,7 +89,7 @@ def rows_of(results: Mapping[str, Result], store: Store) -> list[Row]:
 def in_order(rows: Iterable[Row]) -> list[Row]:
     def key(row: Row) -> tuple[Any, ...]:
         names = (len(row.base_names), row.arch, row.task, row.bases, row.train_size)
-        return (*names, row.fold or 0, row.learning_rate, row.condition, row.repetition)
+        return (*names, row.fold or 0, row.seed, row.learning_rate, row.condition, row.repetition)
 
     return sorted(rows, key=key)
 

@@ -2,9 +2,13 @@
 
 import dataclasses
 import re
+import textwrap
 from collections.abc import Sequence
 
 import tabulate
+
+_WIDEST_TEXT = 160
+_WRAPPED_CELL = 48
 
 
 class Bold(str):
@@ -24,6 +28,9 @@ class Table:
 
     def text(self) -> str:
         body = tabulate.tabulate(self.rows, self.header, disable_numparse=True)
+        if max(map(len, body.splitlines())) > _WIDEST_TEXT:
+            rows = [[_wrapped(cell) for cell in row] for row in self.rows]
+            body = tabulate.tabulate(rows, self.header, disable_numparse=True)
         return "\n".join(filter(None, [self.title, body, self.note]))
 
     def markdown(self) -> str:
@@ -58,6 +65,13 @@ class Table:
             r"\end{table}",
         ]
         return "\n".join(lines) + "\n"
+
+
+def _wrapped(cell: str) -> str:
+    """Breaks a long cell at spaces, and between the names of bases."""
+    spaced = cell.replace("+", "+ ")
+    lines = textwrap.wrap(spaced, _WRAPPED_CELL, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(lines).replace("+ ", "+")
 
 
 def _markdown(text: str) -> str:
