@@ -86,7 +86,9 @@ def run(folder, kills, seed, epochs, reach=0.8, say=print):
         except subprocess.TimeoutExpired:
             done, how = done + 1, strike(process, chance)
             log = process.communicate()[1]  # Returns once every process with the pipe has gone.
-            say(f"{done}: {how} after {moment:.2f} s{', in training' if 'epoch' in log else ''}")
+            say(
+                f"{done}: {how} after {moment:.2f} s{', in training' if 'validation error' in log else ''}"
+            )
         else:
             assert process.returncode == 0, log
             assert outcome(folder / str(rounds)) == expected

@@ -2,8 +2,9 @@ import doctest
 import re
 import runpy
 
+import numpy as np
 import pytest
-from samples import REPOSITORY
+from samples import REPOSITORY, blobs, read_csv
 
 from abstraction_jax.api import block
 from abstraction_jax.cli import flags
@@ -55,3 +56,17 @@ def test_the_reference_explains_every_column_of_the_results():
 def test_the_reproduction_page_shows_the_published_results():
     generate = runpy.run_path(str(DOCS / "generate.py"))
     assert generate["from_results"]()[0] in generate["PAGE"].read_text()
+
+
+def test_the_tutorials_commands_run(command, tmp_path):
+    x, y = blobs(1000, classes=10)
+    np.savez(tmp_path / "small.npz", x=x, y=y)
+    tutorial = "".join(code(DOCS / "your-data.md", "sh")[:3]).replace("\\\n", "")
+    commands = re.findall(
+        r"abstraction_jax\.main (.*)", re.sub(r"\$\{?DATA\}?", "small.npz", tutorial)
+    )
+    assert len(commands) == 4
+    for line in commands:
+        status, _, log = command(*line.split(), "--max_epochs=1", "--controls=none")
+        assert status == 0, log
+    assert len(read_csv(tmp_path / "labels.csv")) == 1000
