@@ -86,9 +86,8 @@ def run(folder, kills, seed, epochs, reach=0.8, say=print):
         except subprocess.TimeoutExpired:
             done, how = done + 1, strike(process, chance)
             log = process.communicate()[1]  # Returns once every process with the pipe has gone.
-            say(
-                f"{done}: {how} after {moment:.2f} s{', in training' if 'validation error' in log else ''}"
-            )
+            stage = ", in training" if "validation error" in log else ""
+            say(f"{done}: {how} after {moment:.2f} s{stage}")
         else:
             assert process.returncode == 0, log
             assert outcome(folder / str(rounds)) == expected
