@@ -169,6 +169,7 @@ def test_other_settings_are_never_mixed_into_the_papers_tables():
     assert paper.found == studies(made_up())[0].found
     table = comparison.comparison(made_up()[:5] + other[:5])
     assert [row[3] for row in table.rows] == ["learning_rate=0.01", "learning_rate=0.5"]
+    assert [row[-1] for row in table.rows] == ["5.5 (5.4-5.9)", ""]
 
 
 def test_exports_keep_text_as_text():

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from abstraction_jax.experiments.options import RECIPE
 from abstraction_jax.experiments.results import SETTINGS, Row
 from abstraction_jax.experiments.store import Result
-from abstraction_jax.report import conditions, published
+from abstraction_jax.report import conditions
 from abstraction_jax.report.statistics import wilson_interval
+from abstraction_jax.report.study import published_for
 from abstraction_jax.report.table import Table
 
 
@@ -37,7 +38,7 @@ def comparison(rows: Sequence[Row], name: str = "results", title: str = "Test er
             "test error": condition.summary,
             "95% interval": f"{low:.1f}-{high:.1f}",
             "majority": "" if first.has_stimuli else f"{first.majority_error:.1f}",
-            "published": published.summary(published.key_of(first)) if first.has_stimuli else "",
+            "published": published_for(first),
         }
         for column, cell in cells.items():
             columns[column].append(cell)

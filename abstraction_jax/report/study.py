@@ -41,14 +41,23 @@ def scratch(task: str, arch: str = PAPER_BASE) -> Key:
     return Key(arch, task, (), PAPER_SIZES.train)
 
 
+def published_for(row: Row) -> str:
+    """Returns the paper's value, if it has one and the row's settings are its own, seeds aside."""
+    comparable = set(_changed(row)) <= {"seed", "data_seed"} and not row.base_settings
+    return published.summary(published.key_of(row)) if comparable else ""
+
+
+def _changed(row: Row) -> list[str]:
+    return [name for name in SETTINGS if getattr(row, name) != _PAPER_SETTINGS[name]]
+
+
 def studies(rows: Sequence[Row]) -> list[Study]:
     """Returns the study with the default settings first, then any other with several blocks."""
     families: dict[tuple[str, str], dict[Key, Condition]] = collections.defaultdict(dict)
     for condition in conditions.group(rows):
         row = condition.first
         if row.has_stimuli and published.key_of(row) in published.tables():
-            changed = (name for name in SETTINGS if getattr(row, name) != _PAPER_SETTINGS[name])
-            own = " ".join(f"{name}={getattr(row, name)}" for name in changed)
+            own = " ".join(f"{name}={getattr(row, name)}" for name in _changed(row))
             families[own, row.base_settings][published.key_of(row)] = condition
 
     found = []
