@@ -69,12 +69,12 @@ def strike(process, chance):
     return f"{sent.name} to {target}"
 
 
-def run(folder, kills, seed, epochs, reach=0.8, say=print):
+def run(folder, kills, seed, epochs, reach=0.8, flags=(), say=print):
     """Returns how often the sweep was brought to its end. Each time, it starts again afresh.
 
     A kill comes at a random moment, up to `reach` times as late as the unbroken sweep's end.
     """
-    chance, command = random.Random(seed), sweep(folder, epochs)
+    chance, command = random.Random(seed), [*sweep(folder, epochs), *flags]
     started = time.monotonic()
     expected = finish(command, folder / "unbroken")
     longest = reach * (time.monotonic() - started)
