@@ -78,7 +78,7 @@ def error_against_bases(study: Study) -> bytes:
             shown = _full_size(study, task, arch)
             positions = [len(condition.first.base_names) + 0.12 * (i - 1) for condition in shown]
             _points(panel, positions, shown, arch, _COLOURS[i], _BLOCKS[arch])
-        panel.set(xticks=range(1, 6), xlim=(0.5, 5.5), ylim=(0, None))
+        panel.set(xticks=range(1, 6), xlim=(0.5, 5.5), ylim=(0, 1.1 * panel.get_ylim()[1]))
     return _png(_with_legend(figure))
 
 
@@ -89,7 +89,7 @@ def error_against_parameters(study: Study) -> bytes:
         for prefix, label, colour, marker in [*series, ("NN", "from scratch", "0.35", "D")]:
             shown = _full_size(study, task, prefix)
             _points(panel, [c.first.trainable_params for c in shown], shown, label, colour, marker)
-        panel.set(xscale="log", xlim=(7e3, 3.2e5), ylim=(0, None))
+        panel.set(xscale="log", xlim=(7e3, 3.2e5), ylim=(0, 1.1 * panel.get_ylim()[1]))
         panel.set_xticks([1e4, 3e4, 1e5, 3e5], ["10k", "30k", "100k", "300k"])
         panel.xaxis.set_minor_formatter(NullFormatter())
     return _png(_with_legend(figure))
