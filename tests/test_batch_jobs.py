@@ -66,7 +66,8 @@ def test_a_request_gives_back_the_same_runs(tmp_path):
     assert [(r.id, r.task, r.outline) for r in again] == [(r.id, r.task, r.outline) for r in runs]
 
 
-def test_a_dry_run_shows_scripts_in_which_paths_stay_text(command, tmp_path):
+def test_a_dry_run_shows_scripts_in_which_paths_stay_text(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # So that no cluster of this machine's is asked anything.
     workdir = tmp_path / "it's $(touch x); 100%"
     options = {"slurm_sbatch": "--gres=gpu:1 --comment='a b'", "slurm_setup": "module load cuda"}
     status, out, _ = command(

@@ -23,10 +23,13 @@ def queue(job_name: str) -> set[str]:
     return set(_call("squeue", "-h", "--all", "--array", f"--name={job_name}", "-o%i").split())
 
 
-def max_array_size() -> int:
-    if not available():  # A dry run, away from the cluster.
-        return DEFAULT_MAX_ARRAY_SIZE
-    config = _call("scontrol", "show", "config")
+def max_array_size(dry_run: bool) -> int:
+    try:
+        config = _call("scontrol", "show", "config")
+    except (UserError, FileNotFoundError):
+        if not dry_run:
+            raise
+        config = ""  # A dry run also works away from the cluster.
     limits = re.findall(r"(?:MaxArraySize|max_array_tasks)\s*=\s*(\d+)", config)
     if not (size := min(map(int, limits), default=DEFAULT_MAX_ARRAY_SIZE)):
         raise UserError("This cluster has job arrays turned off. Use --shard in jobs of your own.")

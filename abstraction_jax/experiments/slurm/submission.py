@@ -48,7 +48,7 @@ def submit(
     workdir = f"--workdir={store.root.absolute()}"
     holder = {run: element.partition("_")[0] for run, element in queued_runs(store).items()}
     previous = None
-    for array in arrays.lay_out(jobs, slurm.groups_per_task, commands.max_array_size()):
+    for array in arrays.lay_out(jobs, slurm.groups_per_task, commands.max_array_size(dry_run)):
         tasks = [[run for job in task for run in job.runs] for task in array]
         runs = [run for task in tasks for run in task]
         after = {holder[b.id] for run in runs for b in run.prerequisites if b.id in holder}
