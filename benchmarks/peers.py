@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abstraction_jax.models.stack import Params
+from abstraction_jax.models.network import Params
 
 Layers = list[tuple[np.ndarray, np.ndarray]]  # Kernels (out, in) and biases, first layer first.
 

@@ -21,7 +21,7 @@ from abstraction_jax.experiments import costs, machine, planning
 from abstraction_jax.experiments.runs import saved_columns
 from abstraction_jax.experiments.tasks import StimulusTask
 from abstraction_jax.models.architecture import Architecture
-from abstraction_jax.models.dense import PRECISION
+from abstraction_jax.models.layers import PRECISION
 from abstraction_jax.models.model import Model
 from abstraction_jax.report.table import Table
 from abstraction_jax.training import loop
@@ -74,7 +74,7 @@ def _network(name: str, task: StimulusTask, data: Dataset, bases: Model) -> dict
     for turn in range(ROUNDS):
         times["abstraction_jax"].append(_seconds(lambda: next(epochs)) / steps)
         rates.append(_matmul_rate())
-        rows = loop.batch_rows(0, turn, PEER_EXAMPLES, BATCH)
+        rows = loop.batch_rows(0, turn, np.empty(PEER_EXAMPLES), Recipe())
         for label, peer in rivals.items():
             times[label].append(_seconds(functools.partial(_train, peer, rows)) / len(rows))
     median = {label: statistics.median(values) for label, values in times.items()}
@@ -115,7 +115,7 @@ def _checked_peers(problem: Problem) -> tuple[dict[str, peers.Peer], float]:
     for library in _installed_peers():
         for how, network in networks.items():
             peer = built[f"{library.NAME}, {how}"] = library.build(network)
-            _train(peer, loop.batch_rows(0, 0, CHECKED_STEPS * BATCH, BATCH))
+            _train(peer, loop.batch_rows(0, 0, short.data.train.labels, Recipe()))
             pairs = zip(*map(jax.tree.leaves, (peer.layers(), expected)), strict=True)
             largest = max(largest, *(float(abs(a - b).max()) for a, b in pairs))
             if not largest < 1e-5:

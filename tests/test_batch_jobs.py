@@ -14,6 +14,7 @@ from abstraction_jax.experiments import graph, machine, requests, sharding
 from abstraction_jax.experiments.catalog import Catalog
 from abstraction_jax.experiments.options import parse_all
 from abstraction_jax.experiments.planning import plan
+from abstraction_jax.experiments.runs import with_prerequisites
 from abstraction_jax.experiments.slurm import arrays
 from abstraction_jax.experiments.sweep import plan_sweep
 
@@ -21,7 +22,7 @@ from abstraction_jax.experiments.sweep import plan_sweep
 @pytest.fixture(scope="module")
 def paper():
     experiments = plan_sweep(REPOSITORY / "launch" / "paper.csv", {}, Catalog())
-    return graph.with_prerequisites(run for each in experiments for run in each.runs)
+    return with_prerequisites(run for each in experiments for run in each.runs)
 
 
 def test_shards_are_disjoint_complete_and_balanced(paper):

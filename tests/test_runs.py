@@ -11,6 +11,7 @@ from abstraction_jax.experiments.machine import Devices
 from abstraction_jax.experiments.options import parse_all
 from abstraction_jax.experiments.planning import plan
 from abstraction_jax.experiments.resources import Resources, Shares
+from abstraction_jax.experiments.runs import with_prerequisites
 from abstraction_jax.experiments.scheduling import Schedule
 
 MAIN_JOB = {"task": "ang_crs", "arch": "BA-0-0-50", "bases": "ang_tri_ln,ang_crs_ln,crs_ncrs"}
@@ -18,7 +19,7 @@ CPU = Devices("cpu", 1, None)
 
 
 def runs_of(**settings):
-    return graph.with_prerequisites(plan(parse_all(settings), Catalog()).runs)
+    return with_prerequisites(plan(parse_all(settings), Catalog()).runs)
 
 
 def jobs_of(**settings):

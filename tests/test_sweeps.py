@@ -1,8 +1,8 @@
 import pytest
 from samples import REPOSITORY, flags, read_csv
 
-from abstraction_jax.experiments import graph
 from abstraction_jax.experiments.catalog import Catalog
+from abstraction_jax.experiments.runs import with_prerequisites
 from abstraction_jax.experiments.sweep import plan_sweep
 
 CLEAN = (
@@ -60,7 +60,7 @@ def test_the_paper_is_117_conditions_and_585_networks():
     experiments = plan_sweep(
         REPOSITORY / "launch" / "paper.csv", {"controls": ("none",)}, Catalog()
     )
-    runs = graph.with_prerequisites(run for each in experiments for run in each.runs)
+    runs = with_prerequisites(run for each in experiments for run in each.runs)
     assert (len({run.condition for run in runs}), len(runs)) == (117, 585)
 
 

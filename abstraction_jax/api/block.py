@@ -9,10 +9,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from abstraction_jax.errors import UserError
-from abstraction_jax.models import stack
+from abstraction_jax.models import network, stack
 from abstraction_jax.models.architecture import Architecture
-from abstraction_jax.models.dense import DenseColumn, Inputs
-from abstraction_jax.models.stack import Params
+from abstraction_jax.models.network import Inputs, Network, Params
 
 # For each base, its hidden layers' activations from first to last, each (batch, ...).
 Activations = Sequence[Sequence[ArrayLike]]
@@ -37,15 +36,18 @@ class Block:
 
     def init(self, key: Array, x: ArrayLike | None, bases: Activations = ()) -> Params:
         """Returns initial parameters. `x` may be None if the first width is 0."""
-        return dict(self._network.init(key, self._inputs(x, bases))["params"])
+        return network.initialise(self._network, key, self._inputs(x, bases))
 
     def apply(self, params: Params, x: ArrayLike | None, bases: Activations = ()) -> Array:
         """Returns the logits, (batch, classes)."""
-        return stack.apply(self._network, params, self._inputs(x, bases)).logits
+        return network.apply(self._network, params, self._inputs(x, bases)).logits
 
     @property
-    def _network(self) -> DenseColumn:
-        return DenseColumn(Architecture.parse(self.arch), self.classes)
+    def _network(self) -> Network:
+        arch = Architecture.parse(self.arch)
+        if arch.kind not in ("BA", "NN"):
+            raise UserError(f"A block is dense, as BA-0-50-50 is, and cannot be {arch}.")
+        return arch.network(self.classes)
 
     def _inputs(self, x: ArrayLike | None, bases: Activations) -> Inputs:
         arch = self._network.arch
@@ -55,7 +57,7 @@ class Block:
             raise UserError("Give each base as a list of its layers: [[h1, h2], ...].")
         hidden = [dict(enumerate(map(_flat, reversed(layers)), start=1)) for layers in bases]
         widths = [tuple(layer.shape[1] for layer in reversed(each.values())) for each in hidden]
-        depths = arch.lateral_widths([Architecture("NN", each) for each in widths])
+        depths = arch.lateral_widths(widths)
         lateral = jax.lax.stop_gradient(stack.side_by_side(hidden, depths))
         return Inputs(None if x is None else _flat(x), lateral)
 

@@ -8,18 +8,17 @@ from typing import Any, NamedTuple
 from abstraction_jax import files
 from abstraction_jax.api.reports import rebuild
 from abstraction_jax.errors import UserError
-from abstraction_jax.experiments import building, graph, model_file
+from abstraction_jax.experiments import building, graph, model_file, status
 from abstraction_jax.experiments.events import Event, Listener, Note, to_all
 from abstraction_jax.experiments.resources import Resources
 from abstraction_jax.experiments.results import Row
 from abstraction_jax.experiments.selection import Selection
 from abstraction_jax.experiments.slurm import commands, submission
 from abstraction_jax.experiments.slurm.arrays import Slurm
-from abstraction_jax.experiments.status import Ledger
 from abstraction_jax.experiments.store import Store
 from abstraction_jax.experiments.tensorboard import TensorBoard
 from abstraction_jax.files import Location
-from abstraction_jax.report import comparison, sequences
+from abstraction_jax.report import comparison, sequences, transfer
 from abstraction_jax.report.dry_run import plan_table
 from abstraction_jax.report.table import Table
 
@@ -86,6 +85,10 @@ def run(
         tables += sequences.tables(chain, by_run, results, "sequence")
     tables += [] if chains else [comparison.old_tasks(rows, results)]
     tables.append(comparison.cross_validation(rows))
+    pairs = dict(pair for each in selection.experiments for pair in each.comparisons.items())
+    tables += [
+        transfer.table(each, "controls") for each in transfer.comparisons(pairs, rows, store)
+    ]
     return Outcome(rows, [table for table in tables if table.rows], failures)
 
 
@@ -123,7 +126,7 @@ def submit(
         if not (jobs := missing()):
             return []
         building.copy_inputs(jobs, selection.catalog, store, _log)
-        Ledger(store, jobs)
+        status.note_asked(store, jobs)
         return submission.submit(jobs, store, slurm, flags, False)
 
 

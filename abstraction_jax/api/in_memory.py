@@ -4,15 +4,14 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 from numpy.typing import ArrayLike
 
 from abstraction_jax.data.cuts import Cut
 from abstraction_jax.data.examples import UNSPLIT, Examples, normal_name
 from abstraction_jax.data.own import OwnData
 from abstraction_jax.errors import UserError, suggestion
-from abstraction_jax.experiments import graph, machine, planning, resources
-from abstraction_jax.experiments.options import RECIPE, parse_all, pick
+from abstraction_jax.experiments import execution, graph, machine, planning, resources
+from abstraction_jax.experiments.options import NETWORK, RECIPE, parse_all, pick
 from abstraction_jax.experiments.resources import Resources
 from abstraction_jax.experiments.runs import saved_columns
 from abstraction_jax.experiments.tasks import OwnTask
@@ -21,7 +20,16 @@ from abstraction_jax.models.model import Model
 from abstraction_jax.training import loop
 from abstraction_jax.training.problem import Problem
 
-_SETTINGS = ("arch", "seed", "data_seed", "repetitions", "image_size", "pixel_max", *RECIPE)
+_SETTINGS = (
+    "arch",
+    "seed",
+    "data_seed",
+    "repetitions",
+    "image_size",
+    "pixel_max",
+    *NETWORK,
+    *RECIPE,
+)
 _LOG = logging.getLogger("abstraction_jax")
 
 
@@ -44,8 +52,8 @@ def train(
         bases: trained models. They are never changed.
         valid: inputs and labels to stop on. By default 15% of the examples are set aside.
         memory_gb: the memory budget. By default, half of the machine's.
-        **settings: `arch`, `seed`, `data_seed`, `image_size`, `pixel_max`, any field of the recipe,
-            and `repetitions`, of which the best on validation data is returned.
+        **settings: `arch`, `seed`, `data_seed`, `image_size`, `pixel_max`, any setting of the
+            network or the recipe, and `repetitions`, of which the best on validation data is kept.
     """
     for setting in settings:
         if setting not in _SETTINGS:
@@ -63,7 +71,8 @@ def train(
     data_seed = options.get("data_seed", 0)
     data = decoded.task(Cut(normal_name(name)), {}, data_seed, with_test=False)
     task = OwnTask.of(data, data_seed)
-    arch = Architecture.parse(options.get("arch") or planning.default_arch(task, bool(models)))
+    named = options.get("arch") or planning.default_arch(task, bool(models))
+    arch = Architecture.parse(named, **pick(options, NETWORK))
     run = planning.new_run(
         task, arch, pick(options, RECIPE), options.get("seed", 0), saved_columns(frozen)
     )
@@ -75,7 +84,7 @@ def train(
     _LOG.info("%s: %s, %s", run, task.sizes, run.recipe)
     problem = Problem(data, arch, run.recipe, frozen, job.cache)
     group = problem.start(run.seed, task.address, range(count))
-    for epoch in loop.train(problem.method, [group], shrink=jax.default_backend() == "cpu"):
+    for epoch in loop.train(problem.method, [group], execution.shrinks(run)):
         (group,) = epoch.groups
         _LOG.info("epoch %d: validation error %.2f%%", group.epoch, group.valid_error)
     if group.diverged:

@@ -40,24 +40,37 @@ def status(workdir: Location, locks: bool = True) -> list[states.Entry]:
 
 
 def rebuild(store: Store, paths: Sequence[Path] = ()) -> tuple[list[Row], dict[str, Result]]:
+    """Writes the results and the report, with the rows of the files at `paths` merged in."""
     # Imported here because Matplotlib takes a second to load, and workers never need it.
     from abstraction_jax.report import writing
 
     if not store.exists() and store.report_html.exists() and not writing.is_ours(store.report_html):
         raise UserError(f"{store.report_html} is not our report. Choose another --workdir.")
-    others = {str(path): results_file.read(path) for path in paths}
-    results_file.merge(others)  # Refuses a conflict before any folder is made.
-    is_only_source = list(paths) == [store.results_csv]
-    if store.results_csv in paths and not is_only_source:
+    given = _read_without_conflict(paths)
+    rewrites_results = list(paths) != [store.results_csv]
+    if rewrites_results and store.results_csv in paths:
         results_file.require_no_other_columns(store.results_csv)
     with store.locked():
-        if store.merged_csv.exists():
-            others = {str(store.merged_csv): results_file.read(store.merged_csv), **others}
         results = store.results()
-        rows = results_file.merge({str(store.root): results_file.rows_of(results, store), **others})
-        if paths and store.exists():  # Or the next training would drop them from results.csv.
-            results_file.write(store.merged_csv, results_file.merge(others))
-        if not is_only_source:
+        rows = _merged_into(store, results_file.rows_of(results, store), given)
+        if rewrites_results:
             results_file.write(store.results_csv, rows)
         writing.write_report(store, rows, results)
     return rows, results
+
+
+def _read_without_conflict(paths: Sequence[Path]) -> dict[str, list[Row]]:
+    """Refuses files that disagree with each other now, before any folder is made."""
+    given = {str(path): results_file.read(path) for path in paths}
+    results_file.merge(given)
+    return given
+
+
+def _merged_into(store: Store, own: list[Row], given: dict[str, list[Row]]) -> list[Row]:
+    """Returns all rows. A work directory keeps those of others, for its next training to find."""
+    kept = [store.merged_csv] if store.merged_csv.exists() else []
+    others = {str(path): results_file.read(path) for path in kept} | given
+    rows = results_file.merge({str(store.root): own, **others})
+    if given and store.exists():
+        results_file.write(store.merged_csv, results_file.merge(others))
+    return rows

@@ -49,7 +49,7 @@ def train(command: Command) -> int:
 def job(command: Command) -> int:
     command.require("request")
     store = Store(command.workdir, command.resources.locks)
-    runs = requests.read(Path(command.request))
+    runs = requests.read(Path(command.request), store)
     with contextlib.closing(Progress(sys.stderr)) as progress:
         boards = [TensorBoard(store.tensorboard)] if command.tensorboard else []
         failures = building.build_submitted(

@@ -68,6 +68,11 @@ class Stimuli(NamedTuple):
     segments: np.ndarray  # (n, 4, 2, 2): end points (x, y) in pixels, NaN where unused
 
 
+def sister(task: str) -> str:
+    """Returns the name of the same task with, or without, the extra segment. It may not exist."""
+    return task.removesuffix("_ln") if task.endswith("_ln") else f"{task}_ln"
+
+
 def require_task(task: str) -> None:
     """Refuses a name that is not one of the six tasks."""
     if task not in TASKS:

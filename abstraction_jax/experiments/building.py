@@ -7,15 +7,22 @@ import time
 
 from abstraction_jax.data.dataset import SPLITS
 from abstraction_jax.errors import UserError
-from abstraction_jax.experiments import costs, graph, machine, model_file, resources, workers
+from abstraction_jax.experiments import (
+    costs,
+    graph,
+    machine,
+    model_file,
+    resources,
+    status,
+    workers,
+)
 from abstraction_jax.experiments.catalog import Catalog
 from abstraction_jax.experiments.data_store import DataStore
 from abstraction_jax.experiments.events import Ended, Listener, Planned, to_all
 from abstraction_jax.experiments.graph import Job
 from abstraction_jax.experiments.resources import Resources
-from abstraction_jax.experiments.runs import Run, SavedColumn
+from abstraction_jax.experiments.runs import Run, SavedColumn, with_prerequisites
 from abstraction_jax.experiments.scheduling import Schedule
-from abstraction_jax.experiments.status import Ledger
 from abstraction_jax.experiments.store import Store
 from abstraction_jax.experiments.tasks import OwnTask
 
@@ -26,7 +33,7 @@ def build(
     runs: list[Run], catalog: Catalog, store: Store, allowed: Resources, listener: Listener
 ) -> list[str]:
     """Trains the runs that `store` lacks, and returns a line for each group that failed."""
-    jobs = graph.jobs(graph.with_prerequisites(runs), store.is_finished)
+    jobs = graph.jobs(with_prerequisites(runs), store.is_finished)
     if not jobs:
         return []
     devices = _devices(allowed)
@@ -34,7 +41,7 @@ def build(
     store.create()
     copy_inputs(jobs, catalog, store, listener)
     catalog.release()
-    return _work(jobs, store, devices, allowed, to_all(listener, Ledger(store, jobs)))
+    return _work(jobs, store, devices, allowed, to_all(listener, status.note_asked(store, jobs)))
 
 
 def build_submitted(
@@ -42,13 +49,13 @@ def build_submitted(
 ) -> list[str]:
     """As `build`, for a batch job: its inputs are in the store, and its bases are others' work."""
     jobs = graph.jobs(runs, store.is_finished)
-    ledger, failures, ready = Ledger(store, jobs), [], []
+    ledger, failures, ready = status.note_asked(store, jobs), [], []
     devices = functools.cache(lambda: _devices(allowed))
     for job in jobs:
         try:
             for base in job.first.prerequisites:
                 if not _awaited(base, store):
-                    raise UserError(f"Its base, {base}, was not trained.")
+                    raise UserError(f"It needs {base}, which was not trained.")
             ready.append(resources.fit(job, allowed, devices()))
         except UserError as error:
             ledger(Ended(job.id, str(error)))
@@ -60,7 +67,7 @@ def build_submitted(
 
 def copy_inputs(jobs: list[Job], catalog: Catalog, store: Store, listener: Listener) -> None:
     """Puts users' data and saved bases where workers find them."""
-    runs = graph.with_prerequisites(job.first for job in jobs)
+    runs = with_prerequisites(job.first for job in jobs)
     data = DataStore(store, listener)
     for task in {run.task for run in runs}:
         if isinstance(task, OwnTask):

@@ -30,7 +30,11 @@ class Catalog:
         style = stimuli.Style(**pick(options, STYLE))
         path, cut = cuts.parse(name)
         if name in stimuli.TASKS or (name.lower() in stimuli.TASKS and not path.exists()):
-            return StimulusTask(name.lower(), PAPER_SIZES._replace(**sizes), style)
+            # Few training examples must not come with thousands of labels to stop on.
+            valid = min(max(sizes.get("train", PAPER_SIZES.train) // 4, 2), PAPER_SIZES.valid)
+            return StimulusTask(
+                name.lower(), PAPER_SIZES._replace(**{"valid": valid} | sizes), style
+            )
         if not path.exists():
             if str(path) in stimuli.TASKS:
                 raise UserError(f"{name}: only your own data can be cut, not the six tasks.")

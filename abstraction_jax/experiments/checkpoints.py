@@ -34,8 +34,5 @@ def save(
 
 def load(path: Path) -> Checkpoint:
     header, arrays = files.read_archive(path)
-    curves = tuple(
-        Curve(tuple(train_loss), tuple(wrong), tuple(valid_loss), best)
-        for train_loss, wrong, valid_loss, best in header.pop("curves")
-    )
+    curves = tuple(Curve.from_json(*fields) for fields in header.pop("curves"))
     return Checkpoint(**header, curves=curves, leaves=[arrays[str(i)] for i in range(len(arrays))])

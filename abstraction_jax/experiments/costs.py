@@ -1,10 +1,11 @@
 """What a run costs in arithmetic and in memory, worked out from its shapes."""
 
-import itertools
 import math
 from typing import NamedTuple
 
 from abstraction_jax.experiments.runs import Run
+from abstraction_jax.experiments.tasks import Task
+from abstraction_jax.models.kinds import network_class
 from abstraction_jax.models.model import EXAMPLES_AT_ONCE
 
 PROCESS_BYTES = 750_000_000  # Python, JAX and the compiler.
@@ -12,6 +13,7 @@ PROCESS_BYTES = 750_000_000  # Python, JAX and the compiler.
 _FLOAT_BYTES = 4
 # Current and best weights, the optimiser's state, the gradient, and copies made to pick or save.
 _COPIES_OF_PARAMETERS = 12
+_COPIES_FOR_FISHER = 32
 _TYPICAL_EPOCHS = 35
 
 
@@ -22,19 +24,19 @@ class Operations(NamedTuple):
     bases: int  # The forward pass through the bases' hidden layers.
 
 
+NO_WORK = Operations(0, 0)
+
+
 def operations(run: Run) -> Operations:
-    widths = [*run.arch.hidden.values(), len(run.task.card.classes)]
-    weights = run.outline.parameters - sum(widths)
-    # Every weight is used forwards and gets a gradient. Those that read the column's own units also
-    # pass a gradient back.
-    own_weights = sum(a * b for a, b in itertools.pairwise(widths))
-    base_weights = sum(base.outline.hidden_weights for base in run.bases)
-    return Operations(4 * weights + 2 * own_weights, 2 * base_weights)
+    batches = 2 if run.control == "multitask" else 1
+    of_bases = sum(base.size.hidden_products for base in run.reads)
+    return Operations(2 * batches * run.outline.size.step_products, 2 * of_bases)
 
 
 def epoch_work(run: Run) -> float:
     """Returns a number roughly in proportion to the time of one network's epoch."""
-    return run.task.sizes.train * (operations(run).train + 30_000)  # A step also has fixed costs.
+    examples = run.task.sizes.train * run.recipe.passes(run.task.sizes.train)
+    return examples * (operations(run).train + 30_000)  # A step also has fixed costs.
 
 
 def likely_epochs(run: Run) -> int:
@@ -43,13 +45,25 @@ def likely_epochs(run: Run) -> int:
 
 def memory(run: Run, members: int, cache: bool) -> int:
     """Returns the bytes that training a group needs, beyond those of the process itself."""
-    sizes, values = run.task.sizes, math.prod(run.task.card.shape)
-    floats = members * run.outline.parameters * _COPIES_OF_PARAMETERS
-    floats += 4 * sum(base.outline.parameters for base in run.bases)
+    sizes, values, size = run.task.sizes, math.prod(run.task.card.shape), run.outline.size
+    floats = size.stored * members * _COPIES_OF_PARAMETERS
+    floats += size.stored * _COPIES_FOR_FISHER * (run.control == "ewc")
+    floats += 4 * sum(base.outline.size.stored for base in run.bases)
     at_once = max(EXAMPLES_AT_ONCE, min(run.recipe.batch_size, sizes.train))
-    floats += 4 * at_once * (values + members * sum(run.arch.widths))
-    floats += 32 * sizes.train  # Labels, the batch order, and the figures while generating.
+    widest_base = max((base.size.largest_layer for base in run.reads), default=0)
+    floats += (
+        4 * at_once * (values + widest_base + members * (sum(size.units) + size.largest_layer))
+    )
+    sample = min(network_class(run.arch.kind).EXAMPLES_TO_INITIALISE, sizes.train)
+    floats += 2 * sample * values * members * run.arch["bagging"]
+    # Labels, the batch order, and the figures while generating.
+    floats += sizes.train * (32 + run.recipe.passes(sizes.train))
     if cache:
-        read = run.arch.lateral_widths([base.outline.arch for base in run.bases])
+        read = run.arch.lateral_widths([base.size.units for base in run.reads])
         floats += (sizes.train + sizes.valid) * sum(read.values())
-    return sum(sizes) * values * run.task.bytes_per_value + _FLOAT_BYTES * floats
+    rehearsed = run.trained_bases if run.control == "multitask" else []
+    return sum(_data_bytes(each.task) for each in (run, *rehearsed)) + _FLOAT_BYTES * floats
+
+
+def _data_bytes(task: Task) -> int:
+    return sum(task.sizes) * math.prod(task.card.shape) * task.bytes_per_value

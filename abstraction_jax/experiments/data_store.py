@@ -1,5 +1,6 @@
 """Keeps each split on disk as `.npy` files, which all workers map into memory without a copy."""
 
+import contextlib
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from abstraction_jax.experiments.events import Listener, Note
 from abstraction_jax.experiments.runs import MATHS_VERSION
 from abstraction_jax.experiments.store import Store
 from abstraction_jax.experiments.tasks import OwnTask, StimulusTask, Task
+
+_DAMAGE = (files.DamagedFileError, *files.ARCHIVE_ERRORS, FileNotFoundError)
 
 
 class DataStore:
@@ -31,7 +34,7 @@ class DataStore:
             if (folder / "split.json").exists():
                 try:
                     return _read(folder)
-                except (files.DamagedFileError, *files.ARCHIVE_ERRORS, FileNotFoundError):
+                except _DAMAGE:
                     self._listener(Note(f"The data in {folder} is damaged. Building it again."))
             _write(folder, examples or self._generate(task, name))
             return _read(folder)
@@ -40,6 +43,11 @@ class DataStore:
         if isinstance(task, OwnTask):
             raise UserError(f"The stored copy of {task.name} is gone. Run the command again.")
         count = getattr(task.sizes, name)
+        # A smaller set is a prefix of a larger one, and copying is quicker than drawing.
+        for path in sorted(self._folder(task, name).parent.glob(f"{name}-*/split.json")):
+            with contextlib.suppress(*_DAMAGE):
+                if int(path.parent.name.removeprefix(f"{name}-")) > count:
+                    return Split(*(array[:count] for array in _read(path.parent)[0]))
         if name == "train":
             self._listener(Note(f"Generating {count:,} images of {task.name}."))
         images, labels, _ = stimuli.generate(task.name, count, name, task.style)

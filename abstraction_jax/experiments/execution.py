@@ -9,16 +9,18 @@ import jax
 
 from abstraction_jax import files
 from abstraction_jax.errors import UserError
-from abstraction_jax.experiments import checkpoints, recording
+from abstraction_jax.experiments import checkpoints, costs, settling
 from abstraction_jax.experiments.data_store import DataStore
 from abstraction_jax.experiments.events import Ended, EpochDone, Listener, Note
 from abstraction_jax.experiments.graph import Job
+from abstraction_jax.experiments.posing import Setup
+from abstraction_jax.experiments.recording import Recorder
+from abstraction_jax.experiments.runs import Run
 from abstraction_jax.experiments.store import Store
-from abstraction_jax.models.model import Model
-from abstraction_jax.training import loop
-from abstraction_jax.training.problem import Problem
+from abstraction_jax.training import health, loop
 
 CHECKPOINT_SECONDS = 5.0
+_WORK_THAT_REPAYS_COMPILING = 1.5e10  # An epoch of about a quarter of a second on one core.
 
 
 def execute(jobs: Sequence[Job], store: Store, listener: Listener) -> None:
@@ -28,10 +30,13 @@ def execute(jobs: Sequence[Job], store: Store, listener: Listener) -> None:
         for job in jobs:
             try:
                 locks.enter_context(store.group_lock(job.id))
+                if not all(map(store.is_finished, job.runs)):
+                    setup = Setup(job.first, store, DataStore(store, listener))
+                    _record_without_training(job, setup)
                 if all(map(store.is_finished, job.runs)):
                     listener(Ended(job.id))
                 else:
-                    trainees.append(_Trainee(job, store, listener))
+                    trainees.append(_Trainee(job, setup, listener))
             except filelock.Timeout:
                 continue
             except UserError as error:
@@ -40,13 +45,33 @@ def execute(jobs: Sequence[Job], store: Store, listener: Listener) -> None:
             _train(trainees)
 
 
+def shrinks(run: Run) -> bool:
+    """Tells whether members that have stopped are worth a compilation to leave out."""
+    return jax.default_backend() == "cpu" and costs.epoch_work(run) > _WORK_THAT_REPAYS_COMPILING
+
+
+def _record_without_training(job: Job, setup: Setup) -> None:
+    store, recorder = setup.store, Recorder(setup)
+    for run in job.runs:
+        if store.is_finished(run):
+            continue
+        if run.control == "base_as_is":
+            model = setup.as_is()
+            wrong = int((~model.correct(setup.data.valid)).sum())
+            recorder.record(run, model, loop.Curve(valid_wrong=(wrong,)), 0.0, [])
+        elif twin := setup.finished_twin(run.repetition):
+            result, curve = store.result(twin.id), settling.curve_of(twin, store)
+            first_gradient = result.get("health", {}).get("first_gradient", [])
+            recorder.record(run, store.model(twin), curve, result["seconds"], first_gradient)
+
+
 def _train(trainees: list["_Trainee"]) -> None:
     for trainee in trainees:
         if not trainee.group.active:  # Stopped between its last checkpoint and its results.
             trainee.finish()
-    on_cpu = jax.default_backend() == "cpu"
+    method, shrink = trainees[0].problem.method, shrinks(trainees[0].setup.run)
     groups = [trainee.group for trainee in trainees]
-    for epoch in loop.train(trainees[0].problem.method, groups, on_cpu, clock=time.perf_counter):
+    for epoch in loop.train(method, groups, shrink, clock=time.perf_counter):
         share = epoch.seconds / sum(len(trainee.group.active) for trainee in trainees)
         for trainee, group in zip(trainees, epoch.groups, strict=True):
             if trainee.group.active:
@@ -56,17 +81,12 @@ def _train(trainees: list["_Trainee"]) -> None:
 class _Trainee:
     """One job on its way from a checkpoint, or from nothing, to its results."""
 
-    def __init__(self, job: Job, store: Store, listener: Listener) -> None:
+    def __init__(self, job: Job, setup: Setup, listener: Listener) -> None:
+        run, store = job.first, setup.store
         self._job, self._store, self._listener = job, store, listener
-        self._data = DataStore(store, listener)
+        self.setup, self._digests, self.problem = setup, setup.digests, setup.problem(job.cache)
         self._path = store.checkpoint(job.id)
         self._saved_at = float("-inf")
-
-        run = job.first
-        data, digests = self._data.dataset(run.task)
-        bases = Model.merge(store.model(base) for base in run.bases)
-        self._digests = {**digests, "bases": "+".join(bases.ids)}
-        self.problem = Problem(data, run.arch, run.recipe, bases, job.cache)
 
         missing = [run.repetition for run in job.runs if not store.is_finished(run)]
         checkpoint = self._usable_checkpoint(missing)
@@ -74,10 +94,12 @@ class _Trainee:
         self._repetitions = checkpoint.repetitions if checkpoint else missing
         self._seconds = checkpoint.seconds if checkpoint else [0.0] * len(missing)
         self.group = self.problem.start(run.seed, run.task.address, self._repetitions)
+        untrained = self.problem.models(self.group)
+        self._first_gradients = [health.measure(m, setup.data.train).gradient for m in untrained]
         if checkpoint:
             self.group = checkpoint.restore(self.group)
             listener(Note(f"{run}: resuming after epoch {self.group.epoch}."))
-        if run.bases and not job.cache:
+        if run.arch.is_block and not job.cache:
             listener(Note(f"{run}: recomputing the bases' activations for each batch."))
 
     def advance(self, group: loop.Group, seconds_each: float) -> None:
@@ -93,15 +115,15 @@ class _Trainee:
             self.finish()
 
     def finish(self) -> None:
-        failure = self.group.divergence()
+        # That a rate is too high is what a trial is there to find out.
+        failure = "" if self._job.first.is_trial else self.group.divergence()
         if not failure:
             runs = {run.repetition: run for run in self._job.runs}
-            models = self.problem.models(self.group)
-            recorder = recording.Recorder(self._job.first, self._store, self._data, self._digests)
-            members = zip(self._repetitions, models, self.group.curves, self._seconds, strict=True)
-            for repetition, model, curve, seconds in members:
-                if not self._store.is_finished(runs[repetition]):
-                    recorder.record(runs[repetition], model, self.problem.data.test, curve, seconds)
+            models, recorder = self.problem.models(self.group), Recorder(self.setup)
+            for i, run in enumerate(runs[repetition] for repetition in self._repetitions):
+                if not self._store.is_finished(run):
+                    curve, gradient = self.group.curves[i], self._first_gradients[i]
+                    recorder.record(run, models[i], curve, self._seconds[i], gradient)
         self._path.unlink(missing_ok=True)
         self._listener(Ended(self._job.id, failure))
 

@@ -3,11 +3,12 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from abstraction_jax.errors import UserError
 from abstraction_jax.experiments import costs
 from abstraction_jax.experiments.runs import Run
+from abstraction_jax.training.method import Switches
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,15 +39,11 @@ class Job:
         """Equal for jobs that can advance in one program."""
         run, recipe = self.first, self.first.recipe
         data = (run.task.card.shape, len(run.task.card.classes), run.task.bytes_per_value)
-        rule = (recipe.optimizer, bool(recipe.momentum), recipe.batch_size, recipe.centring)
-        bases = sorted((base.outline.arch.widths, base.outline.shape) for base in run.bases)
-        return (run.arch, data, run.task.sizes.train, rule, tuple(bases), self.cache)
-
-
-def with_prerequisites(runs: Iterable[Run]) -> list[Run]:
-    """Returns runs and all that they need, each once, with a run after its prerequisites."""
-    found = {each.id: each for run in runs for each in (*run.prerequisites, run)}
-    return sorted(found.values(), key=lambda run: len(run.bases))
+        batches = (run.task.sizes.train, recipe.batch_size, recipe.min_epoch_steps, recipe.centring)
+        bases = tuple((base.arch, base.shape) for base in run.reads)
+        # What a run makes of its start or its judge is not known yet, only that it is the same.
+        past = [run.control, *(each.id for each in (run.start, run.judge) if each)]
+        return (run.arch, data, batches, Switches.of(recipe), bases, past, self.cache)
 
 
 def jobs(runs: list[Run], is_finished: Callable[[Run], bool]) -> list[Job]:

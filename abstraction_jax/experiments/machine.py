@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax
 import psutil
 
-from abstraction_jax.models.dense import PRECISION
+from abstraction_jax.models.layers import PRECISION
 
 _SLURM_CORES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE")
 _CGROUPS = Path("/sys/fs/cgroup")

@@ -25,9 +25,9 @@ def save(model: Model, path: Path) -> None:
     arrays: dict[str, np.ndarray] = {}
     for position, column in enumerate(model.columns):
         card = dataclasses.asdict(column.task)
-        columns.append(
-            {"id": column.id, "task": card, "arch": str(column.arch), "bases": column.bases}
-        )
+        arch = {"arch": str(column.arch), "network": dict(column.arch.settings)}
+        wiring = {"bases": column.bases, "shape": column.view.shape}
+        columns.append({"id": column.id, "task": card, **arch, **wiring})
         view = {"shift": column.view.shift, "scale": column.view.scale}
         tree = {"params": column.params, "view": view if column.view.shift is not None else {}}
         arrays |= traverse_util.flatten_dict({str(position): tree}, sep="/")
@@ -67,11 +67,13 @@ def is_model(path: Path) -> bool:
 
 def _column(entry: dict[str, Any], tree: dict[str, Any], earlier: dict[str, Column]) -> Column:
     card = TaskCard.from_json(entry["task"])
-    arch, view = Architecture.parse(entry["arch"]), View(card.shape, **tree.get("view", {}))
+    arch = Architecture.parse(entry["arch"], **entry.get("network", {}))
+    view = View(tuple(entry.get("shape", card.shape)), **tree.get("view", {}))
     column = Column(card, arch, view, tree["params"], tuple(entry["bases"]))
 
-    bases = tuple(earlier[base].arch for base in column.bases)
-    expected = parameter_shapes(arch, card.shape, len(card.classes), bases)
+    sizes = dict(zip(earlier, Model(tuple(earlier.values())).sizes, strict=True))
+    bases = tuple(sizes[base].units for base in column.bases)
+    expected = parameter_shapes(arch, view.shape, len(card.classes), bases)
     if jax.tree.map(np.shape, column.params) != jax.tree.map(lambda leaf: leaf.shape, expected):
         raise ValueError(f"its weights do not fit {arch}")
     if column.id != entry["id"]:

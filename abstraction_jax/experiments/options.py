@@ -9,28 +9,44 @@ from typing import Any, NamedTuple
 
 from abstraction_jax.data.stimuli import TASKS, Style
 from abstraction_jax.errors import UserError, suggestion
+from abstraction_jax.models.kinds import KINDS, network_class
 from abstraction_jax.training.recipe import Recipe
 
 SIZES = ("train_size", "valid_size", "test_size")
 RECIPE = tuple(field.name for field in dataclasses.fields(Recipe))
 STYLE = tuple(field.name for field in dataclasses.fields(Style))
+_SETTINGS = {name: s for kind in KINDS for name, s in network_class(kind).SETTINGS.items()}
+NETWORK = tuple(_SETTINGS)
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false"}
 
 
+class Word(str):
+    """The kind of a choice among fixed words, in any letter case."""
+
+
+class Numbers(tuple[float, ...]):
+    """The kind of a list of numbers. The word none is the empty one."""
+
+
 class Option(NamedTuple):
-    kind: type  # str, int, float, bool, or tuple for a list of names
+    kind: type  # str, Word, int, float, bool, Numbers, or tuple for a list of names
     help: str
 
     def parse(self, name: str, value: object) -> Any:
         """Returns a typed value from text, or from a Python value."""
+        if self.kind is Numbers:
+            texts = [
+                text for text in Option(tuple, "").parse(name, value) if text.lower() != "none"
+            ]
+            return tuple(Option(float, "").parse(name, text) for text in texts)
         if self.kind is tuple:
             items = value.split(",") if isinstance(value, str) else listed(value)
             return tuple(text for item in items if (text := str(item).strip()))
         text = os.fspath(value) if isinstance(value, os.PathLike) else str(value).strip()
-        if self.kind is str:
-            return text
+        if self.kind in (str, Word):
+            return text if self.kind is str else text.lower()
         if self.kind is bool and text.lower() in _TRUTH:
             return _TRUTH[text.lower()]
         if self.kind is not bool and re.fullmatch(r"[-+]?[\d_.]+([eE][-+]?\d+)?", text):
@@ -50,7 +66,12 @@ def listed(value: Any) -> list[Any]:
 
 def _paper(name: str, text: str) -> Option:
     default = getattr(Recipe() if name in RECIPE else Style(), name)
-    return Option(type(default), f"{text} [{str(default).lower()}]")
+    return _with_default(default, text)
+
+
+def _with_default(default: object, text: str) -> Option:
+    kind = Word if isinstance(default, str) else type(default)
+    return Option(kind, f"{text} [{str(default).lower()}]")
 
 
 GROUPS: dict[str, dict[str, Option]] = {
@@ -64,18 +85,33 @@ GROUPS: dict[str, dict[str, Option]] = {
         "sequence": Option(tuple, "tasks to learn in order, each on all before it"),
         "arch": Option(
             str,
-            "NN-200-100-50, BA-0-0-50: any depth and widths [NN-200-100-50; with bases "
-            "BA-0-50-50, or BA-100-50-50 on your data]",
+            "NN-200-100-50, BA-0-0-50, CNN-16-32-64, RBF-200: any depth and widths [NN-200-100-50; "
+            "with bases BA-0-50-50, or BA-100-50-50 on your data]",
         ),
         "bases": Option(tuple, "tasks (trained when missing) or saved models for a block to read"),
-        "controls": Option(tuple, "what to compare a block with: scratch, all or none [scratch]"),
+        "best_bases": Option(int, "keep only this many bases, chosen on validation data"),
+        "controls": Option(
+            tuple,
+            "what to compare a block with: all, none, or any of scratch, same_size, random_bases, "
+            "base_as_is, output_only, finetune, multitask and ewc [scratch]",
+        ),
+        "search_rates": Option(
+            Numbers,
+            "learning rates for every method to choose from on validation data [none; with a "
+            "control besides scratch, 0.3, 1 and 3 times the learning rate]",
+        ),
+        "ewc_strength": Option(Numbers, "of ewc's pull to the old weights; a run for each [1000]"),
         "repetitions": Option(int, "networks with fresh initial weights [5; on your data 1]"),
         "seed": Option(int, "of initial weights and batch order [0]"),
         "paired_bases": Option(bool, "put repetition i on the bases' repetition i, not the first"),
     },
+    "The network": {
+        name: _with_default(default, f"{text}: {', '.join(choices)}" if choices else text)
+        for name, (default, text, choices, _) in _SETTINGS.items()
+    },
     "Data": {
         "train_size": Option(int, "training examples [330000; on your data, all]"),
-        "valid_size": Option(int, "validation examples [10000; on your data, in proportion]"),
+        "valid_size": Option(int, "validation examples [a quarter of train_size, up to 10000]"),
         "test_size": Option(int, "test examples [10000; on your data, all]"),
         "data_seed": _paper("data_seed", "of the stimuli, and of the splits of your data"),
         "max_length": _paper("max_length", "stimuli: the longest segment proposed, in pixels"),
@@ -99,13 +135,23 @@ GROUPS: dict[str, dict[str, Option]] = {
         "break_ties": _paper("break_ties", "an equal error with a lower loss counts as lower"),
         "max_epochs": _paper("max_epochs", "stop here at the latest"),
         "centring": _paper("centring", "inputs: none, range (-1 to 1) or standard (mean 0, sd 1)"),
+        "min_epoch_steps": _paper("min_epoch_steps", "repeat a small set until an epoch has these"),
+        "sort_by_class": _paper("sort_by_class", "show one class after another, not a mixture"),
+        "dropout": _paper("dropout", "probability that a hidden unit is left out of a step"),
+        "input_dropout": _paper("input_dropout", "probability that an input is set to its mean"),
+        "input_noise": _paper("input_noise", "Gaussian noise, in the input's standard deviations"),
+        "prune_below": _paper("prune_below", "remove weights smaller than this"),
+        "pretrain_epochs": _paper("pretrain_epochs", "first train each layer as an auto-encoder"),
     },
 }
 _OWN = {name: option for group in GROUPS.values() for name, option in group.items()}
 BASE_GROUP = "Bases named by task (their full data and default recipe, unless given)"
 GROUPS[BASE_GROUP] = {
     "base_arch": Option(str, "of the bases, and of the scratch control [NN-200-100-50]"),
-    **{f"base_{n}": Option(_OWN[n].kind, f"as --{n}, for the bases") for n in SIZES + RECIPE},
+    **{
+        f"base_{n}": Option(_OWN[n].kind, f"as --{n}, for the bases")
+        for n in NETWORK + SIZES + RECIPE
+    },
 }
 OPTIONS = _OWN | GROUPS[BASE_GROUP]
 

@@ -5,20 +5,26 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from abstraction_jax.data.preparing import describe_shape
-from abstraction_jax.errors import UserError, require_range, suggestion
+from abstraction_jax.errors import UserError, require_range
+from abstraction_jax.experiments import controls, variants
 from abstraction_jax.experiments.catalog import Catalog
-from abstraction_jax.experiments.options import RECIPE, SIZES, pick
+from abstraction_jax.experiments.options import NETWORK, RECIPE, SIZES, pick
 from abstraction_jax.experiments.runs import Base, Run, all_bases
 from abstraction_jax.experiments.store import Stage
-from abstraction_jax.experiments.tasks import OwnTask, Task
+from abstraction_jax.experiments.tasks import OwnTask, StimulusTask, Task
 from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.kinds import network_class
 from abstraction_jax.models.view import can_convert
 from abstraction_jax.randomness import MAX_SEED
+from abstraction_jax.training.recipe import Recipe
 
 PAPER_BASE = "NN-200-100-50"
 PAPER_REPETITIONS = 5
-CONTROLS = ("scratch",)
 MAX_PARAMETERS = 500_000_000
+RATE_FACTORS = (0.3, 1, 3)
+# The paper's recipe counts in epochs, so on a small set it would stop before it has begun to learn.
+# A comparison must not be won that way. The defaults for users' data allow for this already.
+ENOUGH_STEPS = {"min_epoch_steps": 500, "break_ties": True}
 
 _RANGES = {
     "repetitions": (1, 1000),
@@ -27,16 +33,24 @@ _RANGES = {
     "folds": (2, 100),
     "image_size": (2, 1024),
     "pixel_max": (1e-6, 1e12),
+    "best_bases": (1, 1000),
     **{prefix + size: (2, 5_000_000) for prefix in ("", "base_") for size in SIZES},
 }
 
 
 @dataclasses.dataclass(frozen=True)
 class Step:
-    """One task of an experiment: the repetitions asked for, and those to compare them with."""
+    """One task of an experiment: the repetitions asked for, and those of each control."""
 
     runs: tuple[Run, ...]
-    controls: tuple[Run, ...]
+    controls: tuple[tuple[Run, ...], ...]
+
+    @property
+    def stage(self) -> Stage:
+        firsts = [repetitions[0] for repetitions in self.controls]
+        scratch = next((run.id for run in firsts if run.method == "scratch"), "")
+        carried = [run.id for run in firsts if run.method in controls.CARRIED]
+        return Stage(self.runs[0].id, scratch, carried)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,15 +68,22 @@ class Experiment:
 
     @property
     def runs(self) -> list[Run]:
-        return [run for steps in self.folds for step in steps for run in step.runs + step.controls]
+        steps = (step for steps in self.folds for step in steps)
+        return [run for step in steps for some in (step.runs, *step.controls) for run in some]
 
     @property
     def sequences(self) -> list[list[Stage]]:
-        return [
-            [Stage(*(run.id for run in (step.runs[0], *step.controls[:1]))) for step in steps]
+        return [[step.stage for step in steps] for steps in self.folds if len(steps) > 1]
+
+    @property
+    def comparisons(self) -> dict[str, list[str]]:
+        """The conditions of each block's controls, by the block's condition."""
+        return {
+            step.runs[0].condition: [repetitions[0].condition for repetitions in step.controls]
             for steps in self.folds
-            if len(steps) > 1
-        ]
+            for step in steps
+            if step.controls
+        }
 
 
 def plan(options: Mapping[str, Any], catalog: Catalog, table: str = "") -> Experiment:
@@ -70,6 +91,8 @@ def plan(options: Mapping[str, Any], catalog: Catalog, table: str = "") -> Exper
     require_ranges(options)
     if bool(options.get("task")) == bool(options.get("sequence")):
         raise UserError("Give either a task to learn (--task) or a list of them (--sequence).")
+    if "best_bases" in options and (options.get("sequence") or not options.get("bases")):
+        raise UserError("best_bases chooses among the --bases of one --task.")
     folds = range(options.get("folds", 1))
     return Experiment(tuple(_Planner(options, catalog, fold).steps() for fold in folds), table)
 
@@ -83,23 +106,22 @@ def require_ranges(options: Mapping[str, Any]) -> None:
 def new_run(
     task: Task, arch: Architecture, recipe: Mapping[str, Any], seed: int, bases: Sequence[Base] = ()
 ) -> Run:
-    """Returns a first repetition, with the task's default recipe where `recipe` is silent."""
+    """Returns a first repetition, with the default recipe where `recipe` is silent."""
     if arch.is_block and not bases:
         raise UserError(f"{arch} is a block and needs bases. For a network by itself, use NN.")
     if bases and not arch.is_block:
         raise UserError(f"{arch} cannot read bases. Use a block, such as BA-0-50-50.")
-    settings = dataclasses.replace(task.default_recipe, **recipe)
-    run = Run(task, arch, settings, seed, bases=all_bases(bases))
+    run = Run(task, arch, _recipe(task, [arch], recipe), seed, bases=all_bases(bases))
+    if run.recipe.pretrain_epochs and not network_class(arch.kind).CAN_PRETRAIN:
+        raise UserError(f"{arch} has no layer that pretrain_epochs could train.")
     for base in (base.outline for base in run.bases):
         if not can_convert(task.card.shape, base.shape):
             raise UserError(
                 f"{task.name} has {describe_shape(task.card.shape)}, but the base {base.name} "
                 f"takes {describe_shape(base.shape)}."
             )
-    if run.outline.parameters > MAX_PARAMETERS:
-        raise UserError(
-            f"{run} has {run.outline.parameters:,} parameters. The limit is {MAX_PARAMETERS:,}."
-        )
+    if (count := run.outline.size.stored) > MAX_PARAMETERS:
+        raise UserError(f"{run} has {count:,} parameters. The limit is {MAX_PARAMETERS:,}.")
     return run
 
 
@@ -110,72 +132,95 @@ def default_arch(task: Task, has_bases: bool) -> str:
     return "BA-100-50-50" if isinstance(task, OwnTask) else "BA-0-50-50"
 
 
-@dataclasses.dataclass
+def _recipe(task: Task, archs: Sequence[Architecture], given: Mapping[str, Any]) -> Recipe:
+    of_kinds = {n: v for arch in archs for n, v in network_class(arch.kind).RECIPE.items()}
+    return dataclasses.replace(task.default_recipe, **{**of_kinds, **given})
+
+
 class _Planner:
-    options: Mapping[str, Any]
-    catalog: Catalog
-    fold: int
+    def __init__(self, options: Mapping[str, Any], catalog: Catalog, fold: int) -> None:
+        self._options, self._catalog, self._fold = options, catalog, fold
+        self._seed, self._settings = options.get("seed", 0), pick(options, NETWORK)
+        name = options.get("base_arch", PAPER_BASE)
+        base_arch = Architecture.parse(name, **pick(options, NETWORK, "base_"))
+        if base_arch.is_block:
+            raise UserError(
+                f"base_arch must be a network without bases, not the block {base_arch}."
+            )
+        # A network from scratch gets whatever help the block gets, such as bagging.
+        self._plain = base_arch.changed(
+            **{n: v for n, v in self._settings.items() if n in base_arch}
+        )
+        self._bases = [b for name in options.get("bases", ()) for b in self._base(name, base_arch)]
+        self._names = options.get("sequence") or (options["task"],)
+        asked = controls.asked_for(options, all(isinstance(base, Run) for base in self._bases))
+        self._controls = asked if self._bases or len(self._names) > 1 else ()
 
     def steps(self) -> tuple[Step, ...]:
-        plain = Architecture.parse(self.options.get("base_arch", PAPER_BASE))
-        if plain.is_block:
-            raise UserError(f"base_arch must be a network without bases, not the block {plain}.")
-        asked = Architecture.parse(self.options["arch"]) if self.options.get("arch") else None
-        controls = self._controls()
-        names = self.options.get("sequence") or (self.options["task"],)
-        tasks = [self.catalog.task(name, self.options, fold=self.fold) for name in names]
+        tasks = [self._catalog.task(name, self._options, fold=self._fold) for name in self._names]
         own = [isinstance(task, OwnTask) for task in tasks]
-        if "folds" in self.options and not all(own):
+        if "folds" in self._options and not all(own):
             raise UserError("folds is for your own data. The six tasks have test sets of any size.")
-        count = self.options.get("repetitions", 1 if any(own) else PAPER_REPETITIONS)
-        bases = [base for name in self.options.get("bases", ()) for base in self._base(name, plain)]
+        count = self._options.get("repetitions", 1 if any(own) else PAPER_REPETITIONS)
+        paired = self._options.get("paired_bases", False)
 
-        steps = []
+        def repetitions(run: Run) -> tuple[Run, ...]:
+            varies = paired or run.method != "base_as_is"
+            return tuple(variants.repeated(run, i, paired) for i in range(count if varies else 1))
+
+        steps, bases = [], self._bases
+        rivals: dict[str, list[Run]] = {}
         for task in tasks:
-            self.catalog.require_unseen_test_set(task, bases)
-            arch = asked or Architecture.parse(default_arch(task, bool(bases)))
-            if not bases and (asked is None or (asked.is_block and len(tasks) > 1)):
-                arch = plain  # A sequence begins with an ordinary network.
-            run = self._run(task, arch, bases=bases)
-            others = [self._run(task, plain)] if bases and "scratch" in controls else []
-            runs, rivals = (
-                tuple(self._repetition(first, i) for first in firsts for i in range(count))
-                for firsts in ([run], others)
-            )
-            steps.append(Step(runs, rivals))
-            bases = [runs[0]]
+            self._catalog.require_unseen_test_set(task, bases)
+            run, rivals = self._step(task, bases, rivals)
+            others = (repetitions(each) for some in rivals.values() for each in some)
+            steps.append(Step(repetitions(run), tuple(others)))
+            bases = [run]
         return tuple(steps)
 
-    def _controls(self) -> tuple[str, ...]:
-        known = (*CONTROLS, "all", "none")
-        names = tuple(name.lower() for name in self.options.get("controls", ("scratch",)))
-        for name in names:
-            if name not in known:
-                raise UserError(
-                    f"Unknown control {name!r}.{suggestion(name, known)} "
-                    f"Choose from {', '.join(known)}."
-                )
-        return CONTROLS if "all" in names else names
+    def _step(
+        self, task: Task, bases: Sequence[Base], earlier: Mapping[str, list[Run]]
+    ) -> tuple[Run, dict[str, list[Run]]]:
+        """Returns the first repetition of a task's network, and of each of its controls."""
+        given, rates = pick(self._options, RECIPE), self._rates(task)
+        if rates and isinstance(task, StimulusTask):
+            given = ENOUGH_STEPS | given
+        run = new_run(task, self._arch(task, bool(bases)), given, self._seed, bases)
+        judge = variants.searched(run, rates)
+        if (keep := self._options.get("best_bases", 0)) > len(run.bases):
+            raise UserError(f"best_bases is {keep}, but there are only {len(run.bases)} bases.")
+        if 0 < keep < len(run.bases):
+            judge = dataclasses.replace(judge, is_trial=True)
+            run = dataclasses.replace(run, judge=judge, keep=keep)
+
+        strengths = self._options.get("ewc_strength") or (controls.EWC_STRENGTH,)
+        rivals = controls.Rivals(
+            run, judge, self._plain, lambda archs: _recipe(task, archs, given), strengths
+        )
+        others = {
+            name: [
+                variants.searched(each, () if name == "base_as_is" else rates)
+                for each in rivals.of(name, earlier.get(name, ()))
+            ]
+            for name in (self._controls if bases else ())
+        }
+        return variants.searched(run, rates), others
+
+    def _arch(self, task: Task, has_bases: bool) -> Architecture:
+        asked = self._options.get("arch")
+        begins_sequence = asked and len(self._names) > 1 and Architecture.parse(asked).is_block
+        if not has_bases and (begins_sequence or not asked):
+            return self._plain if len(self._names) > 1 else self._plain.changed(**self._settings)
+        return Architecture.parse(asked or default_arch(task, has_bases), **self._settings)
+
+    def _rates(self, task: Task) -> Sequence[float]:
+        if "search_rates" in self._options or set(self._controls) <= {"scratch"}:
+            return self._options.get("search_rates", ())
+        usual = self._options.get("learning_rate", task.default_recipe.learning_rate)
+        return [float(f"{factor * usual:.6g}") for factor in RATE_FACTORS]
 
     def _base(self, name: str, arch: Architecture) -> Sequence[Base]:
-        return self.catalog.saved_columns(name) or [
-            self._run(self.catalog.task(name, self.options, "base_", self.fold), arch, "base_")
-        ]
-
-    def _run(
-        self, task: Task, arch: Architecture, prefix: str = "", bases: Sequence[Base] = ()
-    ) -> Run:
-        recipe = pick(self.options, RECIPE, prefix)
-        return new_run(task, arch, recipe, self.options.get("seed", 0), bases)
-
-    def _repetition(self, run: Run, repetition: int) -> Run:
-        if not (self.options.get("paired_bases") and run.prerequisites):
-            return dataclasses.replace(run, repetition=repetition)
-        # Ancestors come first, so that each is renumbered once however long the chain is.
-        renumbered: dict[str, Base] = {}
-        for old in (*sorted(run.prerequisites, key=lambda base: len(base.bases)), run):
-            bases = all_bases(renumbered.get(base.id, base) for base in old.bases)
-            paired = bool(old.prerequisites)
-            new = dataclasses.replace(old, repetition=repetition, bases=bases, paired=paired)
-            renumbered[old.id] = new
-        return new
+        if saved := self._catalog.saved_columns(name):
+            return saved
+        task = self._catalog.task(name, self._options, "base_", self._fold)
+        return [new_run(task, arch, pick(self._options, RECIPE, "base_"), self._seed)]

@@ -1,6 +1,7 @@
 """Measures a finished network, on its own task and on its bases' tasks, and stores the result."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,15 @@ import numpy as np
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.digests import digest
 from abstraction_jax.experiments import costs, machine, model_file
-from abstraction_jax.experiments.data_store import DataStore
+from abstraction_jax.experiments.options import NETWORK
 from abstraction_jax.experiments.planning import PAPER_BASE
+from abstraction_jax.experiments.posing import Setup
 from abstraction_jax.experiments.runs import Run
-from abstraction_jax.experiments.store import Store
 from abstraction_jax.experiments.tasks import PAPER_SIZES, OwnTask, StimulusTask
-from abstraction_jax.models.model import Model
-from abstraction_jax.models.shapes import parameter_count
+from abstraction_jax.models.kinds import network_class
+from abstraction_jax.models.model import Model, numbered
+from abstraction_jax.training import cost, health
+from abstraction_jax.training.ablation import Ablation, Place
 from abstraction_jax.training.loop import Curve
 
 _SAMPLES = 12
@@ -23,49 +26,94 @@ _SAMPLES = 12
 class Recorder:
     """Records the members of one group."""
 
-    def __init__(self, first: Run, store: Store, data: DataStore, digests: dict[str, str]) -> None:
-        self._store, self._digests = store, digests
-        self._old_tasks = []
-        for base in first.prerequisites:
-            alone, test = store.model(base), data.split(base.task, "test")[0]
-            self._old_tasks.append((base, alone.ids[-1], test, _error(alone, test)))
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._store = setup, setup.store
 
-    def record(self, run: Run, model: Model, test: Split, curve: Curve, seconds: float) -> None:
+    def record(
+        self, run: Run, model: Model, curve: Curve, seconds: float, first_gradient: list[float]
+    ) -> None:
+        setup, settled, test = self._setup, self._setup.run, self._setup.data.test
         model_file.save(model, self._store.model_path(run))
         model = self._store.model(run)  # Everything is measured on what the file really holds.
-        correct = model.correct(test)
-        old_tasks = [
-            {
-                "run": base.id,
-                "task": base.task.name,
-                "before": before,
-                "after": _error(model, examples, model.ids.index(column)),
-            }
-            for base, column, examples, before in self._old_tasks
-        ]
+        correct, is_trained = model.correct(test), bool(curve.train_loss)
+        described, chosen = settled.describe(), settled.start
         result = {
             "description": run.describe(),
+            "settled": {
+                key: described.get(key, {}) for key in ("arch", "network", "recipe", "bases")
+            },
+            "search_rates": [trial.recipe.learning_rate for trial in run.trials],
             "condition": run.condition,
-            "method": "block" if run.bases else "scratch",
-            "bases": sorted(Model(model.columns[:-1]).tasks),
+            "method": run.method,
+            "bases": numbered(sorted(base.outline.name for base in settled.bases)),
+            "start": chosen.outline.name if chosen else "",
             "base_settings": _base_settings(run),
-            "trainable_params": parameter_count(model.columns[-1].params),
-            "operations": costs.operations(run)._asdict(),
+            "trainable_params": model.sizes[-1].parameters if is_trained else 0,
+            "operations": (costs.operations(settled) if is_trained else costs.NO_WORK)._asdict(),
             "curve": dataclasses.asdict(curve),
             "seconds": seconds,
             "test_wrong": int((~correct).sum()),
             "majority_wrong": int(len(correct) - np.bincount(test.labels).max()),
-            "old_tasks": old_tasks,
-            "digests": self._digests,
-            "data": digest([self._digests[name] for name in ("train", "valid", "test")]),
+            "answered": [base.id for base in setup.answered],
+            "old_tasks": [] if run.is_trial else self._old_tasks(model),
+            "health": {} if curve.diverged else self._health(model, first_gradient),
+            "digests": setup.digests,
+            "data": digest([setup.digests[name] for name in ("train", "valid", "test")]),
             "environment": machine.environment(),
         }
+        if run.method == "block" and not (run.repetition or run.is_trial):
+            result["ablation"] = _ablation(model, setup.data.valid)
         samples = {"inputs": test.inputs[:_SAMPLES], "labels": test.labels[:_SAMPLES]}
         self._store.write_result(run, result, {"correct": correct, **samples})
+
+    def _old_tasks(self, model: Model) -> list[dict[str, Any]]:
+        return [
+            {
+                "run": base.id,
+                "task": base.task.name,
+                "before": before,
+                "after": _error(model, test, i),
+            }
+            for i, base, test, before in self._before
+        ]
+
+    @functools.cached_property
+    def _before(self) -> list[tuple[int, Run, Split, float]]:
+        found = []
+        for position, base in enumerate(self._setup.answered):
+            if isinstance(base, Run):
+                test = self._setup.data_store.split(base.task, "test")[0]
+                found.append((position, base, test, _error(self._store.model(base), test)))
+        return found
+
+    def _health(self, model: Model, first_gradient: list[float]) -> dict[str, Any]:
+        train, valid = self._setup.data.train, self._setup.data.valid
+        weights = [np.ravel(kernel) for kernel in cost.kernels(model.columns[-1].params).values()]
+        return {
+            **health.measure(model, train)._asdict(),
+            "first_gradient": first_gradient,
+            "confidence": health.measure(model, valid).confidence,
+            "far_confidence": health.measure(model, health.far_from(train)).confidence,
+            "zero_weights": 100 * float(np.mean(np.concatenate(weights) == 0)),
+        }
 
 
 def _error(model: Model, examples: Split, position: int = -1) -> float:
     return 100 * int((~model.correct(examples, position)).sum()) / len(examples.labels)
+
+
+def _ablation(model: Model, valid: Split) -> dict[str, dict[str, float]]:
+    """Returns the rise in error for each base, without each depth that is read and without all."""
+    ablation, names = Ablation(model, valid), Model(model.columns[:-1]).tasks
+    removals: dict[tuple[str, str], list[Place]] = {}
+    for position, name in enumerate(names):
+        removals |= {(name, str(place[1])): [place] for place in ablation.places(position)}
+        removals[name, "all"] = ablation.places(position)
+    whole, *scores = ablation.scores([[], *removals.values()])
+    rises: dict[str, dict[str, float]] = {name: {} for name in names}
+    for (name, depth), score in zip(removals, scores, strict=True):
+        rises[name][depth] = score.error - whole.error
+    return rises
 
 
 def _base_settings(run: Run) -> str:
@@ -76,7 +124,8 @@ def _base_settings(run: Run) -> str:
             found.add(f"saved={base.id[:8]}")
             continue
         usual: dict[str, Any] = {"arch": PAPER_BASE, **vars(base.task.default_recipe)}
-        actual: dict[str, Any] = {"arch": str(base.arch), **vars(base.recipe)}
+        usual |= dict.fromkeys(NETWORK) | network_class(base.arch.kind).RECIPE
+        actual = {"arch": str(base.arch), **dict(base.arch.settings), **vars(base.recipe)}
         if isinstance(base.task, StimulusTask):
             usual |= {f"{name}_size": size for name, size in PAPER_SIZES._asdict().items()}
             actual |= {f"{name}_size": size for name, size in base.task.sizes._asdict().items()}

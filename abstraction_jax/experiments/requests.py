@@ -9,8 +9,15 @@ from abstraction_jax import files
 from abstraction_jax.data.dataset import Sizes, TaskCard
 from abstraction_jax.data.stimuli import Style
 from abstraction_jax.errors import UserError
-from abstraction_jax.experiments import graph
-from abstraction_jax.experiments.runs import Base, ColumnOutline, Run, SavedColumn
+from abstraction_jax.experiments import model_file
+from abstraction_jax.experiments.runs import (
+    PLAIN_FIELDS,
+    Base,
+    Run,
+    saved_columns,
+    with_prerequisites,
+)
+from abstraction_jax.experiments.store import Store
 from abstraction_jax.experiments.tasks import OwnTask, StimulusTask, Task
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.training.recipe import Recipe
@@ -18,13 +25,8 @@ from abstraction_jax.training.recipe import Recipe
 
 def write(path: Path, runs: Iterable[Run]) -> None:
     runs = list(runs)
-    needed = graph.with_prerequisites(runs)
-    saved = {
-        base.id: base.outline._replace(arch=str(base.outline.arch))  # type: ignore[arg-type]
-        for run in needed
-        for base in run.bases
-        if isinstance(base, SavedColumn)
-    }
+    needed = with_prerequisites(runs)
+    saved = sorted({base.id for run in needed for base in run.bases if not isinstance(base, Run)})
     described = {
         run.id: {
             **run.describe(),
@@ -36,20 +38,22 @@ def write(path: Path, runs: Iterable[Run]) -> None:
     files.write_json(path, {"asked": [run.id for run in runs], "runs": described, "saved": saved})
 
 
-def read(path: Path) -> list[Run]:
+def read(path: Path, store: Store) -> list[Run]:
     content = files.read_json(path)
-    known: dict[str, Base] = {}
-    for column, (name, arch, shape, *counts) in content["saved"].items():
-        outline = ColumnOutline(name, Architecture.parse(arch), tuple(shape), *counts)
-        known[column] = SavedColumn(column, outline)
-    runs = {}
+    known: dict[str, Base] = {
+        name: saved_columns(model_file.load(store.imported(name)))[-1] for name in content["saved"]
+    }
+    runs: dict[str, Run] = {}
     for name, entry in content["runs"].items():
         runs[name] = known[name] = Run(
             _task(entry["task"]),
-            Architecture.parse(entry["arch"]),
+            Architecture.parse(entry["arch"], **entry.get("network", {})),
             Recipe(**entry["recipe"]),
             bases=tuple(known[base] for base in entry.get("bases", ())),
-            **{key: entry[key] for key in ("seed", "repetition", "paired") if key in entry},
+            start=known.get(entry.get("start")),
+            trials=tuple(runs[trial] for trial in entry.get("trials", ())),
+            judge=runs.get(entry.get("judge")),
+            **{key: entry[key] for key in PLAIN_FIELDS if key in entry},
         )
         if runs[name].id != name:
             raise UserError(f"{path} was written by a release with other maths. Submit it again.")

@@ -12,6 +12,10 @@ from abstraction_jax.experiments.options import RECIPE, STYLE, Option
 from abstraction_jax.experiments.store import Result, Store
 
 
+def _since_format_2(default: Any) -> Any:
+    return dataclasses.field(default=default, metadata={"optional": True})
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Row:
     """One trained network. `docs/reference.md` explains the columns. Errors are in percent."""
@@ -38,6 +42,18 @@ class Row:
     forgetting: float | None = None
     train_flops: int
     base_flops: int = 0
+    trial: bool = _since_format_2(False)
+    start: str = _since_format_2("")
+    search_rates: str = _since_format_2("")
+    best_bases: int = _since_format_2(0)
+    ewc_strength: float = _since_format_2(0.0)
+    network_settings: str = _since_format_2("")
+    dead_units: str = _since_format_2("")
+    first_gradient: str = _since_format_2("")
+    gradient: str = _since_format_2("")
+    zero_weights: float | None = _since_format_2(None)
+    confidence: float | None = _since_format_2(None)
+    far_confidence: float | None = _since_format_2(None)
     optimizer: str
     learning_rate: float
     rate_decay: float
@@ -49,6 +65,13 @@ class Row:
     break_ties: bool = False
     max_epochs: int
     centring: str
+    min_epoch_steps: int = _since_format_2(0)
+    sort_by_class: bool = _since_format_2(False)
+    dropout: float = _since_format_2(0.0)
+    input_dropout: float = _since_format_2(0.0)
+    input_noise: float = _since_format_2(0.0)
+    prune_below: float = _since_format_2(0.0)
+    pretrain_epochs: int = _since_format_2(0)
     data_seed: int = 0
     max_length: float | None = None
     pair_reach: float | None = None
@@ -71,6 +94,21 @@ class Row:
     def base_names(self) -> tuple[str, ...]:
         return tuple(sorted(filter(None, self.bases.split("+"))))
 
+    def setting(self, name: str) -> Any:
+        """Returns one of `SETTINGS`. A rate that a search chose is a result, and no setting."""
+        return None if name == "learning_rate" and self.search_rates else getattr(self, name)
+
+    @property
+    def is_control(self) -> bool:
+        return self.method not in ("block", "scratch")
+
+    @property
+    def method_label(self) -> str:
+        """The method, and which of its variants."""
+        if self.method == "finetune" and self.dropout:
+            return f"finetune, dropout {self.dropout:g}"
+        return f"ewc, strength {self.ewc_strength:g}" if self.method == "ewc" else self.method
+
     @property
     def has_stimuli(self) -> bool:
         return self.line_width is not None
@@ -78,7 +116,13 @@ class Row:
 
 FIELDS = {field.name: field for field in dataclasses.fields(Row)}
 # What must be equal for rows to be compared as the same study.
-SETTINGS = ("valid_size", "test_size", "seed", *RECIPE, *STYLE, "fold", "folds")
+SETTINGS = (
+    *("valid_size", "test_size", "seed", "fold", "folds"),
+    *("network_settings", "search_rates", "best_bases", "ewc_strength"),
+    *RECIPE,
+    *STYLE,
+)
+_SHARES = ("zero_weights", "confidence", "far_confidence")
 
 
 def rows_of(results: Mapping[str, Result], store: Store) -> list[Row]:
@@ -95,7 +139,8 @@ def in_order(rows: Iterable[Row]) -> list[Row]:
 
 
 def _row(run: str, result: Result, labels: Mapping[str, list[str]]) -> Row:
-    description, curve = result["description"], result["curve"]
+    description, curve = result["description"] | result.get("settled", {}), result["curve"]
+    health = result.get("health", {})
     task = description["task"]
     if "line_width" in task:
         task = {"background": 0.0, **task}  # A setting that is off is not in the description.
@@ -112,7 +157,7 @@ def _row(run: str, result: Result, labels: Mapping[str, list[str]]) -> Row:
         seed=description.get("seed", 0),
         repetition=description.get("repetition", 0),
         trainable_params=result["trainable_params"],
-        epochs=len(curve["valid_wrong"]),
+        epochs=len(curve["train_loss"]),
         best_epoch=curve["best_epoch"],
         valid_error=_percent(curve["valid_wrong"][curve["best_epoch"] - 1], task["valid_size"]),
         test_error=_percent(result["test_wrong"], task["test_size"]),
@@ -123,11 +168,25 @@ def _row(run: str, result: Result, labels: Mapping[str, list[str]]) -> Row:
         forgetting=max(changes, key=abs, default=None),
         train_flops=result["operations"]["train"],
         base_flops=result["operations"]["bases"],
+        trial=description.get("is_trial", False),
+        start=result.get("start", ""),
+        search_rates=_spaced(result.get("search_rates", ()), "g"),
+        best_bases=description.get("keep", 0),
+        ewc_strength=description.get("ewc_strength", 0.0),
+        network_settings=" ".join(f"{n}={v}" for n, v in description.get("network", {}).items()),
+        dead_units=_spaced(health.get("dead", ()), ".1f"),
+        first_gradient=_spaced(health.get("first_gradient", ()), ".2e"),
+        gradient=_spaced(health.get("gradient", ()), ".2e"),
+        **{name: round(health[name], 2) for name in _SHARES if name in health},
         base_settings=result["base_settings"],
         run=run,
         base_runs="+".join(description.get("bases", ())),
         data=result["data"],
     )
+
+
+def _spaced(values: Iterable[float], form: str) -> str:
+    return " ".join(format(value, form) for value in values)
 
 
 def _percent(wrong: int, examples: int) -> float:
@@ -141,7 +200,7 @@ def write(path: Path, rows: Iterable[Row]) -> None:
 def read(path: Path) -> list[Row]:
     columns, cells = spreadsheet.read(path, FIELDS)
     needed = [name for name, field in FIELDS.items() if field.default is dataclasses.MISSING]
-    if lacking := [name for name in FIELDS if name not in columns]:
+    if lacking := [n for n, field in FIELDS.items() if n not in columns and not field.metadata]:
         raise UserError(f"{path} is not a results file: it lacks the column {lacking[0]}.")
     rows = []
     for number, row in cells.items():

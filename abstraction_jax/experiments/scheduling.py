@@ -51,7 +51,7 @@ class Schedule:
                 self.failures[ended.id] = f"{ended.first}: {event.failure}"
                 for job in list(self.left.values()):
                     if any(base.group == ended.id for base in job.first.prerequisites):
-                        self.hear(Ended(job.id, f"Its base, {ended.first}, failed."))
+                        self.hear(Ended(job.id, f"It needs {ended.first}, which failed."))
 
     def returned(self, jobs: Sequence[Job]) -> None:
         """Takes jobs back from a worker. Those that have not ended are held by another command."""

@@ -6,11 +6,11 @@ from typing import Any
 
 from abstraction_jax import shipped
 from abstraction_jax.errors import UserError
-from abstraction_jax.experiments import graph, sharding
+from abstraction_jax.experiments import sharding
 from abstraction_jax.experiments.catalog import Catalog
 from abstraction_jax.experiments.options import listed, parse_all
 from abstraction_jax.experiments.planning import Experiment, plan
-from abstraction_jax.experiments.runs import Run
+from abstraction_jax.experiments.runs import Run, with_prerequisites
 from abstraction_jax.experiments.store import Store
 from abstraction_jax.experiments.sweep import plan_sweep
 from abstraction_jax.files import Location
@@ -41,9 +41,9 @@ class Selection:
             raise UserError("tables picks rows of a sweep, and no sweep is given.")
         else:
             experiments = [plan(options, catalog)]
-        runs = graph.with_prerequisites(run for each in experiments for run in each.runs)
+        runs = with_prerequisites(run for each in experiments for run in each.runs)
         if shard:
-            runs = graph.with_prerequisites(sharding.shard(runs, shard))
+            runs = with_prerequisites(sharding.shard(runs, shard))
         return cls(experiments, runs, catalog, is_whole=not shard)
 
     def remember(self, store: Store) -> None:
@@ -51,4 +51,5 @@ class Selection:
         store.remember(
             {(run.condition, each.table) for each in labelled for run in each.runs},
             [chain for each in self.experiments for chain in each.sequences],
+            [pair for each in self.experiments for pair in each.comparisons.items()],
         )

@@ -4,7 +4,7 @@ import re
 
 from abstraction_jax.errors import UserError
 from abstraction_jax.experiments import graph
-from abstraction_jax.experiments.runs import Run
+from abstraction_jax.experiments.runs import Run, with_prerequisites
 
 
 def shard(runs: list[Run], which: str) -> list[Run]:
@@ -14,7 +14,7 @@ def shard(runs: list[Run], which: str) -> list[Run]:
     finished, so jobs that start at different times agree on them.
     """
     if which == "bases":
-        return graph.with_prerequisites(base for run in runs for base in run.prerequisites)
+        return with_prerequisites(base for run in runs for base in run.prerequisites)
     match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", which)
     if not match or int(match[1]) >= int(match[2]):
         raise UserError(f"shard must be 'bases', or i/n with i from 0 to n - 1, not {which!r}.")

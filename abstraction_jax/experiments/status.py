@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from abstraction_jax import files
-from abstraction_jax.experiments.events import Ended, Event
+from abstraction_jax.experiments.events import Ended, Event, Listener
 from abstraction_jax.experiments.graph import Job
 from abstraction_jax.experiments.runs import run_name
 from abstraction_jax.experiments.store import Store
@@ -20,22 +20,22 @@ class Entry(NamedTuple):
     detail: str = ""
 
 
-class Ledger:
-    """A listener that keeps a note of each unfinished group, for `entries` to read."""
+def note_asked(store: Store, jobs: list[Job]) -> Listener:
+    """Leaves a note of each group for `entries`. Returns a listener that adds failures to them."""
+    by_id = {job.id: job for job in jobs}
 
-    def __init__(self, store: Store, jobs: list[Job]) -> None:
-        self._store, self._jobs = store, {job.id: job for job in jobs}
-        for job in jobs:
-            self._note(job, failure="")
-
-    def __call__(self, event: Event) -> None:
-        if isinstance(event, Ended) and event.failure:
-            self._note(self._jobs[event.group], event.failure)
-
-    def _note(self, job: Job, failure: str) -> None:
+    def write(job: Job, failure: str) -> None:
         note = {"name": str(job.first), "runs": [run.id for run in job.runs], "failure": failure}
-        with self._store.locked():
-            files.write_json(self._store.asked / f"{job.id}.json", note)
+        with store.locked():
+            files.write_json(store.asked / f"{job.id}.json", note)
+
+    def note_failure(event: Event) -> None:
+        if isinstance(event, Ended) and event.failure:
+            write(by_id[event.group], event.failure)
+
+    for job in jobs:
+        write(job, failure="")
+    return note_failure
 
 
 def entries(store: Store, queued: Mapping[str, str]) -> list[Entry]:
@@ -58,7 +58,8 @@ def entries(store: Store, queued: Mapping[str, str]) -> list[Entry]:
     done: collections.Counter[tuple[str, str]] = collections.Counter()
     for result in results.values():
         description, bases = result["description"], "+".join(result["bases"])
-        name = run_name(description["arch"], description["task"]["name"], bases)
+        task, control = description["task"]["name"], description.get("control", "")
+        name = run_name(description["arch"], task, bases, control)
         done[name, result["condition"]] += 1
     found += [Entry("done", name, count) for (name, _), count in sorted(done.items())]
     return sorted(found, key=lambda entry: STATES.index(entry.state))

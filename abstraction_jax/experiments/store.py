@@ -2,7 +2,7 @@
 
 import contextlib
 import errno
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,10 +20,11 @@ Result = dict[str, Any]  # The content of a run's result.json.
 
 
 class Stage(NamedTuple):
-    """One task of a sequence: the ids of its first repetition and of that run's control."""
+    """One task of a sequence, as the ids of first repetitions."""
 
     run: str
     scratch: str = ""
+    carried: Sequence[str] = []  # The controls that take one network from task to task.
 
 
 class Store:
@@ -68,7 +69,7 @@ class Store:
                 )
 
     def create(self) -> None:
-        self.remember(set(), [])
+        self.remember(set(), [], [])
 
     @contextlib.contextmanager
     def lock(self, path: Path, wait: bool = True) -> Iterator[None]:
@@ -117,7 +118,10 @@ class Store:
     def model_path(self, base: Base) -> Path:
         if isinstance(base, Run):
             return self.folder(base.id) / "model.npz"
-        return self.root / "imported" / f"{base.id}.npz"
+        return self.imported(base.id)
+
+    def imported(self, column: str) -> Path:
+        return self.root / "imported" / f"{column}.npz"
 
     def model(self, base: Base) -> Model:
         with _not_replaced(self.model_path(base)):
@@ -135,12 +139,13 @@ class Store:
     def has_results(self) -> bool:
         return any(self.root.glob("runs/*/result.json"))
 
+    def result(self, run_id: str) -> Result:
+        with _not_replaced(self.folder(run_id) / "result.json"):
+            return files.read_json(self.folder(run_id) / "result.json")
+
     def results(self) -> dict[str, Result]:
-        found = {}
-        for path in sorted(self.root.glob("runs/*/result.json")):
-            with _not_replaced(path):
-                found[path.parent.name] = files.read_json(path)
-        return found
+        finished = sorted(path.parent.name for path in self.root.glob("runs/*/result.json"))
+        return {run_id: self.result(run_id) for run_id in finished}
 
     def labels(self) -> dict[str, list[str]]:
         """Returns the sweep tables that each condition belongs to."""
@@ -151,16 +156,28 @@ class Store:
             [Stage(*stage) for stage in stages] for stages in self._index().get("sequences", [])
         ]
 
-    def remember(self, labels: set[tuple[str, str]], sequences: list[list[Stage]]) -> None:
+    def comparisons(self) -> dict[str, list[str]]:
+        """Returns the conditions of each block's controls, by the block's condition."""
+        return self._index().get("comparisons", {})
+
+    def remember(
+        self,
+        labels: set[tuple[str, str]],
+        sequences: list[list[Stage]],
+        comparisons: list[tuple[str, list[str]]],
+    ) -> None:
         """Notes how runs were asked for, which the report needs and the runs do not say."""
         with self.locked():
-            tables, known = self.labels(), self.sequences()
+            tables, known, rivals = self.labels(), self.sequences(), self.comparisons()
             for condition, table in labels:
                 tables[condition] = sorted({*tables.get(condition, ()), table})
             for new in sequences:
                 if not any(old[: len(new)] == new for old in known):
                     known = [old for old in known if new[: len(old)] != old] + [new]
-            files.write_json(self._marker, {"tables": tables, "sequences": known})
+            for block, controls in comparisons:
+                rivals[block] = list(dict.fromkeys([*rivals.get(block, ()), *controls]))
+            index = {"tables": tables, "sequences": known, "comparisons": rivals}
+            files.write_json(self._marker, index)
 
     def _index(self) -> dict[str, Any]:
         return files.read_json(self._marker) if self._marker.exists() else {}

@@ -1,5 +1,6 @@
 """Sweeps: a CSV file with one experiment a row, whose columns override the other options."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.experiments import spreadsheet
 from abstraction_jax.experiments.catalog import Catalog
-from abstraction_jax.experiments.options import OPTIONS
+from abstraction_jax.experiments.options import OPTIONS, Numbers
 from abstraction_jax.experiments.planning import Experiment, plan
 
 MAX_ROWS = 10_000
@@ -48,6 +49,7 @@ def _parse(name: str, cell: str) -> Any:
     option = OPTIONS[name]
     if option.kind in (int, float):
         return option.parse(name, spreadsheet.plain_number(cell, whole=option.kind is int))
-    if name in ("optimizer", "centring", "base_optimizer", "base_centring"):
-        return cell.lower()
+    if option.kind is Numbers:
+        items = re.split(r"(?<!\d[eE])\+", cell)
+        return option.parse(name, [spreadsheet.plain_number(i.strip(), False) for i in items])
     return option.parse(name, cell.split("+") if option.kind is tuple else cell)

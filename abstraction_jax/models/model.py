@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import jax
 import numpy as np
@@ -12,10 +12,10 @@ from jax import Array
 from abstraction_jax.data.dataset import Split, TaskCard
 from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError, suggestion
-from abstraction_jax.models import stack
+from abstraction_jax.models import shapes, stack
 from abstraction_jax.models.architecture import Architecture
-from abstraction_jax.models.dense import DenseColumn
-from abstraction_jax.models.stack import FrozenColumn, Params, Stack
+from abstraction_jax.models.network import Network, Params
+from abstraction_jax.models.stack import FrozenColumn, Stack
 from abstraction_jax.models.view import View
 
 EXAMPLES_AT_ONCE = 500  # In every pass without gradients.
@@ -34,12 +34,12 @@ class Column:
     @functools.cached_property
     def id(self) -> str:
         """A digest of all that decides this column's outputs."""
-        wiring = [str(self.arch), self.view.shape, self.bases]
+        wiring = [str(self.arch), self.view.shape, self.bases, *self.arch.settings]
         return digest(wiring, *jax.tree.leaves((self.view, self.params)))
 
     @property
-    def network(self) -> DenseColumn:
-        return DenseColumn(self.arch, len(self.task.classes))
+    def network(self) -> Network:
+        return self.arch.network(len(self.task.classes))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,12 +61,8 @@ class Model:
 
     @property
     def tasks(self) -> list[str]:
-        """A name for each column's task. Columns that share a name are numbered: a#1, a#2."""
-        names = [column.task.name for column in self.columns]
-        return [
-            f"{name}#{names[: i + 1].count(name)}" if names.count(name) > 1 else name
-            for i, name in enumerate(names)
-        ]
+        """A name for each column's task."""
+        return numbered([column.task.name for column in self.columns])
 
     def position(self, task: str | None) -> int:
         """Returns the position of the column that answers a task. None stands for the newest."""
@@ -87,6 +83,14 @@ class Model:
             for c in self.columns
         )
 
+    @functools.cached_property
+    def sizes(self) -> tuple[shapes.Size, ...]:
+        found: dict[str, shapes.Size] = {}
+        for c in self.columns:
+            bases = tuple(found[base].units for base in c.bases)
+            found[c.id] = shapes.size_of(c.arch, c.view.shape, len(c.task.classes), bases)
+        return tuple(found[name] for name in self.ids)
+
     def up_to(self, position: int) -> "Model":
         """Returns one column with its ancestors alone."""
         last = self.columns[position]
@@ -96,16 +100,27 @@ class Model:
         """Returns one column's logits for inputs that are prepared as its task's card says."""
         # Only the column and its ancestors run, so later columns cannot even change the rounding.
         needed = jax.device_put(self.up_to(position).stack)
-        chunks = []
-        for start in range(0, len(inputs), EXAMPLES_AT_ONCE):
-            # One shape for all chunks: one compilation, and the same rounding for every input.
-            rows = np.minimum(start + np.arange(EXAMPLES_AT_ONCE), len(inputs) - 1)
-            chunks.append(_last_logits(needed, inputs[rows]))
-        return np.concatenate(chunks)[: len(inputs)]
+        logits = [_last_logits(needed, chunk) for chunk in chunks(inputs)]
+        return np.concatenate(logits)[: len(inputs)]
 
     def correct(self, split: Split, position: int = -1) -> np.ndarray:
         """Returns which examples of a split one column gets right."""
         return self.logits(split.inputs, position).argmax(axis=1) == split.labels
+
+
+def numbered(names: list[str]) -> list[str]:
+    """Tells equal names apart: a#1, a#2."""
+    return [
+        f"{name}#{names[: i + 1].count(name)}" if names.count(name) > 1 else name
+        for i, name in enumerate(names)
+    ]
+
+
+def chunks(inputs: np.ndarray) -> Iterator[np.ndarray]:
+    """Cuts inputs into chunks, and fills up the last with repeats of the last input."""
+    # One shape for all chunks: one compilation, and the same rounding for every input.
+    for start in range(0, len(inputs), EXAMPLES_AT_ONCE):
+        yield inputs[np.minimum(start + np.arange(EXAMPLES_AT_ONCE), len(inputs) - 1)]
 
 
 @jax.jit

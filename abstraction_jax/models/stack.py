@@ -4,21 +4,19 @@ A `Stack` holds shapes and arrays but no names, so models of one shape share com
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from abstraction_jax.models.dense import DenseColumn, Inputs, Outputs
+from abstraction_jax.models.network import Inputs, Network, Outputs, Params, apply
 from abstraction_jax.models.view import View
-
-Params = dict[str, Any]
 
 
 @struct.dataclass
 class FrozenColumn:
-    network: DenseColumn = struct.field(pytree_node=False)
+    network: Network = struct.field(pytree_node=False)
     bases: tuple[int, ...] = struct.field(pytree_node=False)  # Earlier positions in the stack.
     view: View
     params: Params
@@ -31,13 +29,18 @@ def forward(stack: Stack, inputs: Array) -> list[Outputs]:
     """Runs each column once, in order. Under `jax.jit`, outputs that go unused cost nothing."""
     outputs: list[Outputs] = []
     for column in stack:
-        lateral = side_by_side([outputs[position].hidden for position in column.bases])
-        outputs.append(apply(column.network, column.params, Inputs(column.view(inputs), lateral)))
+        outputs.append(apply(column.network, column.params, _inputs(column, inputs, outputs)))
     return outputs
 
 
-def apply(network: DenseColumn, params: Params, inputs: Inputs) -> Outputs:
-    return Outputs(*network.apply({"params": params}, inputs))
+@jax.jit
+def last_inputs(stack: Stack, inputs: Array) -> Inputs:
+    """Returns what the last column is given."""
+    return _inputs(stack[-1], inputs, forward(stack[:-1], inputs))
+
+
+def _inputs(column: FrozenColumn, inputs: Array, earlier: Sequence[Outputs]) -> Inputs:
+    return Inputs(column.view(inputs), side_by_side([earlier[i].hidden for i in column.bases]))
 
 
 def side_by_side(

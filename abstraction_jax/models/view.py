@@ -40,12 +40,16 @@ class View:
         return cls(shape, (shift / unit).astype(np.float32), (scale / unit).astype(np.float32))
 
     def __call__(self, inputs: Array) -> Array:
-        x = inputs.astype(jnp.float32) / 255 if inputs.dtype == jnp.uint8 else inputs
+        x = as_floats(inputs)
         if x.shape[1:] != self.shape:
             if (x.shape[-1], self.shape[-1]) == (3, 1):
                 x = jnp.sum(x * jnp.array(LUMA), axis=-1, keepdims=True)
             x = jax.image.resize(x, (len(x), *self.shape), "linear")
         return x if self.shift is None or self.scale is None else (x - self.shift) / self.scale
+
+
+def as_floats(inputs: Array) -> Array:
+    return inputs.astype(jnp.float32) / 255 if inputs.dtype == jnp.uint8 else inputs
 
 
 def can_convert(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from abstraction_jax.data.stimuli import TASKS
+from abstraction_jax.data.stimuli import TASKS, sister
 from abstraction_jax.experiments.planning import PAPER_BASE
 from abstraction_jax.experiments.results import Row
 from abstraction_jax.report import published
@@ -69,7 +69,7 @@ def _name(key: Key) -> str:
 
 
 def _is_on_sister(key: Key) -> bool:
-    return key.bases[0].removesuffix("_ln") == key.task.removesuffix("_ln")
+    return key.bases[0] == sister(key.task)
 
 
 def _beats(a: Estimate | None, b: Estimate | None) -> Verdict:

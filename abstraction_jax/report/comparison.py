@@ -65,12 +65,32 @@ def labelled_comparisons(rows: Sequence[Row]) -> list[Table]:
 def recipes(rows: Sequence[Row]) -> Table:
     """Returns the recipe in force and the size of each split, for each task that has them."""
     tasks: dict[tuple[str, str], dict[str, None]] = collections.defaultdict(dict)
-    for row in rows:
+    for row in (row for row in rows if row.epochs and not row.trial):
         sizes = f"{row.train_size:,} / {row.valid_size:,} / {row.test_size:,}"
-        recipe = " ".join(f"{name}={value}" for name in RECIPE if (value := getattr(row, name)))
+        settings = ((name, row.setting(name)) for name in (*RECIPE, "search_rates"))
+        recipe = " ".join(f"{name}={value}" for name, value in settings if value)
         tasks[sizes, recipe][row.task] = None
     lines = [[", ".join(names), sizes, recipe] for (sizes, recipe), names in tasks.items()]
     return Table("recipes", "Data and recipes", ["tasks", "train / valid / test", "recipe"], lines)
+
+
+def searches(rows: Sequence[Row]) -> Table:
+    lines = [
+        [
+            row.task,
+            row.method_label,
+            row.arch,
+            row.bases,
+            f"{row.train_size:,}",
+            f"{row.learning_rate:g}",
+            f"{row.valid_error:.1f}",
+            str(row.epochs),
+        ]
+        for row in sorted(rows, key=lambda row: (row.task, row.train_size, row.method_label))
+        if row.trial
+    ]
+    header = ["task", "method", "network", "bases", "examples", "rate", "validation", "epochs"]
+    return Table("trials", "Trials: validation error, %", header, lines, folded=True)
 
 
 def cross_validation(rows: Sequence[Row]) -> Table:
@@ -80,8 +100,10 @@ def cross_validation(rows: Sequence[Row]) -> Table:
     experiments = collections.defaultdict(list)
     for condition in conditions.group(row for row in rows if row.fold):
         row = condition.first
-        settings = (getattr(row, name) for name in SETTINGS if name not in by_fold)
-        experiments[row.task, row.arch, row.bases, row.base_settings, *settings].append(condition)
+        settings = (row.setting(name) for name in SETTINGS if name not in by_fold)
+        network = row.method_label if row.is_control else row.arch
+        bases = f"best {row.best_bases}" if row.best_bases else row.bases
+        experiments[row.task, network, bases, row.base_settings, *settings].append(condition)
     lines = []
     for (task, arch, bases, *_), folds in experiments.items():
         if len({fold.first.fold for fold in folds}) != len(folds):
@@ -100,7 +122,7 @@ def cross_validation(rows: Sequence[Row]) -> Table:
 def old_tasks(rows: Sequence[Row], results: Mapping[str, Result]) -> Table:
     """Returns each base's error from its own file, and from the files of the blocks on it."""
     measured = collections.defaultdict(list)
-    for row in rows:
+    for row in (row for row in rows if row.method == "block"):
         for old in results[row.run]["old_tasks"] if row.run in results else ():
             measured[old["task"], old["run"], old["before"]].append(old["after"])
     lines = []

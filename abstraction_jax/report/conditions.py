@@ -34,9 +34,11 @@ def summarise(mean: float, best: float, worst: float) -> str:
 
 
 def group(rows: Iterable[Row]) -> list[Condition]:
+    """Leaves out trials, whose test errors must play no part."""
     grouped = collections.defaultdict(list)
     for row in rows:
-        grouped[row.condition].append(row)
+        if not row.trial:
+            grouped[row.condition].append(row)
     return [Condition(tuple(repetitions)) for repetitions in grouped.values()]
 
 
@@ -44,7 +46,7 @@ def differences(conditions: Sequence[Condition]) -> list[str]:
     """Returns, for each condition, the settings that set it apart from others of its name."""
 
     def name(row: Row) -> tuple[object, ...]:
-        return row.task, row.arch, row.bases, row.train_size
+        return row.task, row.method, row.arch, row.bases, row.train_size
 
     namesakes = collections.defaultdict(list)
     for condition in conditions:
@@ -52,8 +54,8 @@ def differences(conditions: Sequence[Condition]) -> list[str]:
 
     def describe(rows: list[Row]) -> dict[str, str]:
         def texts(names: Sequence[str]) -> dict[str, str]:
-            varying = [n for n in names if len({getattr(row, n) for row in rows}) > 1]
-            return {row.condition: " ".join(_setting(row, n) for n in varying) for row in rows}
+            varying = [n for n in names if len({row.setting(n) for row in rows}) > 1]
+            return {row.condition: _described(row, varying) for row in rows}
 
         named = (*SETTINGS, "base_settings")
         for names in (named, (*named, "data")):
@@ -65,5 +67,8 @@ def differences(conditions: Sequence[Condition]) -> list[str]:
     return [described[condition.first.condition].strip() for condition in conditions]
 
 
-def _setting(row: Row, name: str) -> str:
-    return row.base_settings if name == "base_settings" else f"{name}={getattr(row, name)}"
+def _described(row: Row, names: Sequence[str]) -> str:
+    """Of many settings that differ, each row names those that it has switched on."""
+    shown = [name for name in names if row.setting(name) or len(names) == 1]
+    texts = (row.setting(n) if n.endswith("_settings") else f"{n}={row.setting(n)}" for n in shown)
+    return " ".join(texts)

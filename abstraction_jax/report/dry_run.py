@@ -13,7 +13,7 @@ def plan_table(runs: list[Run], store: Store) -> Table:
     for condition, members in conditions.items():
         done = sum(map(store.is_finished, members))
         reused += done
-        sizes = (members[0].task.sizes.train, members[0].outline.parameters)
+        sizes = (members[0].task.sizes.train, members[0].outline.size.parameters)
         counts = (f"{n:,}" for n in (*sizes, len(members) - done, done))
         lines.append([str(members[0]), condition, *counts])
     header = ["network", "condition", "examples", "parameters", "to train", "to reuse"]

@@ -6,12 +6,27 @@ from typing import NamedTuple
 
 from abstraction_jax.experiments.results import Row
 from abstraction_jax.experiments.store import Result, Store
-from abstraction_jax.report import claims, comparison, computation, paper_tables, plots, sequences
+from abstraction_jax.report import (
+    charts,
+    claims,
+    comparison,
+    computation,
+    curves,
+    few_examples,
+    importance,
+    layers,
+    paper_plots,
+    paper_tables,
+    sequences,
+    transfer,
+    transfer_plots,
+)
 from abstraction_jax.report.contact_sheet import contact_sheet
 from abstraction_jax.report.study import Study, studies
 from abstraction_jax.report.table import Table
 
 _LONGEST_OPEN_TABLE = 30
+_MOST_OPEN_COMPARISONS = 3
 
 
 class Picture(NamedTuple):
@@ -35,17 +50,21 @@ def sections(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -
         *comparison.labelled_comparisons(rows),
         comparison.old_tasks(rows, results),
         comparison.recipes(rows),
+        comparison.searches(rows),
+        layers.table(rows),
     ]
     many = len(tables[0].rows) > _LONGEST_OPEN_TABLE
-    found = [Section("Results", [dataclasses.replace(t, folded=many) for t in tables if t.rows])]
+    shown = [dataclasses.replace(t, folded=many or t.folded) for t in tables if t.rows]
+    found = [Section("Results", shown), _transfer(rows, store), _few_examples(rows)]
+    found.append(_importance(rows, results))
     by_run = {row.run: row for row in rows}
     for number, stages in enumerate(store.sequences(), start=1):
         matrix = sequences.tables(stages, by_run, results, f"sequence_{number}")
         found.append(Section(f"Sequence {number}", matrix))
     if results:
         caption = "Each run's validation error. The dot marks the epoch whose weights were kept."
-        curves = Picture("learning_curves", caption, plots.learning_curves(rows, results))
-        found.append(Section("Learning curves", [curves]))
+        picture = Picture("learning_curves", caption, curves.learning_curves(rows, results))
+        found.append(Section("Learning curves", [picture]))
         found.append(Section("Sample test images", _samples(rows, results, store)))
     paper = [paper_section(study, number) for number, study in enumerate(studies(rows), start=1)]
     return [section for section in (paper + found if many else found + paper) if section.items]
@@ -58,8 +77,8 @@ def paper_section(study: Study, number: int = 1) -> Section:
     if len(study.blocks) > 1:
         bars = "A point is one condition on 330,000 examples, and its bar runs from best to worst."
         items += [
-            Picture("error_against_bases", bars, plots.error_against_bases(study)),
-            Picture("error_against_parameters", bars, plots.error_against_parameters(study)),
+            Picture("error_against_bases", bars, paper_plots.error_against_bases(study)),
+            Picture("error_against_parameters", bars, paper_plots.error_against_parameters(study)),
         ]
     if study.blocks:
         items.append(computation.table(study))
@@ -69,10 +88,46 @@ def paper_section(study: Study, number: int = 1) -> Section:
     return Section(title, items, paper_tables.LEGEND, folder=f"variant_{number}")
 
 
+def _transfer(rows: Sequence[Row], store: Store) -> Section:
+    found = transfer.comparisons(store.comparisons(), rows, store)
+    items: list[Table | Picture] = []
+    if wide := [each for each in found if len(each.contrasts) > 1][: charts.MOST_PANELS]:
+        caption = "Each method's mean error on the new task, against {}."
+        forgetting = caption.format("the largest rise in error on an old one")
+        items += [
+            Picture("against_forgetting", forgetting, transfer_plots.against_forgetting(wide)),
+            Picture(
+                "against_size", caption.format("its size"), transfer_plots.against_parameters(wide)
+            ),
+        ]
+    for number, each in enumerate(found, start=1):
+        table = transfer.table(each, f"controls_{number}")
+        items.append(dataclasses.replace(table, folded=len(found) > _MOST_OPEN_COMPARISONS))
+    return Section("Did the block help?", items)
+
+
+def _few_examples(rows: Sequence[Row]) -> Section:
+    if not (found := few_examples.curves(rows)):
+        return Section("", [])
+    caption = "Mean error, with a bar from best to worst. Validation labels count as examples."
+    picture, table = (
+        Picture("few_examples", caption, few_examples.plot(found)),
+        few_examples.table(found),
+    )
+    return Section("Few examples", [picture, table] if table.rows else [picture])
+
+
+def _importance(rows: Sequence[Row], results: Mapping[str, Result]) -> Section:
+    if not (blocks := importance.measured(rows, results)):
+        return Section("", [])
+    picture = Picture("which_base", importance.CAPTION, importance.heat_maps(blocks))
+    return Section("Which base mattered", [picture, importance.table(blocks)])
+
+
 def _samples(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -> list[Picture]:
     runs = {row.task: row.run for row in rows if row.run in results}
     pictures = []
-    for task, run in sorted(runs.items())[: plots.MOST_PANELS]:
+    for task, run in sorted(runs.items())[: charts.MOST_PANELS]:
         test = store.test_arrays(run)
         if test["inputs"].ndim == 4:
             classes = results[run]["description"]["task"].get("classes", (0, 1))

@@ -1,5 +1,6 @@
-"""The accuracy matrix of tasks that were learned one after another."""
+"""The accuracy matrices of tasks that were learned one after another."""
 
+import statistics
 from collections.abc import Mapping, Sequence
 
 from abstraction_jax.experiments.results import Row
@@ -7,54 +8,80 @@ from abstraction_jax.experiments.store import Result, Stage
 from abstraction_jax.report.table import Table
 
 
+class _Chain:
+    """One method's runs in order. `errors[i][j]` is on task j, after learning tasks 0 to i."""
+
+    def __init__(self, learned: list[Row], results: Mapping[str, Result]) -> None:
+        self.learned, self.errors = learned, []
+        for i, row in enumerate(learned):
+            old = {entry["run"]: entry["after"] for entry in results[row.run]["old_tasks"]}
+            self.errors.append([old[earlier.run] for earlier in learned[:i]] + [row.test_error])
+
+    def forgetting(self, task: int) -> float:
+        best = min(line[task] for line in self.errors[task:])
+        return round(self.errors[-1][task] - best, 4) + 0.0
+
+    def matrix(self, name: str, title: str) -> Table:
+        numbers = [str(i + 1) for i in range(len(self.learned))]
+        lines = [
+            [f"{number} {row.task}", *(f"{100 - error:.2f}" for error in line)]
+            + [""] * (len(numbers) - len(line))
+            for number, row, line in zip(numbers, self.learned, self.errors, strict=True)
+        ]
+        note = "A task that is not learned yet has an empty cell."
+        return Table(name, title, ["after learning", *numbers], lines, note)
+
+
 def tables(
     stages: Sequence[Stage], rows: Mapping[str, Row], results: Mapping[str, Result], name: str
 ) -> list[Table]:
-    """Returns the matrix and the summary of a sequence, as far as it is finished."""
-    stages = [stage for stage in stages if stage.run in results]
-    learned = [rows[stage.run] for stage in stages]
-    if not learned:
+    """Returns the matrices and summaries of a sequence, as far as it is finished."""
+    if not (done := [stage for stage in stages if stage.run in results]):
         return []
-    # errors[i][j]: on task j, in the model that has learned tasks 0 to i.
-    errors = []
-    for i, row in enumerate(learned):
-        old = {entry["run"]: entry["after"] for entry in results[row.run]["old_tasks"]}
-        errors.append([old[earlier.run] for earlier in learned[:i]] + [row.test_error])
+    blocks = _Chain([rows[stage.run] for stage in done], results)
+    found = [
+        blocks.matrix(f"{name}_accuracy", "Test accuracy on each task, %"),
+        _task_by_task(blocks, [rows.get(stage.scratch) for stage in done], name),
+    ]
+    chains = [blocks]
+    for i in range(len(stages[-1].carried)):
+        # Without bases, every method begins with the same network.
+        runs = [stage.carried[i] if stage.carried else stage.run for stage in stages]
+        if all(run in results for run in runs):
+            chains.append(_Chain([rows[run] for run in runs], results))
+            title = f"Test accuracy with {rows[runs[-1]].method_label}, %"
+            found.append(chains[-1].matrix(f"{name}_accuracy_{i + 2}", title))
+    return found + ([_method_by_method(chains, f"{name}_methods")] if len(chains) > 1 else [])
 
-    numbers = [str(i + 1) for i in range(len(learned))]
-    matrix = [
-        [f"{number} {row.task}", *(f"{100 - error:.2f}" for error in line)]
-        + [""] * (len(learned) - len(line))
-        for number, row, line in zip(numbers, learned, errors, strict=True)
+
+def _task_by_task(blocks: _Chain, from_scratch: Sequence[Row | None], name: str) -> Table:
+    lines = [
+        [
+            row.task,
+            row.arch,
+            f"{row.trainable_params:,}",
+            f"{100 - row.test_error:.2f}",
+            f"{100 - scratch.test_error:.2f}" if scratch else "",
+            f"{scratch.test_error - row.test_error:+.2f}" if scratch else "",
+            f"{blocks.forgetting(task):g}",
+        ]
+        for task, (row, scratch) in enumerate(zip(blocks.learned, from_scratch, strict=True))
     ]
-    summary = []
-    for j, (stage, row) in enumerate(zip(stages, learned, strict=True)):
-        scratch = rows.get(stage.scratch)
-        forgetting = round(errors[-1][j] - min(line[j] for line in errors[j:]), 4) + 0.0
-        summary.append(
-            [
-                row.task,
-                row.arch,
-                f"{row.trainable_params:,}",
-                f"{100 - row.test_error:.2f}",
-                f"{100 - scratch.test_error:.2f}" if scratch else "",
-                f"{scratch.test_error - row.test_error:+.2f}" if scratch else "",
-                f"{forgetting:g}",
-            ]
-        )
-    return [
-        Table(
-            f"{name}_accuracy",
-            "Test accuracy on each task, %",
-            ["after learning", *numbers],
-            matrix,
-            "A task that is not learned yet has an empty cell.",
-        ),
-        Table(
-            name,
-            "Task by task",
-            ["task", "network", "parameters added", "accuracy", "scratch", "gain", "forgetting"],
-            summary,
-            "First repetitions. Forgetting is a task's best accuracy less its last, in points.",
-        ),
+    header = ["task", "network", "parameters added", "accuracy", "scratch", "gain", "forgetting"]
+    note = "First repetitions. Forgetting is a task's best accuracy less its last, in points."
+    return Table(name, "Task by task", header, lines, note)
+
+
+def _method_by_method(chains: Sequence[_Chain], name: str) -> Table:
+    lines = [
+        [
+            chain.learned[-1].method_label,
+            f"{100 - statistics.fmean(row.test_error for row in chain.learned):.1f}",
+            f"{100 - statistics.fmean(chain.errors[-1]):.1f}",
+            f"{statistics.fmean(map(chain.forgetting, range(max(len(chain.errors) - 1, 1)))):.1f}",
+        ]
+        for chain in chains
     ]
+    header = ["method", "accuracy when learned", "accuracy at the end", "forgetting"]
+    note = "Means over the tasks, in percent. That of forgetting leaves out the last task."
+    return Table(name, "Method by method", header, lines, note)

@@ -39,6 +39,19 @@ class Estimate:
         return cls(mean, (spread,), mean * (100 - mean) / test_size if test_size else 0.0)
 
     @classmethod
+    def paired(cls, ours: np.ndarray, theirs: np.ndarray) -> "Estimate":
+        """Returns a difference in error, in points, between two methods on the same test examples.
+
+        Each array is (repetitions, examples), and true where the answer was wrong. Examples that
+        both get wrong, or both right, add no variance.
+        """
+        differences = 100 * (ours.mean(axis=0) - theirs.mean(axis=0))
+        repeated = (100 * wrong.mean(axis=1) for wrong in (ours, theirs) if len(wrong) > 1)
+        spreads = tuple(cls.of(list(errors)).spreads[0] for errors in repeated)
+        variance = float(differences.var()) / max(len(differences) - 1, 1)
+        return cls(float(differences.mean()), spreads, variance)
+
+    @classmethod
     def average(cls, estimates: Sequence["Estimate"]) -> "Estimate":
         """Averages conditions of one task. They share a test set, so its variance does not fall."""
         total = sum(estimates[1:], estimates[0]) * (1 / len(estimates))

@@ -21,6 +21,10 @@ _PAPER_SETTINGS = {
     "seed": 0,
     "fold": None,
     "folds": None,
+    "network_settings": "",
+    "search_rates": "",
+    "best_bases": 0,
+    "ewc_strength": 0,
 }
 
 
@@ -44,11 +48,11 @@ def scratch(task: str, arch: str = PAPER_BASE) -> Key:
 def published_for(row: Row) -> str:
     """Returns the paper's value, if it has one and the row's settings are its own, seeds aside."""
     comparable = set(_changed(row)) <= {"seed", "data_seed"} and not row.base_settings
-    return published.summary(published.key_of(row)) if comparable else ""
+    return published.summary(published.key_of(row)) if comparable and not row.is_control else ""
 
 
 def _changed(row: Row) -> list[str]:
-    return [name for name in SETTINGS if getattr(row, name) != _PAPER_SETTINGS[name]]
+    return [name for name in SETTINGS if row.setting(name) not in (None, _PAPER_SETTINGS[name])]
 
 
 def studies(rows: Sequence[Row]) -> list[Study]:
@@ -56,7 +60,7 @@ def studies(rows: Sequence[Row]) -> list[Study]:
     families: dict[tuple[str, str], dict[Key, Condition]] = collections.defaultdict(dict)
     for condition in conditions.group(rows):
         row = condition.first
-        if row.has_stimuli and published.key_of(row) in published.tables():
+        if row.has_stimuli and not row.is_control and published.key_of(row) in published.tables():
             own = " ".join(f"{name}={getattr(row, name)}" for name in _changed(row))
             families[own, row.base_settings][published.key_of(row)] = condition
 

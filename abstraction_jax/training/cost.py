@@ -5,19 +5,18 @@ import jax.numpy as jnp
 from flax import traverse_util
 from jax import Array
 
-from abstraction_jax.models.stack import Params
+from abstraction_jax.models.network import Network, Params
 
 TARGET_ACTIVATION = 0.05
 # A ReLU's mean can be 0 or above 1, where the divergence is not defined.
 ACTIVATION_LIMITS = (0.001, 0.999)
 
 
-def negative_log_likelihood(logits: Array, labels: Array) -> Array:
-    """Returns the mean of -log softmax(logits)[label] over a batch."""
+def mean_loss(network: Network, scores: Array, labels: Array, counts: Array | None = None) -> Array:
+    """Returns the column's own loss over a batch, in which example i counts `counts[i]` times."""
     # Classes first, as the columns compute them, and a mask, whose gradient needs no scatter.
-    log_probabilities = jax.nn.log_softmax(logits.T, axis=0)
-    chosen = jax.nn.one_hot(labels, len(log_probabilities), axis=0)
-    return -jnp.sum(chosen * log_probabilities) / len(labels)
+    targets = jax.nn.one_hot(labels, scores.shape[1], axis=0)
+    return network.loss(scores.T, targets if counts is None else targets * counts) / len(labels)
 
 
 def sparsity(activations: Array) -> Array:
@@ -29,6 +28,10 @@ def sparsity(activations: Array) -> Array:
 
 
 def squared_weights(params: Params) -> Array:
-    """Returns the sum of the squares of all weights. Biases are left out."""
+    return jnp.asarray(sum(jnp.sum(kernel**2) for kernel in kernels(params).values()))
+
+
+def kernels(params: Params) -> dict[tuple[str, ...], Array]:
+    """Returns the weights by path. Biases, slopes, centres and widths are not weights."""
     leaves = traverse_util.flatten_dict(params).items()
-    return jnp.asarray(sum(jnp.sum(leaf**2) for path, leaf in leaves if path[-1] != "bias"))
+    return {path: leaf for path, leaf in leaves if path[-1].endswith("kernel")}

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from abstraction_jax.models.stack import Params
+from abstraction_jax.models.network import Params
 from abstraction_jax.training import evaluation
 from abstraction_jax.training.batches import Batch, Source
 from abstraction_jax.training.method import Constants, Method
@@ -65,9 +65,9 @@ class _State(NamedTuple):
 
 
 @functools.partial(jax.jit, static_argnames="method")
-def initial_members(method: Method, lesson: Lesson, keys: Array) -> Members:
-    inputs = lesson.train.batch(jnp.arange(1)).inputs
-    params = jax.vmap(method.init, in_axes=(0, None))(keys, inputs)
+def initial_members(method: Method, lesson: Lesson, keys: Array, given: Params) -> Members:
+    """Returns a member for each key. Layers that are `given` take the place of new ones."""
+    params = jax.vmap(method.init, in_axes=(0, None))(keys, lesson.train) | given
     optimizer_state = jax.vmap(method.optimizer(lesson.constants, jnp.array(0)).init)(params)
     worst = jnp.full(len(keys), len(lesson.valid) + 1, jnp.int32), jnp.zeros(len(keys))
     return Members(params, optimizer_state, params, *worst)
@@ -83,11 +83,12 @@ def run_epoch(
 
     def finish(i: int) -> tuple[Members, Scores]:
         old, new, lesson = active[i], trained[i], lessons[i]
-        wrong, loss = evaluation.wrong_and_loss(method, new.params, lesson.valid)
+        kept = method.keep(new.params, lesson.constants)
+        wrong, loss = evaluation.wrong_and_loss(method, kept, lesson.valid)
         wins_tie = lesson.break_ties & (wrong == old.best_wrong) & (loss < old.best_loss)
         improved = (wrong < old.best_wrong) | wins_tie
         best = jax.vmap(optax.tree.where)(
-            improved, (new.params, wrong, loss), (old.best_params, old.best_wrong, old.best_loss)
+            improved, (kept, wrong, loss), (old.best_params, old.best_wrong, old.best_loss)
         )
         members = _put(groups[i], turns[i].members, Members(new.params, new.optimizer_state, *best))
         return members, Scores(new.loss, wrong, loss, improved)
@@ -112,6 +113,9 @@ def _run_steps(
         params = optax.apply_updates(state.params, updates)
         return _State(params, optimizer_state, state.loss + loss / steps)
 
+    def fetch(lesson: Lesson, turn: Turn, step: Array) -> Batch:
+        return lesson.train.training_batch(turn.rows[step], turn.epoch * steps + step)
+
     update_group = jax.vmap(update, in_axes=(0, 0, None, None, None))
     states = [_State(g.params, g.optimizer_state, jnp.zeros_like(g.best_loss)) for g in groups]
     pairs = list(zip(lessons, turns, strict=True))
@@ -121,8 +125,7 @@ def _run_steps(
     if len(groups) == 1:  # An axis of groups, even of length 1, costs a CPU some fusions.
 
         def alone(step: Array, state: _State) -> _State:
-            batch = lessons[0].train.batch(turns[0].rows[step])
-            return update_group(state, keys[0], shared[0], batch, step)
+            return update_group(state, keys[0], shared[0], fetch(*pairs[0], step), step)
 
         return [jax.lax.fori_loop(0, steps, alone, states[0])]
 
@@ -132,7 +135,7 @@ def _run_steps(
     all_keys, all_shared = _stacked(keys), _stacked(shared)
 
     def together(state: _State, some_steps: Array) -> tuple[_State, None]:
-        batches = [jax.vmap(lesson.train.batch)(turn.rows[some_steps]) for lesson, turn in pairs]
+        batches = [jax.vmap(functools.partial(fetch, *pair))(some_steps) for pair in pairs]
         return jax.lax.scan(
             lambda state, item: (update_groups(state, all_keys, all_shared, *item), None),
             state,

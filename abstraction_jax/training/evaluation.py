@@ -2,17 +2,16 @@
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array
 
 from abstraction_jax.models.model import EXAMPLES_AT_ONCE
-from abstraction_jax.models.stack import Params
+from abstraction_jax.models.network import Params
 from abstraction_jax.training.batches import Source
 from abstraction_jax.training.method import Method
 
 
 def wrong_and_loss(method: Method, params: Params, source: Source) -> tuple[Array, Array]:
-    """Returns each member's number of errors and mean negative log-likelihood."""
+    """Returns each member's number of errors and mean loss."""
     size = min(EXAMPLES_AT_ONCE, len(source))
 
     def chunk(start: Array) -> tuple[Array, Array]:
@@ -20,9 +19,7 @@ def wrong_and_loss(method: Method, params: Params, source: Source) -> tuple[Arra
         batch, counts = source.batch(rows), rows < len(source)  # The last chunk may run over.
 
         def member(params: Params) -> tuple[Array, Array]:
-            logits = method.logits(params, batch.inputs)
-            losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
-            wrong = jnp.argmax(logits, axis=-1) != batch.labels
+            wrong, losses = method.evaluate(params, batch)
             return jnp.sum(wrong & counts), jnp.sum(losses, where=counts)
 
         return jax.vmap(member)(params)

@@ -23,6 +23,16 @@ class Curve:
     valid_loss: tuple[float, ...] = ()
     best_epoch: int = 0  # Counted from 1.
 
+    @classmethod
+    def from_json(
+        cls,
+        train_loss: list[float],
+        valid_wrong: list[int],
+        valid_loss: list[float],
+        best_epoch: int,
+    ) -> "Curve":
+        return cls(tuple(train_loss), tuple(valid_wrong), tuple(valid_loss), best_epoch)
+
     def extended(self, scores: Scores) -> "Curve":
         return Curve(
             (*self.train_loss, float(scores.train_loss)),
@@ -34,6 +44,11 @@ class Curve:
     @property
     def epochs(self) -> int:
         return len(self.valid_wrong)
+
+    @property
+    def best(self) -> tuple[int, float]:
+        """The validation errors and loss of the weights that are kept."""
+        return self.valid_wrong[self.best_epoch - 1], self.valid_loss[self.best_epoch - 1]
 
     @property
     def diverged(self) -> bool:
@@ -102,8 +117,8 @@ def train(
     Args:
         method: what to minimise, and how.
         groups: where to start, which may be part of the way.
-        shrink: leave members that have stopped out of the computation. That pays on a CPU. On an
-            accelerator idle members cost little, and each new size costs a compilation.
+        shrink: leave members that have stopped out of the computation. Each new size costs a
+            compilation, so that pays only for long epochs on a CPU.
         clock: to time the epochs with.
     """
     groups = list(groups)
@@ -122,6 +137,13 @@ def train(
         yield Epoch(list(groups), clock() - started)
 
 
+def finished(method: Method, group: Group) -> Group:
+    """Trains one group to its end, for a caller that has no use for the epochs between."""
+    for epoch in train(method, [group], shrink=False):
+        (group,) = epoch.groups
+    return group
+
+
 def epoch_arguments(
     groups: Sequence[Group], width: int
 ) -> tuple[list[Members], list[Lesson], list[Turn]]:
@@ -129,19 +151,27 @@ def epoch_arguments(
 
     def turn(group: Group) -> Turn:
         members = group.active + [len(group.curves)] * (width - len(group.active))
-        rows = batch_rows(group.seed, group.epoch, len(group.lesson.train), group.recipe.batch_size)
+        rows = batch_rows(
+            group.seed, group.epoch, np.asarray(group.lesson.train.labels), group.recipe
+        )
         return Turn(*jax.device_put((np.int32(group.epoch), np.array(members, np.int32), rows)))
 
     return [g.members for g in groups], [g.lesson for g in groups], [turn(g) for g in groups]
 
 
-def batch_rows(seed: int, epoch: int, examples: int, batch_size: int) -> np.ndarray:
+def batch_rows(seed: int, epoch: int, labels: np.ndarray, recipe: Recipe) -> np.ndarray:
     """Returns the examples of each step of an epoch, as (steps, batch size)."""
     # JAX shuffles by sorting, which takes 7% of a small block's epoch on a CPU. NumPy also promises
     # never to change what `RandomState` draws.
-    order = np.random.RandomState([seed, epoch]).permutation(examples).astype(np.int32)
-    size = min(batch_size, examples)
-    return order[: examples - examples % size].reshape(-1, size)
+    random, examples = np.random.RandomState([seed, epoch]), len(labels)
+    size = min(recipe.batch_size, examples)
+
+    def one_pass() -> np.ndarray:
+        order = random.permutation(examples)[: examples - examples % size]
+        return order[np.argsort(labels[order], kind="stable")] if recipe.sort_by_class else order
+
+    passes = [one_pass() for _ in range(recipe.passes(examples))]
+    return np.concatenate(passes, dtype=np.int32).reshape(-1, size)
 
 
 def _advanced(group: Group, members: Members, scores: Scores) -> Group:

@@ -5,17 +5,34 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import optax
 from jax import Array
 
-from abstraction_jax.models import stack
-from abstraction_jax.models.dense import DenseColumn, Inputs
-from abstraction_jax.models.stack import Params
-from abstraction_jax.training import cost
-from abstraction_jax.training.batches import Batch
+from abstraction_jax.models import network as networks
+from abstraction_jax.models.network import Network, Params
+from abstraction_jax.training import cost, regularisers
+from abstraction_jax.training.batches import Batch, Source
 from abstraction_jax.training.recipe import Recipe
 
-Constants = Any  # A tree of arrays that a method reads and that is never differentiated.
+
+class Constants(NamedTuple):
+    """What a method reads and never differentiates. As arguments, new values need no compiling."""
+
+    learning_rate: float
+    rate_decay: float
+    momentum: float
+    sparsity: float
+    weight_decay: float
+    dropout: float
+    prune_below: float
+    past: Any = None  # What a method keeps of earlier tasks: any tree of arrays.
+
+    @classmethod
+    def of(cls, recipe: Recipe, past: Any = None) -> "Constants":
+        numbers = {name: float(getattr(recipe, name)) for name in cls._fields[:-1]}
+        return cls(**numbers, past=past)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,54 +40,82 @@ class Method:
     """Pure functions of one network. The loop maps them over repetitions.
 
     Attributes:
-        init: (key, inputs) -> params.
+        init: (key, the training set) -> params.
         objective: (params, constants, batch, key) -> (the cost to minimise, the loss to report).
         optimizer: (constants, epochs done) -> that epoch's update rule.
-        logits: (params, inputs) -> logits, for evaluation.
+        evaluate: (params, batch) -> for each example, whether it is wrong, and its loss.
+        keep: (params, constants) -> the params to validate and perhaps keep. It is elementwise.
     """
 
-    init: Callable[[Array, Inputs], Params]
+    init: Callable[[Array, Source], Params]
     objective: Callable[[Params, Constants, Batch, Array], tuple[Array, Array]]
     optimizer: Callable[[Constants, Array], optax.GradientTransformation]
-    logits: Callable[[Params, Inputs], Array]
+    evaluate: Callable[[Params, Batch], tuple[Array, Array]]
+    keep: Callable[[Params, Constants], Params] = lambda params, _: params
+
+    def plus(self, term: Callable[[Params, Any, Batch], Array]) -> "Method":
+        """Returns this method with a term of (params, constants.past, batch) added to its cost."""
+
+        def objective(
+            params: Params, constants: Constants, batch: Batch, key: Array
+        ) -> tuple[Array, Array]:
+            total, loss = self.objective(params, constants, batch, key)
+            return total + term(params, constants.past, batch), loss
+
+        return dataclasses.replace(self, objective=objective)
 
 
-class Coefficients(NamedTuple):
-    """A recipe's real numbers. They are arguments, so a search over them compiles once."""
+class Switches(NamedTuple):
+    """The parts of a recipe that decide which code a method has."""
 
-    learning_rate: float
-    rate_decay: float
-    momentum: float
-    sparsity: float
-    weight_decay: float
+    update_rule: str
+    sparsity: bool
+    dropout: bool
+    prune: bool
 
-
-def supervised(network: DenseColumn, recipe: Recipe) -> tuple[Method, Coefficients]:
-    """Returns the paper's method for a column, and the constants to run it with."""
-    coefficients = Coefficients(*(float(getattr(recipe, name)) for name in Coefficients._fields))
-    return _supervised(network, "momentum" if recipe.momentum else recipe.optimizer), coefficients
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Switches":
+        rule = "momentum" if recipe.momentum else recipe.optimizer
+        return cls(rule, bool(recipe.sparsity), bool(recipe.dropout), bool(recipe.prune_below))
 
 
 @functools.cache  # Equal methods must be one object for `jax.jit` to reuse their code.
-def _supervised(network: DenseColumn, update_rule: str) -> Method:
-    def init(key: Array, inputs: Inputs) -> Params:
-        return dict(network.init(key, inputs)["params"])
+def supervised(network: Network, switches: Switches) -> Method:
+    """Returns the paper's method for a column, with the regularisers that are switched on."""
+    bag = network.arch["bagging"]
+
+    def init(key: Array, train: Source) -> Params:
+        sample = train.batch(jnp.arange(min(network.EXAMPLES_TO_INITIALISE, len(train))))
+        return networks.initialise(network, key, sample.inputs)
 
     def objective(
-        params: Params, weights: Coefficients, batch: Batch, _key: Array
+        params: Params, weights: Constants, batch: Batch, key: Array
     ) -> tuple[Array, Array]:
-        hidden, logits = stack.apply(network, params, batch.inputs)
-        loss = cost.negative_log_likelihood(logits, batch.labels)
-        sparsity = weights.sparsity * sum(map(cost.sparsity, hidden.values()))
-        return loss + sparsity + weights.weight_decay * cost.squared_weights(params), loss
+        def one(params: Params, counts: Array | None, key: Array) -> tuple[Array, Array]:
+            thin: networks.Thinning = networks.unthinned
+            if switches.dropout:
+                thin = regularisers.dropout(key, weights.dropout)
+            hidden, scores = networks.apply_one(network, params, batch.inputs, thin)
+            total = loss = cost.mean_loss(network, scores, batch.labels, counts)
+            if switches.sparsity:
+                total += weights.sparsity * sum(map(cost.sparsity, hidden.values()))
+            return total + weights.weight_decay * cost.squared_weights(params), loss / bag
 
-    def optimizer(numbers: Coefficients, epoch: Array) -> optax.GradientTransformation:
+        keys = key if bag == 1 else jax.random.split(key, bag)
+        return networks.summed_over_bag(network, one, params, batch.counts, keys)
+
+    def optimizer(numbers: Constants, epoch: Array) -> optax.GradientTransformation:
         rate = numbers.learning_rate * numbers.rate_decay**epoch
-        if update_rule == "adam":
+        if switches.update_rule == "adam":
             return optax.adam(rate)
-        return optax.sgd(rate, numbers.momentum if update_rule == "momentum" else None)
+        return optax.sgd(rate, numbers.momentum if switches.update_rule == "momentum" else None)
 
-    def logits(params: Params, inputs: Inputs) -> Array:
-        return stack.apply(network, params, inputs).logits
+    def evaluate(params: Params, batch: Batch) -> tuple[Array, Array]:
+        logits = networks.apply(network, params, batch.inputs).logits
+        losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
+        return jnp.argmax(logits, axis=-1) != batch.labels, losses
 
-    return Method(init, objective, optimizer, logits)
+    def keep(params: Params, numbers: Constants) -> Params:
+        return regularisers.pruned(params, numbers.prune_below) if switches.prune else params
+
+    return Method(init, objective, optimizer, evaluate, keep)

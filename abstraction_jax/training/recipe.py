@@ -27,6 +27,14 @@ class Recipe:
         max_epochs: training stops here at the latest.
         centring: "none" keeps inputs as they are, "range" maps 0..1 to -1..1, and "standard" gives
             each channel or feature mean 0 and variance 1 on the training set.
+        min_epoch_steps: an epoch passes over a small set until it has taken this many steps.
+        sort_by_class: show all of one class before the next, to test how much the order matters.
+        dropout: the probability that a hidden unit of the column itself is left out of a step.
+        input_dropout: the probability that an input value is replaced by its mean.
+        input_noise: the size of Gaussian noise on the input, in its standard deviations.
+        prune_below: weights smaller than this are removed before each validation, and for good
+            from the network that is kept.
+        pretrain_epochs: first train each hidden layer as an auto-encoder, for this long.
     """
 
     optimizer: str = "sgd"
@@ -40,6 +48,21 @@ class Recipe:
     break_ties: bool = False
     max_epochs: int = 200
     centring: str = "none"
+    min_epoch_steps: int = 0
+    sort_by_class: bool = False
+    dropout: float = 0.0
+    input_dropout: float = 0.0
+    input_noise: float = 0.0
+    prune_below: float = 0.0
+    pretrain_epochs: int = 0
+
+    @property
+    def perturbs_input(self) -> bool:
+        return bool(self.input_dropout or self.input_noise)
+
+    def passes(self, examples: int) -> int:
+        """Returns how many times an epoch goes over a training set."""
+        return max(math.ceil(self.min_epoch_steps / max(examples // self.batch_size, 1)), 1)
 
     @classmethod
     def for_own_data(cls, examples: int) -> "Recipe":
@@ -75,5 +98,11 @@ class Recipe:
         require_range("weight_decay", self.weight_decay, 0, 1000)
         require_range("patience", self.patience, 1, 100_000)
         require_range("max_epochs", self.max_epochs, 1, 100_000)
+        require_range("min_epoch_steps", self.min_epoch_steps, 0, 100_000)
+        require_range("dropout", self.dropout, 0, 0.99)
+        require_range("input_dropout", self.input_dropout, 0, 0.99)
+        require_range("input_noise", self.input_noise, 0, 100)
+        require_range("prune_below", self.prune_below, 0, 1000)
+        require_range("pretrain_epochs", self.pretrain_epochs, 0, 100_000)
         if self.momentum and self.optimizer != "sgd":
             raise UserError(f"momentum is a setting of the sgd optimizer, not of {self.optimizer}.")

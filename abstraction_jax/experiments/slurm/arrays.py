@@ -51,7 +51,7 @@ Array = list[list[Job]]  # For each task, its jobs.
 def lay_out(jobs: list[Job], groups_per_task: int, max_array_size: int) -> list[Array]:
     """Returns arrays, each after those that hold its prerequisites."""
     level: dict[str, int] = {}
-    for job in sorted(jobs, key=lambda job: len(job.first.bases)):
+    for job in sorted(jobs, key=lambda job: job.first.level):
         below = (level[base.group] for base in job.first.prerequisites if base.group in level)
         level[job.id] = 1 + max(below, default=0)
     # Bases get arrays of their own, so that blocks do not wait for networks that they never read.

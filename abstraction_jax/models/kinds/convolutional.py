@@ -1,0 +1,115 @@
+"""The convolutional column: convolutions that alternate with pooling, and then dense layers."""
+
+import itertools
+import math
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from abstraction_jax.errors import UserError
+from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.layers import ACTIVATION, Layer, activate, glorot, product
+from abstraction_jax.models.network import Inputs, Network, Thinning, layer_name
+from abstraction_jax.models.settings import Setting
+
+_POOL = 2
+
+
+class ConvolutionalColumn(Network):
+    """The last `dense_layers` widths count units, and those before them channels."""
+
+    SETTINGS = Network.SETTINGS | {
+        "activation": ACTIVATION,
+        "window": Setting(3, "CNN: the side of a convolution's window", limits=(1, 11)),
+        "stride": Setting(1, "CNN: pixels from one window to the next", limits=(1, 8)),
+        "pooling": Setting("max", "CNN: 2x2, after each convolution", ("max", "average", "none")),
+        "dense_layers": Setting(1, "CNN: how many of the last layers are dense", limits=(0, 63)),
+    }
+    # Summed over thousands of positions, the sparsity term would outweigh the loss.
+    RECIPE: ClassVar[dict[str, Any]] = {"sparsity": 0.0}
+
+    @nn.compact
+    def __call__(self, inputs: Inputs, thin: Thinning) -> tuple[dict[int, Array], Array]:
+        maps, hidden = inputs.x, {}
+        if maps is None or maps.ndim != 4:
+            raise UserError(f"{self.arch} takes images, not vectors of features.")
+        for depth in self._convolutions():
+            maps = Convolution(self.arch, depth, name=layer_name(depth))(maps)
+            hidden[depth], maps = maps.reshape(len(maps), -1), thin(depth, maps)
+        own = maps.reshape(len(maps), -1).T
+        for depth in range(self.arch["dense_layers"], 0, -1):
+            layer = Layer(self.arch.hidden[depth], self.arch["activation"], name=layer_name(depth))
+            units = layer(own)
+            hidden[depth], own = units.T, thin(depth, units)
+        return hidden, Layer(self.classes, name=layer_name(0))(own).T
+
+    @nn.nowrap
+    def positions(self, shape: tuple[int, ...]) -> dict[int, int]:
+        sides, found = np.array(shape[:2]), {}
+        for depth in self._convolutions():
+            sides = -(-sides // self.arch["stride"])
+            found[depth] = int(sides.prod())
+            sides = sides if self.arch["pooling"] == "none" else -(-sides // _POOL)
+        return found
+
+    @nn.nowrap
+    def _convolutions(self) -> range:
+        if not (depths := range(len(self.arch.widths), self.arch["dense_layers"], -1)):
+            raise UserError(
+                f"{self.arch} has no convolution, since its last {self.arch['dense_layers']} "
+                "layer(s) are dense. Give channels first, as in CNN-16-32-64."
+            )
+        return depths
+
+
+class Convolution(nn.Module):
+    """Convolves (batch, height, width, channels), applies the activation, and pools."""
+
+    arch: Architecture
+    depth: int
+
+    @nn.compact
+    def __call__(self, maps: Array) -> Array:
+        arch, channels = self.arch, self.arch.hidden[self.depth]
+        windows = _windows(maps, arch["window"], arch["stride"])
+        size = windows.shape[-1]
+        name = "fixed_kernel" if self.depth == len(arch.widths) else "own_kernel"
+        kernel = self.param(name, glorot(size, channels * arch["window"] ** 2), (size, channels))
+        bias = self.param("bias", nn.initializers.zeros, (channels,), jnp.float32)
+        # Inside a compiled loop on a CPU, `lax.conv` is many times slower than this matmul.
+        total = product(windows.reshape(-1, size), kernel).reshape(*windows.shape[:-1], channels)
+        return _pooled(
+            activate(self, arch["activation"], total + bias, (channels,)), arch["pooling"]
+        )
+
+
+def _windows(maps: Array, window: int, stride: int) -> Array:
+    """Returns each window's values as channels. Zeros pad the edge, so no image is too small."""
+    sides = maps.shape[1:3]
+    padding = jax.lax.padtype_to_pads(sides, (window, window), (stride, stride), "SAME")
+    padded = jnp.pad(maps, [(0, 0), *padding, (0, 0)])
+    height, width = (stride * (math.ceil(side / stride) - 1) + 1 for side in sides)
+    shifted = [
+        jax.lax.slice(
+            padded,
+            (0, row, column, 0),
+            (len(maps), row + height, column + width, maps.shape[-1]),
+            (1, stride, stride, 1),
+        )
+        for row, column in itertools.product(range(window), repeat=2)
+    ]
+    return jnp.concatenate(shifted, axis=-1)
+
+
+def _pooled(maps: Array, pooling: str) -> Array:
+    if pooling == "none":
+        return maps
+    batch, height, width, channels = maps.shape
+    # Repeating an odd last row changes neither its maximum nor its mean.
+    even = jnp.pad(maps, [(0, 0), (0, height % _POOL), (0, width % _POOL), (0, 0)], "edge")
+    cells = even.reshape(batch, -1, _POOL, even.shape[2] // _POOL, _POOL, channels)
+    return cells.max(axis=(2, 4)) if pooling == "max" else cells.mean(axis=(2, 4))

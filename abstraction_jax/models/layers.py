@@ -1,0 +1,86 @@
+"""The dense layer and the activation functions, which the kinds of column share.
+
+Activations are (units, batch) and kernels (out, in). In that layout, `jax.vmap` over repetitions
+that share a batch gives one wide matmul with no transpose.
+"""
+
+import math
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from abstraction_jax.models.settings import Setting
+
+# Accelerators would otherwise round the factors of a float32 product to 10 or 7 bits.
+PRECISION = "float32"
+
+LEAKY_SLOPE = 0.01
+FIRST_PARAMETRIC_SLOPE = 0.25
+ACTIVATION = Setting(
+    "relu", "of the hidden units", ("relu", "leaky", "parametric", "softplus", "sigmoid")
+)
+
+
+def activate(layer: nn.Module, name: str, total: Array, slopes: tuple[int, ...]) -> Array:
+    """Applies an activation function. `slopes` is the shape of a parametric ReLU's parameter."""
+    if name == "parametric":
+        slope = layer.param("slope", nn.initializers.constant(FIRST_PARAMETRIC_SLOPE), slopes)
+        return nn.leaky_relu(total, slope)
+    if name == "leaky":
+        return nn.leaky_relu(total, LEAKY_SLOPE)
+    return {"relu": nn.relu, "softplus": nn.softplus, "sigmoid": nn.sigmoid}[name](total)
+
+
+def glorot(fan_in: int, fan_out: int) -> Callable[[Array, tuple[int, ...]], Array]:
+    limit = math.sqrt(6 / (fan_in + fan_out))
+    return lambda key, shape: jax.random.uniform(key, shape, jnp.float32, -limit, limit)
+
+
+class Layer(nn.Module):
+    """A dense layer with one kernel for the column's own units and one for fixed inputs."""
+
+    width: int
+    activation: str | None = None
+
+    @nn.compact
+    def __call__(self, own: Array | None, fixed: Array | None = None) -> Array:
+        """Maps `own` (units, batch) and `fixed` (batch, features) to (width, batch)."""
+        own_size = 0 if own is None else own.shape[0]
+        fixed_size = 0 if fixed is None else fixed.shape[1]
+        draw = glorot(own_size + fixed_size, self.width)
+
+        total = self.param("bias", nn.initializers.zeros, (self.width,), jnp.float32)[:, None]
+        if fixed is not None:
+            total += row_products(self.param("fixed_kernel", draw, (self.width, fixed_size)), fixed)
+        if own is not None:
+            total += _own_product(self.param("own_kernel", draw, (self.width, own_size)), own)
+        return activate(self, self.activation, total, (self.width, 1)) if self.activation else total
+
+
+def product(a: Array, b: Array) -> Array:
+    return jnp.matmul(a, b, precision=PRECISION)
+
+
+def row_products(a: Array, b: Array) -> Array:
+    """Returns a @ b.T without copying b."""
+    return jax.lax.dot_general(a, b, (((1,), (1,)), ((), ())), precision=PRECISION)
+
+
+@jax.custom_vjp
+def _own_product(kernel: Array, units: Array) -> Array:
+    return product(kernel, units)
+
+
+def _own_product_backward(factors: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    kernel, units = factors
+    # XLA's fast CPU matmul takes no transposed left factor, so kernel.T @ cotangent is computed as
+    # (cotangent.T @ kernel).T. The barriers keep XLA from folding the transposes back in.
+    barrier: Callable[[Array], Array] = jax.lax.optimization_barrier
+    to_units = barrier(product(barrier(cotangent.T), kernel)).T
+    return row_products(cotangent, units), to_units
+
+
+_own_product.defvjp(lambda *factors: (_own_product(*factors), factors), _own_product_backward)

@@ -1,0 +1,81 @@
+"""What all the report's plots share: a grid of panels, the colours, a legend and the PNG."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+
+from abstraction_jax.experiments.results import Row
+from abstraction_jax.models.model import numbered
+
+MOST_PANELS = 24
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+_MARKERS = "osD^v<>PX*h"
+
+
+def style(series: int) -> dict[str, Any]:
+    return {"color": COLOURS[series % len(COLOURS)], "marker": _MARKERS[series % len(_MARKERS)]}
+
+
+def titles(rows: Sequence[Row]) -> list[str]:
+    """Returns a different title for each block, and says no more than tells them apart."""
+    parts: list[Callable[[Row], str]] = [
+        lambda row: f"{row.train_size:,} examples",
+        lambda row: row.arch,
+        lambda row: f"{len(row.base_names)} base{'s' * (len(row.base_names) > 1)}",
+    ]
+    varying = [part for part in parts if len(set(map(part, rows))) > 1]
+    return numbered([", ".join([row.task, *(part(row) for part in varying)]) for row in rows])
+
+
+def panels(titles: Sequence[str], x_label: str, y_label: str) -> tuple[Figure, dict[str, Axes]]:
+    columns = 2 if len(titles) == 4 else min(len(titles), 3)
+    lines = math.ceil(len(titles) / columns)
+    figure = Figure(
+        figsize=(min(11, 5.2 * columns), 3.1 * lines), layout=ConstrainedLayoutEngine(hspace=0.08)
+    )
+    axes = {title: figure.add_subplot(lines, columns, i + 1) for i, title in enumerate(titles)}
+    for title, panel in axes.items():
+        panel.set_title(
+            title if len(title) < 52 else f"...{title[-48:]}", size=10, parse_math=False
+        )
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.grid(axis="y", color="0.93")
+        panel.set_axisbelow(True)
+    figure.supxlabel(x_label, size=10)
+    figure.supylabel(y_label, size=10)
+    return figure, axes
+
+
+def with_legend(figure: Figure) -> Figure:
+    entries: dict[str, Artist] = {}
+    for panel in figure.axes:
+        handles, labels = panel.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    columns = 4 if len(figure.axes) > 1 else 2
+    legend = figure.legend(
+        entries.values(),
+        entries,
+        loc="outside upper center",
+        ncols=columns,
+        frameon=False,
+        fontsize=9,
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    return figure
+
+
+def png(figure: Figure) -> bytes:
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A user's name in another script.
+        figure.savefig(file, format="png", dpi=110, metadata={"Software": None})
+    return file.getvalue()

@@ -1,0 +1,56 @@
+"""Each run's validation error, epoch by epoch."""
+
+import collections
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from abstraction_jax.experiments.results import Row
+from abstraction_jax.experiments.store import Result
+from abstraction_jax.report import charts, conditions
+from abstraction_jax.report.charts import COLOURS, MOST_PANELS
+from abstraction_jax.report.conditions import Condition
+
+_MOST_LEGEND_ENTRIES = 8
+
+
+def learning_curves(rows: Sequence[Row], results: Mapping[str, Result]) -> bytes:
+    by_task = collections.defaultdict(list)
+    for condition in conditions.group(row for row in rows if row.run in results and row.epochs):
+        by_task[condition.first.task].append(condition)
+    figure, panels = charts.panels(list(by_task)[:MOST_PANELS], "epoch", "validation error, %")
+    for task, panel in panels.items():
+        labels = _curve_labels(by_task[task])
+        names, handles = list(dict.fromkeys(labels)), {}
+        for condition, label in zip(by_task[task], labels, strict=True):
+            for row in condition.rows:
+                errors = 100 * np.array(results[row.run]["curve"]["valid_wrong"]) / row.valid_size
+                (handles[label],) = panel.plot(
+                    np.arange(1, len(errors) + 1),
+                    errors,
+                    color=COLOURS[names.index(label) % len(COLOURS)],
+                    linewidth=1.4 if len(by_task[task]) <= _MOST_LEGEND_ENTRIES else 0.5,
+                    marker="o",
+                    markersize=4,
+                    markevery=[row.best_epoch - 1],
+                )
+        panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        panel.set_ylim(bottom=0)
+        for text in panel.legend(handles.values(), handles, fontsize=7, frameon=False).get_texts():
+            text.set_parse_math(False)
+    return charts.png(figure)
+
+
+def _curve_labels(shown: Sequence[Condition]) -> list[str]:
+    if len(shown) > _MOST_LEGEND_ENTRIES:
+        return [c.first.method if c.first.is_control else c.first.arch for c in shown]
+    sizes_vary = len({condition.first.train_size for condition in shown}) > 1
+    labels = []
+    for condition, settings in zip(shown, conditions.differences(shown), strict=True):
+        row = condition.first
+        size = f"{row.train_size:,} examples" if sizes_vary else ""
+        bases = f"on {row.bases}" if len(row.bases) < 36 else f"on {len(row.base_names)} bases"
+        name = [row.method] if row.is_control else [row.arch, row.bases and bases]
+        labels.append(" ".join(filter(None, [*name, size, settings[:40]])))
+    return labels

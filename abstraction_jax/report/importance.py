@@ -1,0 +1,71 @@
+"""Which base mattered, as heat maps and as a table."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from abstraction_jax.experiments.results import Row
+from abstraction_jax.experiments.store import Result
+from abstraction_jax.report import charts
+from abstraction_jax.report.table import Table
+
+CAPTION = (
+    "The rise in the first repetition's validation error, in points, when a base's activations are "
+    "replaced by their mean. Depth 1 is the last hidden layer."
+)
+_MOST_MAPS = 12
+_MOST_BASES_IN_A_MAP = 12
+
+
+class Measured(NamedTuple):
+    row: Row
+    rises: Mapping[str, Mapping[str, float]]  # By base, and then by depth or "all".
+
+    @property
+    def layers(self) -> list[str]:
+        depths = {depth for rises in self.rises.values() for depth in rises} - {"all"}
+        return [*sorted(depths, key=int, reverse=True), "all"]
+
+
+def measured(rows: Sequence[Row], results: Mapping[str, Result]) -> list[Measured]:
+    """Returns the blocks that were measured, those with the most examples and bases first."""
+    found = [
+        Measured(r, results[r.run]["ablation"])
+        for r in rows
+        if "ablation" in results.get(r.run, ())
+    ]
+    return sorted(found, key=lambda m: (-m.row.train_size, -len(m.rises), m.row.arch, m.row.task))
+
+
+def table(blocks: Sequence[Measured]) -> Table:
+    lines = [
+        [row.task, row.arch, f"{row.train_size:,}", row.run, base, depth, f"{rise:.2f}"]
+        for row, rises in blocks
+        for base, by_depth in rises.items()
+        for depth, rise in by_depth.items()
+    ]
+    header = ["task", "network", "examples", "run", "base", "depth", "rise"]
+    return Table("which_base", "Rise in error without a base", header, lines, CAPTION, folded=True)
+
+
+def heat_maps(blocks: Sequence[Measured]) -> bytes:
+    blocks = blocks[:_MOST_MAPS]
+    titles = charts.titles([block.row for block in blocks])
+    figure, panels = charts.panels(titles, "depth of the base's layer", "base")
+    for block, panel in zip(blocks, panels.values(), strict=True):
+        rises = block.rises
+        names = sorted(sorted(rises, key=lambda name: -rises[name]["all"])[:_MOST_BASES_IN_A_MAP])
+        values = np.array([[rises[name].get(d, np.nan) for d in block.layers] for name in names])
+        top = max(np.nanmax(values), 1)
+        panel.imshow(values, cmap="Blues", vmin=0, vmax=top, aspect="auto")
+        for (line, column), value in np.ndenumerate(values):
+            text = "" if np.isnan(value) else f"{round(value, 1) + 0:.1f}"
+            colour = "white" if value > 0.6 * top else "black"
+            panel.text(column, line, text, color=colour, size=9, ha="center", va="center")
+        panel.set_xticks(range(len(block.layers)), block.layers)
+        panel.set_yticks(
+            range(len(names)), [name[-24:] for name in names], size=9, parse_math=False
+        )
+        panel.grid(visible=False)
+    return charts.png(figure)

@@ -1,0 +1,36 @@
+"""What each method pays for its error on the new task: in forgetting, and in parameters."""
+
+import collections
+from collections.abc import Callable, Sequence
+
+from abstraction_jax.report import charts
+from abstraction_jax.report.conditions import Condition
+from abstraction_jax.report.transfer import Comparison, forgetting
+
+
+def against_forgetting(shown: Sequence[Comparison]) -> bytes:
+    return _scatter(shown, forgetting, "rise in error on an old task, points", "linear")
+
+
+def against_parameters(shown: Sequence[Comparison]) -> bytes:
+    return _scatter(shown, lambda c: c.first.trainable_params, "trainable parameters", "symlog")
+
+
+def _scatter(
+    shown: Sequence[Comparison], x_of: Callable[[Condition], float | None], label: str, scale: str
+) -> bytes:
+    titles = charts.titles([each.block.first for each in shown])
+    figure, panels = charts.panels(titles, label, "test error on the new task, %")
+    series: dict[str, int] = collections.defaultdict(lambda: len(series))
+    for comparison, panel in zip(shown, panels.values(), strict=True):
+        for condition in comparison.methods:
+            name = condition.first.method_label
+            style = charts.style(series[name])
+            if (x := x_of(condition)) is not None:
+                face, order = (style["color"], 3) if name == "block" else ("none", 2)
+                panel.plot(x, condition.mean, ls="", mfc=face, zorder=order, label=name, **style)
+        if scale == "symlog":
+            panel.set_xscale(scale, linthresh=100, linscale=0.4)
+        panel.margins(x=0.08)
+        panel.set_ylim(0, 1.1 * max(condition.mean for condition in comparison.methods) + 0.1)
+    return charts.png(charts.with_legend(figure))

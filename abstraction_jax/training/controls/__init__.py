@@ -1,0 +1,1 @@
+"""The other ways to use what was learned before, which a block is compared with."""

@@ -1,0 +1,67 @@
+"""Dropout, noise on the input, the removal of small weights, and the resamples of bagging."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct, traverse_util
+from jax import Array
+
+from abstraction_jax.models.network import Params, Thinning
+from abstraction_jax.models.view import View, as_floats
+from abstraction_jax.training.cost import kernels
+from abstraction_jax.training.recipe import Recipe
+
+
+def dropped(key: Array, probability: float | Array, values: Array) -> Array:
+    """Zeroes values at random, and scales up the rest so that test time needs no correction."""
+    kept = jax.random.uniform(key, values.shape) >= probability
+    return jnp.where(kept, values / (1 - probability), 0)
+
+
+def dropout(key: Array, probability: float | Array) -> Thinning:
+    return lambda depth, units: dropped(jax.random.fold_in(key, depth), probability, units)
+
+
+@struct.dataclass
+class InputNoise:
+    """Perturbs examples before any column sees them, so it reaches the bases too.
+
+    It works on deviations from each channel's or feature's mean, in their own units: for a
+    temperature in kelvin, a zero would be no missing value but a wild one.
+    """
+
+    key: Array
+    mean: np.ndarray
+    spread: np.ndarray | None  # Of the Gaussian noise.
+    dropout: float | None
+
+    @classmethod
+    def fit(cls, key: Array, recipe: Recipe, inputs: np.ndarray) -> "InputNoise":
+        view = View.fit("standard", inputs)
+        assert view.shift is not None and view.scale is not None
+        spread = (
+            recipe.input_noise * np.nan_to_num(view.scale, posinf=0) if recipe.input_noise else None
+        )
+        return cls(key, view.shift, spread, recipe.input_dropout or None)
+
+    def __call__(self, examples: Array, step: Array) -> Array:
+        drop_key, noise_key = jax.random.split(jax.random.fold_in(self.key, step))
+        x = as_floats(examples)
+        if self.dropout is not None:
+            x = self.mean + dropped(drop_key, self.dropout, x - self.mean)
+        return x if self.spread is None else x + self.spread * jax.random.normal(noise_key, x.shape)
+
+
+def pruned(params: Params, below: float | Array) -> Params:
+    weights = {path: jnp.where(abs(w) < below, 0, w) for path, w in kernels(params).items()}
+    return dict(traverse_util.unflatten_dict(traverse_util.flatten_dict(params) | weights))
+
+
+def bootstrap_counts(seed: int, examples: int, networks: int) -> np.ndarray:
+    """Draws a resample with replacement for each network. Returns (examples, networks) counts.
+
+    Weighing each example by its count trains on the resample, yet lets the networks share batches.
+    """
+    random = np.random.RandomState([seed, 0, 0])  # An epoch's order has an address of two numbers.
+    draws = (random.randint(examples, size=examples) for _ in range(networks))
+    return np.stack([np.bincount(rows, minlength=examples) for rows in draws], 1).astype(np.uint8)
