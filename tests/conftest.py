@@ -11,7 +11,8 @@ hypothesis.settings.load_profile("quick")
 
 def pytest_configure(config):
     # Compiling takes most of the suite's time, so all its processes share a cache that lasts one
-    # run. This must happen before JAX is imported.
+    # run, and skip the slow optimisations. This must happen before JAX is imported.
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
     if not hasattr(config, "workerinput"):
         folder = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp()
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"

@@ -42,7 +42,7 @@ def hidden_of(layers, x):
     return forward(layers, [[x]] + [[]] * (len(layers) - 1))[1]
 
 
-def cost_and_gradients(layers, fixed, labels):
+def cost_and_gradients(layers, fixed, labels, sparsity=0.01, decay=0.0001):
     inputs, hidden, logits = forward(layers, fixed)
     count = len(labels)
     shares = np.exp(logits - logits.max(axis=1, keepdims=True))
@@ -51,14 +51,14 @@ def cost_and_gradients(layers, fixed, labels):
     delta = (shares - np.eye(shares.shape[1])[labels]) / count
     gradients = []
     for i, (weights, _) in reversed(list(enumerate(layers))):
-        cost += 0.0001 * (weights**2).sum()
-        gradients.insert(0, (delta.T @ inputs[i] + 0.0002 * weights, delta.sum(axis=0)))
+        cost += decay * (weights**2).sum()
+        gradients.insert(0, (delta.T @ inputs[i] + 2 * decay * weights, delta.sum(axis=0)))
         if i:
             units = hidden[i - 1]
             raw = units.mean(axis=0)
             mean = raw.clip(0.001, 0.999)
-            cost += 0.01 * (0.05 * np.log(0.05 / mean) + 0.95 * np.log(0.95 / (1 - mean))).sum()
-            push = 0.01 * (0.95 / (1 - mean) - 0.05 / mean) * (mean == raw) / count
+            cost += sparsity * (0.05 * np.log(0.05 / mean) + 0.95 * np.log(0.95 / (1 - mean))).sum()
+            push = sparsity * (0.95 / (1 - mean) - 0.05 / mean) * (mean == raw) / count
             delta = (delta @ weights[:, : units.shape[1]] + push) * (units > 0)
     return cost, gradients
 

@@ -66,8 +66,17 @@ def noise_dataset(train=200, valid=60, shape=(4, 4, 1), classes=3, seed=0):
     return Dataset(card, split(train), split(valid), split(valid))
 
 
+def blob_dataset(seed=0, classes=3):
+    """Returns a task that is easy to learn, with the shapes of `noise_dataset`."""
+    images, labels = blobs(320, classes, seed, (4, 4, 1))
+    parts = zip(*(np.split(a, [200, 260]) for a in (images, np.int32(labels))), strict=True)
+    card = TaskCard(f"blobs{seed}", tuple(range(classes)), (4, 4, 1), 255.0)
+    return Dataset(card, *(Split(*part) for part in parts))
+
+
 def problem(arch, data, bases=(), cache=True, **recipe):
-    return Problem(data, Architecture.parse(arch), Recipe(**recipe), Model.merge(bases), cache)
+    arch = Architecture.parse(arch) if isinstance(arch, str) else arch
+    return Problem(data, arch, Recipe(**recipe), Model.merge(bases), cache)
 
 
 def untrained(arch, data, bases=(), repetition=0):
@@ -85,6 +94,14 @@ def untrained(arch, data, bases=(), repetition=0):
 def trained(setting, repetitions=(0,), seed=0):
     *_, last = loop.train(setting.method, [setting.start(seed, "task", repetitions)])
     return last.groups[0]
+
+
+def trained_model(setting):
+    return setting.models(trained(setting))[0]
+
+
+def assert_same_bits(a, b):
+    jax.tree.map(np.testing.assert_array_equal, a, b)
 
 
 def member(tree, index):

@@ -10,12 +10,13 @@ import pytest
 from samples import REPOSITORY, TINY, blobs, flags, noise_dataset, read_csv, untrained
 
 import abstraction_jax as aj
-from abstraction_jax.experiments import graph, machine, requests, sharding
+from abstraction_jax.experiments import building, graph, machine, requests, sharding
 from abstraction_jax.experiments.catalog import Catalog
 from abstraction_jax.experiments.options import parse_all
 from abstraction_jax.experiments.planning import plan
 from abstraction_jax.experiments.runs import with_prerequisites
 from abstraction_jax.experiments.slurm import arrays
+from abstraction_jax.experiments.store import Store
 from abstraction_jax.experiments.sweep import plan_sweep
 
 
@@ -61,9 +62,11 @@ def test_a_request_gives_back_the_same_runs(tmp_path):
     aj.save(untrained("NN-7-6-5", noise_dataset()), tmp_path / "base.npz")
     bases = [tmp_path / "base.npz", "ang_crs"]
     options = {"task": tmp_path / "set.npz", "bases": bases, "repetitions": 2, "paired_bases": True}
-    runs = plan(parse_all(options), Catalog()).runs
+    catalog, store = Catalog(), Store(tmp_path / "workdir")
+    runs = plan(parse_all(options), catalog).runs
+    building.copy_inputs(graph.jobs(runs, store.is_finished), catalog, store, print)
     requests.write(tmp_path / "request.json", runs)
-    again = requests.read(tmp_path / "request.json")
+    again = requests.read(tmp_path / "request.json", store)
     assert [(r.id, r.task, r.outline) for r in again] == [(r.id, r.task, r.outline) for r in runs]
 
 
@@ -108,7 +111,7 @@ def test_workers_follow_a_slurm_allocation(monkeypatch):
 def test_status_tells_done_from_failed(command):
     assert command(*flags(base_learning_rate=1e6))[0] == 1
     out = command("--mode=status")[1]
-    assert "diverged" in out and "Its base" in out
+    assert "diverged" in out and "It needs" in out
     assert out.endswith("0 running, 2 failed, 0 waiting, 1 done\n")
 
 

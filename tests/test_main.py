@@ -82,7 +82,7 @@ def test_out_is_the_best_repetition_on_validation_data(job):
 
 def test_the_report_is_self_contained(job):
     page = (job[0] / "workdir" / "report.html").read_text()
-    assert page.count('src="data:image/png') == page.count("src=") == 3
+    assert page.count('src="data:image/png') == page.count("src=") == 4
     assert "Test error on the old tasks" in page
 
 
@@ -132,9 +132,9 @@ def test_a_users_own_files_are_not_overwritten(refused, tmp_path):
 
 
 def test_a_newer_work_directory_is_refused(finished, command):
-    (finished / "workdir.json").write_text('{"format": 2}')
+    (finished / "workdir.json").write_text('{"format": 99}')
     status, _, log = command(*flags())
-    assert status == 2 and "newer format 2" in log
+    assert status == 2 and "newer format 99" in log
 
 
 def test_stimuli_are_exported(command, tmp_path):

@@ -11,7 +11,7 @@ from samples import noise_dataset, untrained
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.model import Model
-from abstraction_jax.models.shapes import parameter_count, parameter_shapes
+from abstraction_jax.models.shapes import size_of
 from abstraction_jax.models.view import View
 
 DATA = noise_dataset()
@@ -36,10 +36,9 @@ def bases():
     ],
 )
 def test_parameter_counts_are_the_papers(arch, counts):
-    base = Architecture.parse("NN-200-100-50")
     for bases, count in counts.items():
-        shapes = parameter_shapes(Architecture.parse(arch), (32, 32, 1), 2, (base,) * bases)
-        assert parameter_count(shapes) == count
+        size = size_of(Architecture.parse(arch), (32, 32, 1), 2, ((200, 100, 50),) * bases)
+        assert size.parameters == count
 
 
 @given(st.integers(0, 3), st.lists(st.integers(1, 999), max_size=5))

@@ -31,8 +31,16 @@ def test_a_work_directory_gives_its_results_again(command, tmp_path):
     (tmp_path / "workdir" / "results.csv").unlink()
     assert command("--mode=report")[0] == 0
     rebuilt = read_csv(tmp_path / "workdir" / "results.csv")
-    assert [{name: row[name] for name in stored[0]} for row in rebuilt] == stored
+    assert [{name: row[name] for name in stored[0]} | {"format": "1"} for row in rebuilt] == stored
     assert "after learning" in (tmp_path / "workdir" / "report.html").read_text()
+
+
+def test_a_results_file_is_read_without_the_later_columns(tmp_path):
+    rows = aj.write_report(tmp_path / "new", tmp_path / "workdir" / "results.csv")
+    assert [(row.method, row.dropout, row.trial) for row in rows] == [
+        ("scratch", 0, False),
+        ("block", 0, False),
+    ]
 
 
 def test_a_work_directorys_runs_are_reused_and_its_checkpoint_resumed(command):

@@ -60,7 +60,7 @@ def test_fifty_steps_of_the_papers_recipe_match_the_reference(arch):
     for i in (0, 1):
         layers = reference.layers_of(member(start, i))
         for epoch, rate in enumerate([0.01, 0.01 * 0.985]):
-            for rows in loop.batch_rows(7, epoch, 500, 20):
+            for rows in loop.batch_rows(7, epoch, data.train.labels, Recipe()):
                 layers = reference.sgd_step(layers, *reference_inputs(setting, rows), rate)
         reference.assert_close(reference.layers_of(member(end, i)), layers, 2e-5)
 
@@ -154,10 +154,22 @@ def test_the_paper_stops_five_epochs_after_the_best():
 
 
 def test_each_epoch_has_its_own_order():
-    first, second = (loop.batch_rows(0, epoch, 105, 20) for epoch in (0, 1))
+    first, second = (loop.batch_rows(0, epoch, np.zeros(105), Recipe()) for epoch in (0, 1))
     assert first.shape == (5, 20) and len(np.unique(first)) == 100
     assert not np.array_equal(first, second)
-    assert sorted(loop.batch_rows(0, 0, 7, 20)[0]) == list(range(7))
+    assert sorted(loop.batch_rows(0, 0, np.zeros(7), Recipe())[0]) == list(range(7))
+
+
+def test_a_small_set_is_repeated_until_the_epoch_has_enough_steps():
+    rows = loop.batch_rows(0, 0, np.zeros(60), Recipe(min_epoch_steps=7))
+    assert rows.shape == (9, 20) and set(np.bincount(rows.ravel())) == {3}
+    assert not np.array_equal(rows[:3], rows[3:6])
+
+
+def test_examples_can_come_class_by_class():
+    labels = np.arange(60) % 3
+    rows = loop.batch_rows(0, 0, labels, Recipe(sort_by_class=True))
+    assert labels[rows].tolist() == [[0] * 20, [1] * 20, [2] * 20]
 
 
 def test_another_task_and_rate_of_the_same_shape_compile_nothing(caplog):

@@ -128,7 +128,7 @@ def rewrite(**changes):
         (lambda path: path.write_bytes(b""), "damaged"),
         (rewrite(**{"0/params/output/bias": np.zeros(3, np.float32)}), "do not fit"),
         (rewrite(**{"0/params/output/bias": np.zeros(2, np.float32)}), "digest"),
-        (rewrite(header={"format": 2}), "newer format 2"),
+        (rewrite(header={"format": 99}), "newer format 99"),
     ],
 )
 def test_a_bad_model_file_is_refused(damage, words, here, refused):
