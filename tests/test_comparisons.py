@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 import scipy.stats
-from samples import TINY, blobs, read_csv
+from samples import TINY, blobs, noise_dataset, read_csv, untrained
 
 import abstraction_jax as aj
 from abstraction_jax.experiments import requests, results
@@ -129,6 +129,35 @@ def test_fine_tuning_and_ewc_carry_one_network_through_a_sequence(folder):
     np.testing.assert_array_equal(*heads)
 
 
+def test_multitask_training_cannot_forget_a_task_that_it_never_knew(everything, folder):
+    row = next(row for row in everything.rows if row.method == "multitask" and not row.trial)
+    old, other = Store(folder / "workdir").result(row.run)["old_tasks"]
+    assert (old["task"], old["relearned"], other["relearned"]) == ("old", False, True)
+    assert row.forgetting == old["after"] - old["before"]
+
+
+def test_a_search_in_which_every_rate_diverges_says_so(folder, command):
+    settings = ["--arch=NN-6-4", "--search_rates=1e6", "--max_epochs=5"]
+    status, _, log = command(f"--task={folder / 'old.npz'}", *settings)
+    assert status == 1 and "diverged at every rate" in log
+
+
+def test_the_folds_of_a_cross_validation_get_one_verdict(folder):
+    outcome = run(folder, task=folder / "new.npz", bases=["old"], folds=2)
+    (table,) = (table for table in outcome.tables if table.name == "controls")
+    errors = {"block": [], "scratch": []}
+    for each in (row for row in outcome.rows if row.task == "new"):
+        errors[each.method].append(each.test_error * each.test_size / 200)
+    assert "in each of 2 folds" in table.title
+    assert table.rows[1][5].startswith(f"{sum(errors['block']) - sum(errors['scratch']):+.1f} (")
+
+
+def test_a_block_on_a_saved_cnn_is_compared_with_a_cnn(tmp_path):
+    aj.save(untrained("CNN-8-16-4", noise_dataset(shape=(32, 32, 1))), tmp_path / "cnn.npz")
+    runs = Selection.of(task="ang_crs", bases=tmp_path / "cnn.npz", repetitions=1).runs
+    assert {str(run.arch) for run in runs} == {"BA-0-50-50", "CNN-8-16-4"}
+
+
 def test_a_saved_base_has_no_data_to_rehearse(everything, folder):
     saved = folder / "workdir" / next(row.model for row in everything.rows if row.task == "old")
     settings = {"task": folder / "new.npz", "bases": saved, "arch": "BA-0-4"}
@@ -138,8 +167,9 @@ def test_a_saved_base_has_no_data_to_rehearse(everything, folder):
         Selection.of(**settings, controls="ewc")
 
 
-def test_the_same_size_control_has_the_blocks_number_of_parameters():
-    sizes = {r.method: r.outline.size.parameters for r in Selection.of(**PAPER).runs}
+@pytest.mark.parametrize("change", [{}, {"base_arch": "RBF-200", "arch": "BA-100-50-50"}])
+def test_the_same_size_control_has_the_blocks_number_of_parameters(change):
+    sizes = {r.method: r.outline.size.stored for r in Selection.of(**PAPER | change).runs}
     assert sizes["same_size"] == pytest.approx(sizes["block"], rel=0.01)
 
 

@@ -53,9 +53,11 @@ def test_it_is_saved_and_loaded(kind, tmp_path):
 def test_it_resumes_to_the_same_bits(kind, tmp_path):
     setting, unbroken, _ = learned(kind)
     (stopped,) = next(loop.train(setting.method, [setting.start(0, "task", [0])])).groups
-    checkpoints.save(tmp_path / "saved.npz", stopped, [0], {}, [0.0])
-    restored = checkpoints.load(tmp_path / "saved.npz").restore(setting.start(0, "task", [0]))
-    resumed = loop.finished(setting.method, restored)
+    checkpoints.save(tmp_path / "saved.npz", stopped, checkpoints.Log([0], {}, [0.0], [[]]))
+    restored = checkpoints.load(tmp_path / "saved.npz").restore(
+        setting.start(0, "task", [0], blank=True)
+    )
+    resumed, _ = loop.finished(setting.method, restored)
     assert resumed.epoch > 1 and resumed.curves == unbroken.curves
     assert_same_bits(resumed.members, unbroken.members)
 

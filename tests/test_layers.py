@@ -149,5 +149,5 @@ def test_the_output_learns_by_the_delta_rule_and_fine_tuning_leaves_the_width_al
     tuning = problem(arch.changed(tune_centres=True), data, **vars(setting.recipe))
     second_stage = tuning.start(0, "task", [0])
     assert_same_bits(member(second_stage.members.params, 0), end)
-    tuned = member(loop.finished(tuning.method, second_stage).members.params, 0)["depth_1"]
+    tuned = member(loop.finished(tuning.method, second_stage)[0].members.params, 0)["depth_1"]
     assert tuned["width"] == placed["width"] and (tuned["centres"] != placed["centres"]).any()

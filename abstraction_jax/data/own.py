@@ -59,7 +59,7 @@ class OwnData:
         except UserError as error:
             raise UserError(f"{self.source}: {error}.") from error
         rows = {name: some[np.isin(self.labels[some], kept)] for name, some in rows.items()}
-        if "train" in sizes and "valid" not in sizes and "valid" not in self.given:
+        if "train" in sizes and "valid" not in sizes:
             # Few training examples must not come with thousands of labels to stop on.
             in_proportion = max(sizes["train"] // 4, len(kept))
             sizes = {**sizes, "valid": min(in_proportion, len(rows["valid"]))}

@@ -11,23 +11,27 @@ from abstraction_jax import files
 from abstraction_jax.training.loop import Curve, Group
 
 
-class Checkpoint(NamedTuple):
+class Log(NamedTuple):
+    """What goes with a group besides its state. Lists have an entry for each member."""
+
     repetitions: list[int]
     digests: dict[str, str]  # Of the data and the bases' weights.
-    seconds: list[float]  # Each member's share of the training time so far.
+    seconds: list[float]  # Its share of the training time so far.
+    first_gradients: list[list[float]]
+
+
+class Checkpoint(NamedTuple):
+    log: Log
     curves: tuple[Curve, ...]
     leaves: list[np.ndarray]
 
-    def restore(self, untrained: Group) -> Group:
-        members = jax.tree.unflatten(jax.tree.structure(untrained.members), self.leaves)
-        return untrained._replace(members=jax.device_put(members), curves=self.curves)
+    def restore(self, blank: Group) -> Group:
+        members = jax.tree.unflatten(jax.tree.structure(blank.members), self.leaves)
+        return blank._replace(members=jax.device_put(members), curves=self.curves)
 
 
-def save(
-    path: Path, group: Group, repetitions: list[int], digests: dict[str, str], seconds: list[float]
-) -> None:
-    curves = [dataclasses.astuple(curve) for curve in group.curves]
-    header = {"repetitions": repetitions, "digests": digests, "seconds": seconds, "curves": curves}
+def save(path: Path, group: Group, log: Log) -> None:
+    header = {**log._asdict(), "curves": [dataclasses.astuple(curve) for curve in group.curves]}
     leaves = {str(i): np.array(leaf) for i, leaf in enumerate(jax.tree.leaves(group.members))}
     files.write_archive(path, header, leaves)
 
@@ -35,4 +39,5 @@ def save(
 def load(path: Path) -> Checkpoint:
     header, arrays = files.read_archive(path)
     curves = tuple(Curve.from_json(*fields) for fields in header.pop("curves"))
-    return Checkpoint(**header, curves=curves, leaves=[arrays[str(i)] for i in range(len(arrays))])
+    header.setdefault("first_gradients", [[]] * len(curves))
+    return Checkpoint(Log(**header), curves, [arrays[str(i)] for i in range(len(arrays))])

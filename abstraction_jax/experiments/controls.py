@@ -66,7 +66,7 @@ class Rivals:
             case "random_bases":
                 return [dataclasses.replace(block, control=name)]
             case "output_only":
-                arch = Architecture("BA", (0,) * len(block.arch.widths))
+                arch = dataclasses.replace(block.arch, widths=(0,) * len(block.arch.widths))
                 return [dataclasses.replace(block, control=name, arch=arch)]
             case "base_as_is":
                 return [dataclasses.replace(self._from_a_base(name), judge=None, start=None)]
@@ -105,12 +105,15 @@ class Rivals:
 
 
 def _of_the_same_size(plain: Architecture, block: Run) -> Architecture:
-    """Scales a network to the block's number of trainable parameters, or as near as can be."""
+    """Scales a network to the block's number of parameters, or as near as can be.
+
+    An RBF network's centres count too: by its output weights alone it would be enormous.
+    """
     card, target = block.task.card, block.outline.size.parameters
 
     def excess(widths: tuple[int, ...]) -> int:
         arch = dataclasses.replace(plain, widths=widths)
-        return size_of(arch, card.shape, len(card.classes)).parameters - target
+        return size_of(arch, card.shape, len(card.classes)).stored - target
 
     def fitted(fixed: tuple[int, ...], free: tuple[int, ...]) -> list[tuple[int, ...]]:
         """Returns the widths just below and just above the target, with `free` in proportion."""

@@ -84,32 +84,36 @@ class _Trainee:
     def __init__(self, job: Job, setup: Setup, listener: Listener) -> None:
         run, store = job.first, setup.store
         self._job, self._store, self._listener = job, store, listener
-        self.setup, self._digests, self.problem = setup, setup.digests, setup.problem(job.cache)
+        self.setup, self.problem = setup, setup.problem(job.cache)
         self._path = store.checkpoint(job.id)
         self._saved_at = float("-inf")
 
         missing = [run.repetition for run in job.runs if not store.is_finished(run)]
-        checkpoint = self._usable_checkpoint(missing)
-        # Members that are already finished come along: the group's size decides its rounding.
-        self._repetitions = checkpoint.repetitions if checkpoint else missing
-        self._seconds = checkpoint.seconds if checkpoint else [0.0] * len(missing)
-        self.group = self.problem.start(run.seed, run.task.address, self._repetitions)
-        untrained = self.problem.models(self.group)
-        self._first_gradients = [health.measure(m, setup.data.train).gradient for m in untrained]
-        if checkpoint:
-            self.group = checkpoint.restore(self.group)
+        if checkpoint := self._usable_checkpoint(missing):
+            # Members that are already finished come along: the group's size decides its rounding.
+            self._log = checkpoint.log
+            blank = self.problem.start(
+                run.seed, run.task.address, self._log.repetitions, blank=True
+            )
+            self.group = checkpoint.restore(blank)
             listener(Note(f"{run}: resuming after epoch {self.group.epoch}."))
+        else:
+            self.group = self.problem.start(run.seed, run.task.address, missing, time.perf_counter)
+            seconds = [self.group.earlier_seconds / len(missing)] * len(missing)
+            models = self.problem.models(self.group)
+            gradients = [health.measure(model, setup.data.train).gradient for model in models]
+            self._log = checkpoints.Log(missing, setup.digests, seconds, gradients)
         if run.arch.is_block and not job.cache:
             listener(Note(f"{run}: recomputing the bases' activations for each batch."))
 
     def advance(self, group: loop.Group, seconds_each: float) -> None:
         trained, self.group = self.group.active, group
         for i in trained:
-            self._seconds[i] += seconds_each
+            self._log.seconds[i] += seconds_each
         if not group.diverged:
             self._listener(self._progress(trained))
             if not group.active or time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
-                checkpoints.save(self._path, group, self._repetitions, self._digests, self._seconds)
+                checkpoints.save(self._path, group, self._log)
                 self._saved_at = time.monotonic()
         if not group.active:
             self.finish()
@@ -120,17 +124,17 @@ class _Trainee:
         if not failure:
             runs = {run.repetition: run for run in self._job.runs}
             models, recorder = self.problem.models(self.group), Recorder(self.setup)
-            for i, run in enumerate(runs[repetition] for repetition in self._repetitions):
+            for i, run in enumerate(runs[repetition] for repetition in self._log.repetitions):
                 if not self._store.is_finished(run):
-                    curve, gradient = self.group.curves[i], self._first_gradients[i]
-                    recorder.record(run, models[i], curve, self._seconds[i], gradient)
+                    curve, gradient = self.group.curves[i], self._log.first_gradients[i]
+                    recorder.record(run, models[i], curve, self._log.seconds[i], gradient)
         self._path.unlink(missing_ok=True)
         self._listener(Ended(self._job.id, failure))
 
     def _progress(self, trained: list[int]) -> EpochDone:
         group = self.group
         scores = {
-            self._repetitions[i]: {
+            self._log.repetitions[i]: {
                 "train_loss": group.curves[i].train_loss[-1],
                 "valid_loss": group.curves[i].valid_loss[-1],
                 "valid_error": 100 * group.curves[i].valid_wrong[-1] / len(group.lesson.valid),
@@ -149,9 +153,9 @@ class _Trainee:
             problem = "is damaged"
         else:
             asked = {run.repetition for run in self._job.runs}
-            if checkpoint.digests != self._digests:
+            if checkpoint.log.digests != self.setup.digests:
                 problem = "was made with other data or other base weights"
-            elif not set(missing) <= set(checkpoint.repetitions) <= asked:
+            elif not set(missing) <= set(checkpoint.log.repetitions) <= asked:
                 problem = "holds other repetitions"
             else:
                 return checkpoint

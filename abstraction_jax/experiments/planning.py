@@ -14,6 +14,7 @@ from abstraction_jax.experiments.store import Stage
 from abstraction_jax.experiments.tasks import OwnTask, StimulusTask, Task
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.kinds import network_class
+from abstraction_jax.models.shapes import size_of
 from abstraction_jax.models.view import can_convert
 from abstraction_jax.randomness import MAX_SEED
 from abstraction_jax.training.recipe import Recipe
@@ -24,7 +25,7 @@ MAX_PARAMETERS = 500_000_000
 RATE_FACTORS = (0.3, 1, 3)
 # The paper's recipe counts in epochs, so on a small set it would stop before it has begun to learn.
 # A comparison must not be won that way. The defaults for users' data allow for this already.
-ENOUGH_STEPS = {"min_epoch_steps": 500, "break_ties": True}
+ENOUGH_STEPS = {"min_epoch_steps": 1000, "patience": 10, "break_ties": True}
 
 _RANGES = {
     "repetitions": (1, 1000),
@@ -113,7 +114,7 @@ def new_run(
         raise UserError(f"{arch} cannot read bases. Use a block, such as BA-0-50-50.")
     run = Run(task, arch, _recipe(task, [arch], recipe), seed, bases=all_bases(bases))
     if run.recipe.pretrain_epochs and not network_class(arch.kind).CAN_PRETRAIN:
-        raise UserError(f"{arch} has no layer that pretrain_epochs could train.")
+        raise UserError(f"pretrain_epochs is for dense networks, not for {arch}.")
     for base in (base.outline for base in run.bases):
         if not can_convert(task.card.shape, base.shape):
             raise UserError(
@@ -137,6 +138,17 @@ def _recipe(task: Task, archs: Sequence[Architecture], given: Mapping[str, Any])
     return dataclasses.replace(task.default_recipe, **{**of_kinds, **given})
 
 
+def _strongest(default: Architecture, bases: Sequence[Base]) -> Architecture:
+    """Returns what to train from scratch. Against an MLP, a saved CNN would pass for transfer."""
+    archs = {default: 0}
+    for base in (base.outline for base in bases if not isinstance(base, Run)):
+        if not base.arch.is_block and base.size.parameters == base.size.stored:
+            archs[base.arch] = (
+                base.size.hidden_products - size_of(default, base.shape, 2).hidden_products
+            )
+    return max(archs, key=archs.__getitem__)
+
+
 class _Planner:
     def __init__(self, options: Mapping[str, Any], catalog: Catalog, fold: int) -> None:
         self._options, self._catalog, self._fold = options, catalog, fold
@@ -147,14 +159,14 @@ class _Planner:
             raise UserError(
                 f"base_arch must be a network without bases, not the block {base_arch}."
             )
-        # A network from scratch gets whatever help the block gets, such as bagging.
-        self._plain = base_arch.changed(
-            **{n: v for n, v in self._settings.items() if n in base_arch}
-        )
         self._bases = [b for name in options.get("bases", ()) for b in self._base(name, base_arch)]
+        rival = base_arch if "base_arch" in options else _strongest(base_arch, self._bases)
+        # A network from scratch gets whatever help the block gets, such as bagging.
+        self._plain = rival.changed(**{n: v for n, v in self._settings.items() if n in rival})
         self._names = options.get("sequence") or (options["task"],)
         asked = controls.asked_for(options, all(isinstance(base, Run) for base in self._bases))
         self._controls = asked if self._bases or len(self._names) > 1 else ()
+        self._beyond_scratch = bool(set(self._controls) - {"scratch"})
 
     def steps(self) -> tuple[Step, ...]:
         tasks = [self._catalog.task(name, self._options, fold=self._fold) for name in self._names]
@@ -183,7 +195,7 @@ class _Planner:
     ) -> tuple[Run, dict[str, list[Run]]]:
         """Returns the first repetition of a task's network, and of each of its controls."""
         given, rates = pick(self._options, RECIPE), self._rates(task)
-        if rates and isinstance(task, StimulusTask):
+        if (rates or self._beyond_scratch) and isinstance(task, StimulusTask):
             given = ENOUGH_STEPS | given
         run = new_run(task, self._arch(task, bool(bases)), given, self._seed, bases)
         judge = variants.searched(run, rates)
@@ -214,7 +226,7 @@ class _Planner:
         return Architecture.parse(asked or default_arch(task, has_bases), **self._settings)
 
     def _rates(self, task: Task) -> Sequence[float]:
-        if "search_rates" in self._options or set(self._controls) <= {"scratch"}:
+        if "search_rates" in self._options or not self._beyond_scratch:
             return self._options.get("search_rates", ())
         usual = self._options.get("learning_rate", task.default_recipe.learning_rate)
         return [float(f"{factor * usual:.6g}") for factor in RATE_FACTORS]

@@ -71,6 +71,11 @@ class Setup:
         carried = [by_id.pop(name) for name in (*earlier, run.start.id)]
         return carried + (list(by_id.values()) if run.control == "multitask" else [])
 
+    def relearns(self, base: Base) -> bool:
+        """Tells whether an old task is new to this network, so that it cannot be forgotten."""
+        start = self.run.start
+        return start is not None and self.answered.index(base) > self.answered.index(start)
+
     @functools.cached_property
     def _by_column(self) -> dict[str, Base]:
         return {self.store.model(base).ids[-1]: base for base in self.run.bases}

@@ -73,6 +73,7 @@ class Recorder:
                 "task": base.task.name,
                 "before": before,
                 "after": _error(model, test, i),
+                "relearned": self._setup.relearns(base),
             }
             for i, base, test, before in self._before
         ]

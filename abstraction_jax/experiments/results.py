@@ -99,6 +99,11 @@ class Row:
         return None if name == "learning_rate" and self.search_rates else getattr(self, name)
 
     @property
+    def offered_bases(self) -> str:
+        """The bases as they were asked for, and not as they were chosen."""
+        return f"the best {self.best_bases}" if self.best_bases else self.bases
+
+    @property
     def is_control(self) -> bool:
         return self.method not in ("block", "scratch")
 
@@ -144,7 +149,7 @@ def _row(run: str, result: Result, labels: Mapping[str, list[str]]) -> Row:
     task = description["task"]
     if "line_width" in task:
         task = {"background": 0.0, **task}  # A setting that is off is not in the description.
-    changes = [old["after"] - old["before"] for old in result["old_tasks"]]
+    changes = [o["after"] - o["before"] for o in result["old_tasks"] if not o.get("relearned")]
     return Row(
         **{name: value for name, value in task.items() if name in FIELDS},
         **description["recipe"],

@@ -118,7 +118,12 @@ class Run:
     def reads(self) -> list[ColumnOutline]:
         """The bases whose layers it reads. While they are still to be chosen, the largest."""
         outlines = [base.outline for base in self.bases] if self.arch.is_block else []
-        outlines.sort(key=lambda base: (len(base.size.units), base.size.units[::-1]), reverse=True)
+
+        def offered(base: ColumnOutline) -> tuple[int, int]:
+            units = base.size.units[-len(self.arch.hidden) - 1 :]
+            return len(units), sum(units)
+
+        outlines.sort(key=offered, reverse=True)
         return outlines[: self.keep or None]
 
     @functools.cached_property

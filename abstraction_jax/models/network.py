@@ -57,7 +57,7 @@ class Network(nn.Module):
     }
     RECIPE: ClassVar[dict[str, Any]] = {}  # Defaults that replace those of the task.
     EXAMPLES_TO_INITIALISE: ClassVar[int] = 1  # The most that the first call gets to see.
-    CAN_PRETRAIN: ClassVar[bool] = True
+    CAN_PRETRAIN: ClassVar[bool] = False  # Whether a dense decoder suits its layers.
 
     def __call__(self, inputs: Inputs, thin: Thinning) -> tuple[dict[int, Array], Array]:
         """Returns the hidden activations, flattened and by depth, and a score for each class."""

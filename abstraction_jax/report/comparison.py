@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 
 from abstraction_jax.experiments.options import RECIPE
-from abstraction_jax.experiments.results import SETTINGS, Row
+from abstraction_jax.experiments.results import Row
 from abstraction_jax.experiments.store import Result
 from abstraction_jax.report import conditions
 from abstraction_jax.report.statistics import wilson_interval
@@ -95,25 +95,16 @@ def searches(rows: Sequence[Row]) -> Table:
 
 def cross_validation(rows: Sequence[Row]) -> Table:
     """Pools the folds of each experiment, in which every example was a test example once."""
-    # Sizes, and the defaults that follow from them, differ a little from fold to fold.
-    by_fold = ("fold", "valid_size", "test_size", "patience", "max_epochs", "rate_decay")
-    experiments = collections.defaultdict(list)
-    for condition in conditions.group(row for row in rows if row.fold):
-        row = condition.first
-        settings = (row.setting(name) for name in SETTINGS if name not in by_fold)
-        network = row.method_label if row.is_control else row.arch
-        bases = f"best {row.best_bases}" if row.best_bases else row.bases
-        experiments[row.task, network, bases, row.base_settings, *settings].append(condition)
     lines = []
-    for (task, arch, bases, *_), folds in experiments.items():
-        if len({fold.first.fold for fold in folds}) != len(folds):
-            continue  # Several experiments that differ in size or patience: never averaged.
+    for folds in conditions.by_experiment(conditions.group(row for row in rows if row.fold)):
+        row = folds[0].first
+        names = [row.task, row.method_label if row.is_control else row.arch, row.offered_bases]
         errors, sizes = [fold.mean for fold in folds], [fold.first.test_size for fold in folds]
         mean = statistics.fmean(errors, sizes)
         low, high = wilson_interval(mean, sum(sizes))
         summary = conditions.summarise(mean, min(errors), max(errors))
-        finished = f"{len(folds)} of {folds[0].first.folds}"
-        lines.append([task, arch, bases, finished, summary, f"{low:.1f}-{high:.1f}"])
+        finished = f"{len(folds)} of {row.folds}"
+        lines.append([*names, finished, summary, f"{low:.1f}-{high:.1f}"])
     header = ["task", "network", "bases", "folds", "test error", "95% interval"]
     note = "Test error is over the finished folds together, with the best and worst fold."
     return Table("cross_validation", "Cross-validated error, %", header, lines, note)

@@ -42,6 +42,24 @@ def group(rows: Iterable[Row]) -> list[Condition]:
     return [Condition(tuple(repetitions)) for repetitions in grouped.values()]
 
 
+def by_experiment(conditions: Iterable[Condition]) -> list[list[Condition]]:
+    """Gathers the folds of each cross-validation. Any other condition stands alone."""
+    # Sizes, and the defaults that follow from them, differ a little from fold to fold.
+    by_fold = ("fold", "valid_size", "test_size", "patience", "max_epochs", "rate_decay")
+    gathered = collections.defaultdict(list)
+    for condition in conditions:
+        row = condition.first
+        settings = (row.setting(name) for name in SETTINGS if name not in by_fold)
+        network = (row.method, "" if row.start else row.arch, row.offered_bases, row.base_settings)
+        gathered[(row.task, *network, *settings) if row.fold else row.condition].append(condition)
+    experiments = []
+    for folds in gathered.values():
+        # A fold that comes twice means experiments that differ in size or patience.
+        is_one = len({fold.first.fold for fold in folds}) == len(folds)
+        experiments += [folds] if is_one else [[fold] for fold in folds]
+    return experiments
+
+
 def differences(conditions: Sequence[Condition]) -> list[str]:
     """Returns, for each condition, the settings that set it apart from others of its name."""
 

@@ -38,7 +38,7 @@ class Curve(NamedTuple):
         """Whether the task has a sister task, and the bases leave it out."""
         row, sister = self.first, stimuli.sister(self.first.task)
         has_one = row.has_stimuli and sister in stimuli.TASKS
-        return has_one and bool(row.bases) and sister not in row.base_names
+        return has_one and bool(row.bases) and not row.best_bases and sister not in row.base_names
 
     @property
     def name(self) -> str:
@@ -49,7 +49,8 @@ def curves(rows: Sequence[Row]) -> list[Curve]:
     found = collections.defaultdict(list)
     for condition in conditions.group(rows):
         row = condition.first
-        own = (row.method, row.arch, row.bases, row.base_settings)
+        # What a run chose for itself may change along its curve.
+        own = (row.method, "" if row.start else row.arch, row.offered_bases, row.base_settings)
         found[_study(row), own, *map(row.setting, sorted(_OF_ONE_METHOD))].append(condition)
     return [
         Curve(sorted(points, key=lambda point: point.first.train_size))
@@ -99,7 +100,12 @@ def table(found: Sequence[Curve]) -> Table:
         for point, labels in zip(block.points, block.labels, strict=True):
             needed = labels_to_reach(point.mean, scratch)
             count = f"{float(f'{needed:.2g}'):,.0f}" if 0 < needed < math.inf else ""
-            names = [block.first.task, block.first.arch, block.first.bases, scratch.first.arch]
+            names = [
+                block.first.task,
+                block.first.arch,
+                block.first.offered_bases,
+                scratch.first.arch,
+            ]
             lines.append([*names, f"{labels:,}", point.summary, count, saving(point, scratch)])
     header = ["task", "block", "bases", "scratch", "examples", "block's error", "scratch needs"]
     note = "Examples are for training and validation together. The bases' own are not counted."
@@ -119,7 +125,10 @@ def plot(found: Sequence[Curve]) -> bytes:
             row, points, name = curve.first, curve.points, curve.name
             style = charts.style(methods.index(row.method_label))
             if names.count(name) > 1:
-                name, style = f"{name}, {row.arch} {row.bases}"[:60], charts.style(len(methods) + i)
+                name, style = (
+                    f"{name}, {row.arch} {row.offered_bases}"[:60],
+                    charts.style(len(methods) + i),
+                )
             style |= {"ls": "--", "mfc": "white"} if curve.lacks_sister else {}
             panel.plot(curve.labels, [p.mean for p in points], ms=4, label=name, **style)
             best, worst = ([extreme(p.errors) for p in points] for extreme in (min, max))

@@ -61,7 +61,7 @@ def sections(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -
     for number, stages in enumerate(store.sequences(), start=1):
         matrix = sequences.tables(stages, by_run, results, f"sequence_{number}")
         found.append(Section(f"Sequence {number}", matrix))
-    if results:
+    if any(row.run in results and row.epochs and not row.trial for row in rows):
         caption = "Each run's validation error. The dot marks the epoch whose weights were kept."
         picture = Picture("learning_curves", caption, curves.learning_curves(rows, results))
         found.append(Section("Learning curves", [picture]))
@@ -93,7 +93,7 @@ def _transfer(rows: Sequence[Row], store: Store) -> Section:
     items: list[Table | Picture] = []
     if wide := [each for each in found if len(each.contrasts) > 1][: charts.MOST_PANELS]:
         caption = "Each method's mean error on the new task, against {}."
-        forgetting = caption.format("the largest rise in error on an old one")
+        forgetting = caption.format("its forgetting of old ones")
         items += [
             Picture("against_forgetting", forgetting, transfer_plots.against_forgetting(wide)),
             Picture(

@@ -17,7 +17,7 @@ from abstraction_jax.report.table import Table
 _NOTE = (
     "The difference is the block's error less the control's, with a paired 95% interval for the "
     "test set and, where there are several, the repetitions. Forgetting is the largest change in "
-    "error on an old task that the network answers."
+    "error on an old task that the network knew."
 )
 
 
@@ -48,30 +48,47 @@ def comparisons(
     here = (row for row in rows if (store.folder(row.run) / "test.npz").exists())
     found = {condition.first.condition: condition for condition in conditions.group(here)}
 
-    def wrong(condition: Condition) -> np.ndarray:
-        return ~np.stack([store.test_arrays(row.run)["correct"] for row in condition.rows])
+    def controls_of(block: Condition) -> list[Condition]:
+        controls = (found[name] for name in pairs.get(block.first.condition, ()) if name in found)
+        # Stimuli that another version of JAX drew are other examples, and cannot be paired.
+        return [control for control in controls if control.first.data == block.first.data]
+
+    def wrong(folds: Sequence[Condition]) -> np.ndarray:
+        """Returns (repetitions, the test examples of all folds)."""
+        each = [[~store.test_arrays(row.run)["correct"] for row in fold.rows] for fold in folds]
+        return np.stack([np.concatenate(repetition) for repetition in zip(*each, strict=False)])
 
     made = []
-    for name, block in found.items():
-        controls = [found[control] for control in pairs.get(name, ()) if control in found]
-        # Stimuli that another version of JAX drew are other examples, and cannot be paired.
-        controls = [control for control in controls if control.first.data == block.first.data]
-        controls.sort(key=lambda control: CONTROLS.index(control.first.method))
-        if controls:
-            ours = wrong(block)
-            contrasts = [Contrast(each, Estimate.paired(ours, wrong(each))) for each in controls]
-            made.append(Comparison(block, contrasts))
+    for folds in conditions.by_experiment(filter(controls_of, found.values())):
+        folds.sort(key=_fold)
+        ours, contrasts = wrong(folds), []
+        for rival in conditions.by_experiment(c for fold in folds for c in controls_of(fold)):
+            if len(rival) == len(folds):
+                rival.sort(key=_fold)
+                contrasts.append(Contrast(_joined(rival), Estimate.paired(ours, wrong(rival))))
+        contrasts.sort(key=lambda contrast: CONTROLS.index(contrast.control.first.method))
+        made += [Comparison(_joined(folds), contrasts)] if contrasts else []
     return sorted(made, key=lambda each: (each.block.first.task, each.block.first.train_size))
+
+
+def _fold(condition: Condition) -> int:
+    return condition.first.fold or 0
+
+
+def _joined(folds: Sequence[Condition]) -> Condition:
+    return Condition(tuple(row for fold in folds for row in fold.rows))
 
 
 def verdict(comparison: Comparison) -> str:
     """Says in a sentence how the block did against its first control, which is usually scratch."""
     row, contrast = comparison.block.first, comparison.contrasts[0]
     outcome = {1: "helped", -1: "hurt", 0: "made no clear difference"}[contrast.lead]
+    folds = len({each.fold for each in comparison.block.rows})
+    data = f"{row.train_size:,} examples" + (f" in each of {folds} folds" if folds > 1 else "")
+    tuning = "" if row.search_rates else " and one untuned recipe"
     return (
-        f"On {row.task}, with {row.train_size:,} examples, the block {outcome}: "
-        f"{comparison.block.mean:.1f}% error against {contrast.control.mean:.1f}% for "
-        f"{contrast.control.first.method_label}"
+        f"On {row.task}, with {data}{tuning}, the block {outcome}: {comparison.block.mean:.1f}% "
+        f"error against {contrast.control.mean:.1f}% for {contrast.control.first.method_label}"
     )
 
 

@@ -9,7 +9,7 @@ from abstraction_jax.report.transfer import Comparison, forgetting
 
 
 def against_forgetting(shown: Sequence[Comparison]) -> bytes:
-    return _scatter(shown, forgetting, "rise in error on an old task, points", "linear")
+    return _scatter(shown, forgetting, "change in error on the old task, points", "linear")
 
 
 def against_parameters(shown: Sequence[Comparison]) -> bytes:

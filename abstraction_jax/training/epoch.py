@@ -20,7 +20,7 @@ from abstraction_jax.training.method import Constants, Method
 
 Tree = TypeVar("Tree")
 
-_MOST_BATCHES_AT_ONCE = 64
+_MOST_EXAMPLES_FETCHED = 1000
 
 
 class Members(NamedTuple):
@@ -130,7 +130,8 @@ def _run_steps(
         return [jax.lax.fori_loop(0, steps, alone, states[0])]
 
     # Each group fetches from its own data, in its own kernels. So it fetches many batches at once.
-    at_once = max(n for n in range(1, _MOST_BATCHES_AT_ONCE + 1) if steps % n == 0)
+    most = max(_MOST_EXAMPLES_FETCHED // turns[0].rows.shape[1], 1)
+    at_once = max(n for n in range(1, most + 1) if steps % n == 0)
     update_groups = jax.vmap(update_group, in_axes=(0, 0, 0, 0, None))
     all_keys, all_shared = _stacked(keys), _stacked(shared)
 

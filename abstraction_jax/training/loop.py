@@ -13,6 +13,12 @@ from abstraction_jax.training.recipe import Recipe
 
 _RUNAWAY_LOSS = 1e8  # Guessing costs a few units. NaN also fails the comparison with this.
 
+Clock = Callable[[], float]
+
+
+def no_clock() -> float:
+    return 0.0
+
 
 @dataclasses.dataclass(frozen=True)
 class Curve:
@@ -67,6 +73,7 @@ class Group(NamedTuple):
     lesson: Lesson
     members: Members
     curves: tuple[Curve, ...]
+    earlier_seconds: float = 0.0  # Spent on stages before the first epoch, such as pre-training.
 
     @property
     def diverged(self) -> bool:
@@ -108,7 +115,7 @@ def train(
     method: Method,
     groups: Sequence[Group],
     shrink: bool = True,
-    clock: Callable[[], float] = lambda: 0.0,
+    clock: Clock = no_clock,
 ) -> Iterator[Epoch]:
     """Trains groups of one shape until every member has stopped, and yields them after each epoch.
 
@@ -137,11 +144,12 @@ def train(
         yield Epoch(list(groups), clock() - started)
 
 
-def finished(method: Method, group: Group) -> Group:
-    """Trains one group to its end, for a caller that has no use for the epochs between."""
-    for epoch in train(method, [group], shrink=False):
-        (group,) = epoch.groups
-    return group
+def finished(method: Method, group: Group, clock: Clock = no_clock) -> tuple[Group, float]:
+    """Trains one group to its end. Returns it, and the seconds that its epochs took."""
+    seconds = 0.0
+    for epoch in train(method, [group], False, clock):
+        (group,), seconds = epoch.groups, seconds + epoch.seconds
+    return group, seconds
 
 
 def epoch_arguments(

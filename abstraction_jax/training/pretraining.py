@@ -19,7 +19,7 @@ DECODER = "decoder"
 
 
 def stages(network: Network, recipe: Recipe) -> list[tuple[Method, Recipe]]:
-    if not recipe.pretrain_epochs:
+    if not (recipe.pretrain_epochs and network.CAN_PRETRAIN):
         return []
     # Adam, since the size of a reconstruction error has nothing to do with the task's best rate.
     own = Recipe(

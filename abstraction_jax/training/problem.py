@@ -41,8 +41,18 @@ class Problem:
     def method(self) -> Method:
         return supervised(self._network, Switches.of(self.recipe))
 
-    def start(self, seed: int, task: str, repetitions: Sequence[int]) -> Group:
-        """Returns a group before its first epoch. `task` is part of its weights' address."""
+    def start(
+        self,
+        seed: int,
+        task: str,
+        repetitions: Sequence[int],
+        clock: loop.Clock = loop.no_clock,
+        blank: bool = False,
+    ) -> Group:
+        """Returns a group before its first epoch. `task` is part of its weights' address.
+
+        A `blank` group skips the earlier stages, for a checkpoint to fill it.
+        """
         sources = self._training_source(seed), self._source(self.data.valid, self.cache)
         noise_keys = jnp.stack([key_at(seed, "noise", r) for r in repetitions])
         keys = jnp.stack([key_at(seed, "weights", task, r) for r in repetitions])
@@ -54,10 +64,12 @@ class Problem:
             return Group(recipe, seed, lesson, members, (Curve(),) * len(repetitions))
 
         given = jax.tree.map(lambda leaf: np.stack([leaf] * len(keys)), self._inherited())
-        for method, recipe in self._earlier_stages():
-            given = loop.finished(method, group(method, recipe, given)).members.best_params
+        spent = 0.0
+        for method, recipe in [] if blank else self._earlier_stages():
+            end, seconds = loop.finished(method, group(method, recipe, given), clock)
+            given, spent = end.members.best_params, spent + seconds
             given.pop(pretraining.DECODER, None)
-        return group(self.method, self.recipe, given)
+        return group(self.method, self.recipe, given)._replace(earlier_seconds=spent)
 
     def models(self, group: Group) -> list[Model]:
         """Returns each member as it was at its best epoch, with the columns that go with it."""

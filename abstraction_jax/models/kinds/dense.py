@@ -12,6 +12,7 @@ class DenseColumn(Network):
     """Computes h[d] = relu(W [h[d + 1], lateral[d + 1]] + b), down to the logits at depth 0."""
 
     SETTINGS = Network.SETTINGS | {"activation": ACTIVATION}
+    CAN_PRETRAIN = True
 
     @nn.compact
     def __call__(self, inputs: Inputs, thin: Thinning) -> tuple[dict[int, Array], Array]:

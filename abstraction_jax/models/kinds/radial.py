@@ -32,7 +32,6 @@ class RadialColumn(Network):
     }
     RECIPE: ClassVar[dict[str, Any]] = {"sparsity": 0.0, "weight_decay": 0.0}
     EXAMPLES_TO_INITIALISE = 10_000
-    CAN_PRETRAIN = False
 
     @nn.compact
     def __call__(self, inputs: Inputs, thin: Thinning) -> tuple[dict[int, Array], Array]:

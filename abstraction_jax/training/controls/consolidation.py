@@ -2,7 +2,8 @@
 
     strength / 2 * sum_i F_i (w_i - old w_i)^2,
 
-where F_i is the Fisher information of weight i, summed over the earlier tasks.
+where F_i is the Fisher information of weight i, summed over the earlier tasks. With SGD,
+strength * F_i is at most 1 / rate: a step would overshoot on a stiffer spring, and soon diverge.
 """
 
 import dataclasses
@@ -43,7 +44,6 @@ class Consolidation(FineTuning):
         return _with_springs(super().method)
 
     def _past(self) -> Springs:
-        # A step of SGD would overshoot on a stiffer spring than this, and soon diverge.
         most = 1 / self.recipe.learning_rate if self.recipe.optimizer == "sgd" else np.inf
         each = [fisher(column, split) for column, split in self.learned]
         stiffness = jax.tree.map(lambda *f: np.minimum(self.strength * sum(f), most), *each)

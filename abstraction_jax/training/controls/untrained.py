@@ -19,7 +19,8 @@ def untrained(bases: Model, inputs: np.ndarray, seed: int) -> Model:
         card = dataclasses.replace(column.task, name=f"untrained {column.task.name}")
         ancestors = [fresh[base] for base in column.bases]
         new = dataclasses.replace(column, task=card, bases=tuple(c.id for c in ancestors))
-        sample = inputs[: column.network.EXAMPLES_TO_INITIALISE]
+        # With no more examples than units, even k-means leaves centres where they fall.
+        sample = inputs[: min(column.network.EXAMPLES_TO_INITIALISE, max(column.arch.widths))]
         given = stack.last_inputs(Model((*fresh.values(), new)).stack, sample)
         params = _initialise(column.network, key_at(seed, "untrained", position), given)
         fresh[column.id] = dataclasses.replace(new, params=jax.device_get(params))
