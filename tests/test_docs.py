@@ -1,14 +1,16 @@
 import doctest
 import re
-import runpy
+import sys
 
 import numpy as np
 import pytest
 from samples import REPOSITORY, blobs, read_csv
 
+import abstraction_jax as aj
 from abstraction_jax.api import block
 from abstraction_jax.cli import flags
 from abstraction_jax.experiments.results import FIELDS
+from abstraction_jax.models import kinds
 
 DOCS = REPOSITORY / "docs"
 PAGES = [REPOSITORY / "README.md", *sorted(DOCS.glob("*.md"))]
@@ -53,9 +55,22 @@ def test_the_reference_explains_every_column_of_the_results():
     assert [name for name in names if f"`{name}`" not in text and name not in settings] == []
 
 
-def test_the_reproduction_page_shows_the_published_results():
-    generate = runpy.run_path(str(DOCS / "generate.py"))
-    assert generate["from_results"]()[0] in generate["PAGE"].read_text()
+def test_a_new_kind_of_column_takes_one_file_and_one_line(tmp_path, monkeypatch):
+    (tmp_path / "residual.py").write_text(*code(DOCS / "architecture.md", "python"))
+    monkeypatch.setattr(kinds, "__path__", [*kinds.__path__, str(tmp_path)])
+    monkeypatch.setitem(kinds.KINDS, "RES", "residual:ResidualColumn")
+    x, y = blobs()
+    aj.save(aj.train(x, y, arch="RES-6-6", max_epochs=40), tmp_path / "base.npz")
+    assert aj.evaluate(aj.load(tmp_path / "base.npz"), x, y).error < 10
+
+
+def test_the_reproduction_page_shows_the_published_results(monkeypatch):
+    monkeypatch.setattr(
+        sys, "path", [*sys.path, str(REPOSITORY)]
+    )  # Last, behind what is installed.
+    from docs.generate import reproduction
+
+    assert reproduction.from_results()[0] in (DOCS / "reproduction.md").read_text()
 
 
 def test_the_tutorials_commands_run(command, tmp_path):

@@ -68,6 +68,10 @@ class Estimate:
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self + other * -1
 
+    def __str__(self) -> str:
+        low, high = self.interval()
+        return f"{self.mean:+.1f} ({low:+.1f} to {high:+.1f})"
+
     def interval(self) -> tuple[float, float]:
         """Returns the 95% t interval, with Welch and Satterthwaite's degrees of freedom."""
         variance = self.test_variance + sum(variance for variance, _ in self.spreads)

@@ -95,10 +95,8 @@ def verdict(comparison: Comparison) -> str:
 def table(comparison: Comparison, name: str) -> Table:
     lines = [_line(comparison.block, "", "")]
     for contrast in comparison.contrasts:
-        low, high = contrast.difference.interval()
-        difference = f"{contrast.difference.mean:+.1f} ({low:+.1f} to {high:+.1f})"
         standing = {1: "ahead", -1: "behind", 0: "unclear"}[contrast.lead]
-        lines.append(_line(contrast.control, difference, standing))
+        lines.append(_line(contrast.control, str(contrast.difference), standing))
     header = ["method", "network", "parameters", "rate", "test error", "difference", "block is"]
     note = f"The block reads {', '.join(comparison.block.first.base_names)}. {_NOTE}"
     if cut_short := [c.first.method_label for c in comparison.methods if _was_cut_short(c)]:

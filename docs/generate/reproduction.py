@@ -1,29 +1,22 @@
-"""Rewrites the generated parts of reproduction.md, and the figures, from results/paper.csv.
+"""The tables and figures of reproduction.md, from results/paper.csv."""
 
-python docs/generate.py
-"""
-
-import re
 import statistics
-from pathlib import Path
 
 import numpy as np
 
-from abstraction_jax import files
 from abstraction_jax.data import stimuli
 from abstraction_jax.experiments import results
 from abstraction_jax.report import published, sections
 from abstraction_jax.report.contact_sheet import contact_sheet
 from abstraction_jax.report.study import Study, studies
 from abstraction_jax.report.table import Table
+from docs.generate import pages
 
-DOCS = Path(__file__).parent
-PAGE = DOCS / "reproduction.md"
 CUE_IMAGES = 10_000
 
 
 def from_results() -> tuple[str, list[sections.Picture]]:
-    rows = results.read(DOCS / "results" / "paper.csv")
+    rows = results.read(pages.DOCS / "results" / "paper.csv")
     paper, *variants = studies(rows)
     section = sections.paper_section(paper)
     complete = sum(len(condition.rows) >= 5 for condition in paper.found.values())
@@ -97,16 +90,9 @@ def threshold_error(values: np.ndarray, labels: np.ndarray) -> float:
     return 50 - 100 * float(np.abs(lead).max()) / len(labels)
 
 
-def with_part(page: str, name: str, text: str) -> str:
-    pattern = rf"(<!-- begin {name} -->\n).*?(<!-- end {name} -->)"
-    return re.sub(pattern, lambda match: f"{match[1]}\n{text}\n{match[2]}", page, flags=re.DOTALL)
-
-
-if __name__ == "__main__":
+def write() -> None:
     text, pictures = from_results()
-    page = with_part(PAGE.read_text(encoding="utf-8"), "results", text)
-    files.write_text(PAGE, with_part(page, "cues", cues().markdown()))
-    for picture in pictures:
-        files.write_bytes(DOCS / "figures" / f"{picture.name}.png", picture.png)
+    pages.rewrite("reproduction", {"results": text, "cues": cues().markdown()})
     images = np.concatenate([stimuli.generate(task, 12).images for task in stimuli.TASKS])
-    files.write_bytes(DOCS / "figures" / "stimuli.png", contact_sheet(images[..., None], 12))
+    figures = {picture.name: picture.png for picture in pictures}
+    pages.write_figures(figures | {"stimuli": contact_sheet(images[..., None], 12)})

@@ -1,0 +1,90 @@
+"""The tables of networks.md."""
+
+import statistics
+
+from abstraction_jax.experiments.tasks import PAPER_SIZES
+from abstraction_jax.report import layers, published
+from abstraction_jax.report.conditions import Condition
+from abstraction_jax.report.study import scratch
+from abstraction_jax.report.table import Bold
+from docs.generate import pages
+from docs.generate.launched import Launched, publish
+
+
+def write(workdir: str) -> None:
+    names = ("fashion_rbf", "fashion_regularisers", "depth", "best")
+    rbf, regularisers, depth, best = studies = [Launched(name, workdir) for name in names]
+    publish("networks", studies)
+    parts = {"rbf": _rbf(rbf), "regularisers": _regularisers(regularisers)}
+    pages.rewrite("networks", parts | {"depth": _depth(depth), "best": _best(best)})
+
+
+def _rbf(study: Launched) -> str:
+    lines = [
+        [
+            experiment.table,
+            f"{each.first.arch} {each.first.network_settings}".strip(),
+            each.summary,
+            f"{layers.mean_of(each, 'best_epoch'):.0f}",
+            f"{layers.mean_of(each, 'confidence'):.0f}",
+            f"{layers.mean_of(each, 'far_confidence'):.0f}",
+        ]
+        for experiment, each in zip(study.experiments, study.asked, strict=True)
+    ]
+    return pages.grid(["", "network", "test error", "best epoch", "confidence", "far away"], lines)
+
+
+def _regularisers(study: Launched) -> str:
+    lines, plain = [], study.asked[0]
+    for experiment, each in zip(study.experiments, study.asked, strict=True):
+        difference = study.difference(each, plain)
+        text = "" if each is plain else str(difference)
+        zeros = layers.mean_of(each, "zero_weights")
+        cells = [each.summary, Bold(text) if difference.interval()[1] < 0 else text]
+        lines.append([experiment.table, *cells, f"{zeros:.0f}"])
+    return pages.grid(["", "test error", "less the first", "zero weights"], lines)
+
+
+def _depth(study: Launched) -> str:
+    def line(each: Condition) -> list[str]:
+        row, gradients = each.first, layers.by_layer(each, "first_gradient")
+        aids = {
+            "pre-training": row.pretrain_epochs,
+            "Adam": row.optimizer == "adam",
+            "no momentum": row.optimizer == "sgd" and not row.momentum,
+        }
+        activation = row.network_settings.removeprefix("activation=") or "relu"
+        return [
+            str(len(gradients)),
+            ", ".join([activation, *(name for name, used in aids.items() if used)]),
+            f"{row.trainable_params:,}",
+            each.summary,
+            f"{statistics.fmean(layers.by_layer(each, 'dead_units')):.0f}",
+            f"{gradients[0]:.0e}",
+            f"{gradients[-1]:.0e}",
+        ]
+
+    header = ["layers", "units", "parameters", "test error", "dead units"]
+    return pages.grid(
+        [*header, "gradient, first layer", "last layer"], list(map(line, study.asked))
+    )
+
+
+def _best(study: Launched) -> str:
+    lines = []
+    for block, (contrast,) in study.comparisons():
+        assert block.first.train_size == PAPER_SIZES.train
+        theirs, error = published.errors()[scratch(block.first.task)][0], f"{block.mean:.2f}"
+        lines.append(
+            [
+                block.first.task,
+                f"{theirs:.1f}",
+                f"{theirs / 4:.2f}",
+                Bold(error) if block.mean <= theirs / 4 else error,
+                f"{block.first.trainable_params:,}",
+                f"{contrast.control.mean:.2f}",
+                str(contrast.difference),
+            ]
+        )
+    header = ["task", "paper", "a quarter", "block", "parameters", "scratch", "block less scratch"]
+    return pages.grid(header, lines)

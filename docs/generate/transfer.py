@@ -1,0 +1,116 @@
+"""The tables and figures of transfer.md."""
+
+import statistics
+from collections.abc import Sequence
+
+from abstraction_jax.data.stimuli import sister
+from abstraction_jax.report import few_examples, importance, sequences, transfer, transfer_plots
+from abstraction_jax.report.conditions import Condition
+from abstraction_jax.report.table import Bold
+from abstraction_jax.report.transfer import Comparison
+from docs.generate import pages
+from docs.generate.launched import Launched, publish
+
+
+def write(workdir: str) -> None:
+    names = ("robustness", "controls", "few_examples", "best_bases", "fashion_sequence")
+    robust, controls, few, chosen, sequence = studies = [Launched(n, workdir) for n in names]
+    publish("transfer", studies)
+    compared, curves = controls.comparisons(), few_examples.curves(few.rows)
+    with_sister = [each for each in compared if _has_sister(each.block)]
+    without = [each for each in compared if not _has_sister(each.block)]
+    parts = {
+        "with_sister": _errors(with_sister),
+        "without_sister": _errors(without),
+        "costs": _costs(compared),
+        "sequence": _sequence(sequence),
+        "savings": _savings(curves),
+        "best_bases": _best_bases(chosen, few),
+        "robustness": _robustness(robust),
+    }
+    pages.rewrite("transfer", parts)
+    blocks = [row for row in robust.rows if row.arch == "BA-0-50-50"]
+    plain = [curve for curve in curves if not curve.first.dropout]
+    figures = {
+        "few_examples": few_examples.plot(plain),
+        "against_forgetting": transfer_plots.against_forgetting(without),
+        "against_size": transfer_plots.against_parameters(without),
+        "which_base": importance.heat_maps(importance.measured(blocks, robust.results)),
+    }
+    pages.write_figures(figures)
+
+
+def _has_sister(block: Condition) -> bool:
+    return sister(block.first.task) in block.first.base_names
+
+
+def _errors(compared: Sequence[Comparison]) -> str:
+    def column(comparison: Comparison) -> list[str]:
+        cells = [(f"{c.control.mean:.1f}{' =' * (c.lead == 0)}", c) for c in comparison.contrasts]
+        marked = [Bold(text) if contrast.lead < 0 else text for text, contrast in cells]
+        return [f"{comparison.block.mean:.1f}", *marked, str(comparison.contrasts[0].difference)]
+
+    names = [each.first.method_label for each in compared[0].methods] + ["block less scratch"]
+    lines = [list(line) for line in zip(names, *map(column, compared), strict=True)]
+    return pages.grid(["method", *(each.block.first.task for each in compared)], lines)
+
+
+def _costs(compared: Sequence[Comparison]) -> str:
+    lines = []
+    for method in zip(*(each.methods for each in compared), strict=True):
+        sizes = sorted({condition.first.trainable_params for condition in method})
+        changes = [transfer.forgetting(condition) or 0.0 for condition in method]
+        lines.append(
+            [
+                method[0].first.method_label,
+                " to ".join(dict.fromkeys(f"{size:,}" for size in (sizes[0], sizes[-1]))),
+                f"{statistics.fmean(condition.mean for condition in method):.1f}",
+                f"{statistics.fmean(changes):.1f}",
+                f"{max(changes):.1f}",
+            ]
+        )
+    header = ["method", "trainable parameters", "mean error", "mean forgetting", "worst forgetting"]
+    return pages.grid(header, lines)
+
+
+def _sequence(study: Launched) -> str:
+    (stages,), by_run = study.experiments[0].sequences, {row.run: row for row in study.rows}
+    summary = sequences.tables(stages, by_run, study.results, "")[-1]
+    alone = [by_run[stage.scratch or stage.run].test_error for stage in stages]
+    accuracy = f"{100 - statistics.fmean(alone):.1f}"
+    separate = ["scratch: a network for each task", accuracy, accuracy, "0.0"]
+    return pages.grid(list(summary.header), [*map(list, summary.rows), separate])
+
+
+def _savings(curves: Sequence[few_examples.Curve]) -> str:
+    pairs = few_examples.matches(curves)
+    lines = [
+        [
+            block.first.task,
+            "left out" if block.lacks_sister else "yes" if _has_sister(block.points[0]) else "none",
+            *(f"{p.mean:.1f}%, {few_examples.saving(p, scratch)}" for p in block.points[:-1]),
+        ]
+        for block, scratch in pairs
+    ]
+    header = ["task", "sister", *(f"{count:,}" for count in pairs[0][0].labels[:-1])]
+    return pages.grid(header, sorted(lines, key=lambda line: (line[1] != "yes", line[1], line[0])))
+
+
+def _best_bases(chosen: Launched, few: Launched) -> str:
+    lines = []
+    for two in chosen.asked:
+        same = (c for c in few.asked if c.first.data == two.first.data)
+        five = max(same, key=lambda condition: len(condition.first.base_names))
+        errors = [f"{two.mean:.1f}", f"{five.mean:.1f}", str(chosen.difference(two, five))]
+        lines.append([two.first.task, ", ".join(two.first.base_names), *errors])
+    return pages.grid(["task", "chosen", "on those two", "on all five", "difference"], lines)
+
+
+def _robustness(study: Launched) -> str:
+    lines: dict[str, list[str]] = {}
+    for block, (contrast,) in sorted(study.comparisons(), key=lambda each: each.block.first.arch):
+        line = lines.setdefault(block.first.task, [block.first.task, contrast.control.summary])
+        difference = str(contrast.difference)
+        line += [block.summary, Bold(difference) if contrast.lead > 0 else difference]
+    header = ["task", "scratch", "BA-0-0-50", "less scratch", "BA-0-50-50", "less scratch"]
+    return pages.grid(header, list(lines.values()))
