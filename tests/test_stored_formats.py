@@ -7,13 +7,14 @@ import pytest
 from samples import REPOSITORY, read_csv
 
 import abstraction_jax as aj
+from abstraction_jax.files import FORMAT
 
-FIXTURE = REPOSITORY / "tests" / "fixtures" / "format_1"
 
-
-@pytest.fixture(autouse=True)
-def copy(tmp_path):
-    shutil.copytree(FIXTURE, tmp_path, dirs_exist_ok=True)
+@pytest.fixture(autouse=True, params=range(1, FORMAT + 1))
+def version(request, tmp_path):
+    fixture = REPOSITORY / "tests" / "fixtures" / f"format_{request.param}"
+    shutil.copytree(fixture, tmp_path, dirs_exist_ok=True)
+    return request.param
 
 
 def test_a_model_predicts_as_it_did(tmp_path):
@@ -26,24 +27,23 @@ def test_a_model_predicts_as_it_did(tmp_path):
         np.testing.assert_allclose(answers.probabilities, stored, atol=1e-5)
 
 
-def test_a_work_directory_gives_its_results_again(command, tmp_path):
+def test_a_work_directory_gives_its_results_again(command, tmp_path, version):
     stored = read_csv(tmp_path / "workdir" / "results.csv")
     (tmp_path / "workdir" / "results.csv").unlink()
     assert command("--mode=report")[0] == 0
     rebuilt = read_csv(tmp_path / "workdir" / "results.csv")
-    assert [{name: row[name] for name in stored[0]} | {"format": "1"} for row in rebuilt] == stored
+    rebuilt = [row | {"format": str(version)} for row in rebuilt]
+    assert [{name: row[name] for name in stored[0]} for row in rebuilt] == stored
     assert "after learning" in (tmp_path / "workdir" / "report.html").read_text()
 
 
-def test_a_results_file_is_read_without_the_later_columns(tmp_path):
+def test_a_results_file_is_read_by_itself(tmp_path):
     rows = aj.write_report(tmp_path / "new", tmp_path / "workdir" / "results.csv")
-    assert [(row.method, row.dropout, row.trial) for row in rows] == [
-        ("scratch", 0, False),
-        ("block", 0, False),
-    ]
+    assert [(r.method, r.dropout) for r in rows if not r.trial] == [("scratch", 0), ("block", 0)]
 
 
-def test_a_work_directorys_runs_are_reused_and_its_checkpoint_resumed(command):
-    assert "1 to train and 2 to reuse" in command("--flagfile=job.flags", "--dry_run")[1]
+def test_a_work_directorys_runs_are_reused_and_its_checkpoint_resumed(command, version):
+    plan = {1: "1 to train and 2 to reuse", 2: "4 to train and 4 to reuse"}[version]
+    assert plan in command("--flagfile=job.flags", "--dry_run")[1]
     status, _, log = command("--flagfile=job.flags")
     assert status == 0 and "resuming after epoch 1" in log

@@ -38,6 +38,11 @@ def test_a_spreadsheets_file_gives_the_clean_files_runs(text, tmp_path):
     assert planned(tmp_path, text) == planned(tmp_path, CLEAN)
 
 
+def test_a_list_of_numbers_may_have_decimal_commas_and_exponents(tmp_path):
+    clean = planned(tmp_path, "task,search_rates,activation\nang_crs,0.01+1,leaky\n")
+    assert planned(tmp_path, "task;search_rates;activation\nang_crs;1E+00 + 0,01;Leaky\n") == clean
+
+
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [

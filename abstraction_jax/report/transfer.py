@@ -83,12 +83,13 @@ def verdict(comparison: Comparison) -> str:
     """Says in a sentence how the block did against its first control, which is usually scratch."""
     row, contrast = comparison.block.first, comparison.contrasts[0]
     outcome = {1: "helped", -1: "hurt", 0: "made no clear difference"}[contrast.lead]
+    rival = contrast.control
     folds = len({each.fold for each in comparison.block.rows})
     data = f"{row.train_size:,} examples" + (f" in each of {folds} folds" if folds > 1 else "")
     tuning = "" if row.search_rates else " and one untuned recipe"
     return (
         f"On {row.task}, with {data}{tuning}, the block {outcome}: {comparison.block.mean:.1f}% "
-        f"error against {contrast.control.mean:.1f}% for {contrast.control.first.method_label}"
+        f"error for {row.arch}, against {rival.mean:.1f}% for {rival.first.method_label}"
     )
 
 
