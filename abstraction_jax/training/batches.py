@@ -18,6 +18,8 @@ from abstraction_jax.models.stack import Stack
 from abstraction_jax.models.view import View
 from abstraction_jax.training.regularisers import InputNoise
 
+_VALUES_AT_ONCE = 2**19  # In one layer of a base. More would not fit a processor's cache.
+
 
 class Batch(NamedTuple):
     inputs: Inputs
@@ -82,13 +84,14 @@ def make_source(split: Split, arch: Architecture, view: View, bases: Model, cach
     if not (cache and bases.columns):
         return source
     examples = source.examples if arch.reads_input else None
-    return Source(examples, source.labels, source.view, (), _all_activations(source), depths)
+    fitting = _VALUES_AT_ONCE // max(max(size.largest_layer, 1) for size in bases.sizes)
+    cached = _all_activations(source, min(max(fitting, 16), EXAMPLES_AT_ONCE, len(source)))
+    return Source(examples, source.labels, source.view, (), cached, depths)
 
 
-@jax.jit
-def _all_activations(source: Source) -> dict[int, Array]:
+@jax.jit(static_argnames="size")
+def _all_activations(source: Source, size: int) -> dict[int, Array]:
     """Fills one array for each depth in place: joining chunks would need twice the memory."""
-    size = min(EXAMPLES_AT_ONCE, len(source))
 
     def lateral(start: Array | int) -> dict[int, Array]:
         return source.batch(start + jnp.arange(size)).inputs.lateral

@@ -2,8 +2,7 @@
 
 import statistics
 
-from abstraction_jax.experiments.tasks import PAPER_SIZES
-from abstraction_jax.report import layers, published
+from abstraction_jax.report import conditions, layers, published
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.study import scratch
 from abstraction_jax.report.table import Bold
@@ -71,9 +70,9 @@ def _depth(study: Launched) -> str:
 
 
 def _best(study: Launched) -> str:
-    lines = []
-    for block, (contrast,) in study.comparisons():
-        assert block.first.train_size == PAPER_SIZES.train
+    lines, bases = [], conditions.group(row for row in study.rows if not row.bases)
+    for block in study.asked:
+        (alone,) = (base for base in bases if base.first.data == block.first.data)
         theirs, error = published.errors()[scratch(block.first.task)][0], f"{block.mean:.2f}"
         lines.append(
             [
@@ -82,8 +81,8 @@ def _best(study: Launched) -> str:
                 f"{theirs / 4:.2f}",
                 Bold(error) if block.mean <= theirs / 4 else error,
                 f"{block.first.trainable_params:,}",
-                f"{contrast.control.mean:.2f}",
-                str(contrast.difference),
+                f"{alone.mean:.2f}",
+                str(study.difference(block, alone)),
             ]
         )
     header = ["task", "paper", "a quarter", "block", "parameters", "scratch", "block less scratch"]
