@@ -134,8 +134,9 @@ def default_arch(task: Task, has_bases: bool) -> str:
 
 
 def _recipe(task: Task, archs: Sequence[Architecture], given: Mapping[str, Any]) -> Recipe:
-    of_kinds = {n: v for arch in archs for n, v in network_class(arch.kind).RECIPE.items()}
-    return dataclasses.replace(task.default_recipe, **{**of_kinds, **given})
+    """Where several kinds of column would have different defaults, the lowest suits them all."""
+    each = [vars(task.default_recipe) | network_class(arch.kind).RECIPE for arch in archs]
+    return Recipe(**{name: min(own[name] for own in each) for name in RECIPE} | dict(given))
 
 
 def _strongest(default: Architecture, bases: Sequence[Base]) -> Architecture:

@@ -30,7 +30,8 @@ class RadialColumn(Network):
         "width_rule": Setting("neighbour", "RBF: how the width is set", ("neighbour", "span")),
         "tune_centres": Setting(False, "RBF: afterwards, fine-tune centres and output together"),
     }
-    RECIPE: ClassVar[dict[str, Any]] = {"sparsity": 0.0, "weight_decay": 0.0}
+    # The units are weak and alike, so the output needs large weights, and long steps to reach them.
+    RECIPE: ClassVar[dict[str, Any]] = {"sparsity": 0.0, "weight_decay": 0.0, "learning_rate": 0.03}
     EXAMPLES_TO_INITIALISE = 10_000
 
     @nn.compact
