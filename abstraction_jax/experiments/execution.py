@@ -121,6 +121,8 @@ class _Trainee:
     def finish(self) -> None:
         # That a rate is too high is what a trial is there to find out.
         failure = "" if self._job.first.is_trial else self.group.divergence()
+        if failure and self._job.first.trials:
+            failure += " It suited the first repetition only, so leave it out of search_rates."
         if not failure:
             runs = {run.repetition: run for run in self._job.runs}
             models, recorder = self.problem.models(self.group), Recorder(self.setup)

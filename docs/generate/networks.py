@@ -48,8 +48,9 @@ def _depth(study: Launched) -> str:
     def line(each: Condition) -> list[str]:
         row, gradients = each.first, layers.by_layer(each, "first_gradient")
         aids = {
-            "pre-training": row.pretrain_epochs,
+            f"{row.pretrain_epochs} epochs of pre-training": row.pretrain_epochs,
             "Adam": row.optimizer == "adam",
+            "no weight decay": not row.weight_decay,
             "no momentum": row.optimizer == "sgd" and not row.momentum,
         }
         activation = row.network_settings.removeprefix("activation=") or "relu"

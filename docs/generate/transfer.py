@@ -11,6 +11,8 @@ from abstraction_jax.report.transfer import Comparison
 from docs.generate import pages
 from docs.generate.launched import Launched, publish
 
+_SIZES = 4  # The smallest ones, at which the block saves the most.
+
 
 def write(workdir: str) -> None:
     names = ("robustness", "controls", "few_examples", "best_bases", "fashion_sequence")
@@ -88,11 +90,11 @@ def _savings(curves: Sequence[few_examples.Curve]) -> str:
         [
             block.first.task,
             "left out" if block.lacks_sister else "yes" if _has_sister(block.points[0]) else "none",
-            *(f"{p.mean:.1f}%, {few_examples.saving(p, scratch)}" for p in block.points[:-1]),
+            *(f"{p.mean:.1f}%, {few_examples.saving(p, scratch)}" for p in block.points[:_SIZES]),
         ]
         for block, scratch in pairs
     ]
-    header = ["task", "sister", *(f"{count:,}" for count in pairs[0][0].labels[:-1])]
+    header = ["task", "sister", *(f"{count:,}" for count in pairs[0][0].labels[:_SIZES])]
     return pages.grid(header, sorted(lines, key=lambda line: (line[1] != "yes", line[1], line[0])))
 
 
