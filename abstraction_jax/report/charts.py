@@ -60,6 +60,7 @@ def with_legend(figure: Figure) -> Figure:
         handles, labels = panel.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     columns = 4 if len(figure.axes) > 1 else 2
+    figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(entries) / columns))
     legend = figure.legend(
         entries.values(),
         entries,
