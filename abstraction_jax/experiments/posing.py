@@ -25,7 +25,9 @@ class Setup:
         self.data, digests = data.dataset(asked.task)
         self._at_best_rate = settling.with_best_rate(asked, store)
         self.run = settling.with_best_bases(self._at_best_rate, store, self.data.valid)
-        self.bases = Model.merge(store.model(base) for base in self.run.bases)
+        loaded = [(base, store.model(base)) for base in self.run.bases]
+        self.bases = Model.merge(model for _, model in loaded)
+        self._by_column = {model.ids[-1]: base for base, model in loaded}
         self.digests = {**digests, "bases": "+".join(self.bases.ids)}
 
     def finished_twin(self, repetition: int) -> Run | None:
@@ -75,10 +77,6 @@ class Setup:
         """Tells whether an old task is new to this network, so that it cannot be forgotten."""
         start = self.run.start
         return start is not None and self.answered.index(base) > self.answered.index(start)
-
-    @functools.cached_property
-    def _by_column(self) -> dict[str, Base]:
-        return {self.store.model(base).ids[-1]: base for base in self.run.bases}
 
     def _training_set(self, base: Run) -> Split:
         return self.data_store.split(base.task, "train")[0]
