@@ -10,7 +10,7 @@ from samples import read_csv
 from abstraction_jax.data.stimuli import Style
 from abstraction_jax.experiments import results
 from abstraction_jax.experiments.results import Row
-from abstraction_jax.report import claims, comparison, paper_tables, published
+from abstraction_jax.report import claims, comparison, luck, margins, paper_tables, published
 from abstraction_jax.report.statistics import Estimate, wilson_interval
 from abstraction_jax.report.study import studies
 from abstraction_jax.report.table import Bold, Table
@@ -157,6 +157,35 @@ def test_the_papers_tables_bold_what_beats_or_ties_scratch():
     assert tables[0].rows[0][:3] == ("ang_crs", "20.0 (19.8-20.2)", "5.5 (5.4-5.9)")
     bold = {row[0]: isinstance(row[2], Bold) for row in tables[5].rows}
     assert bold["ang_crs"] and not bold["blt_srp"]
+
+
+def test_the_margins_average_a_tables_bases_and_bold_what_the_verdicts_call_a_win():
+    def error(key):
+        if key.task == "ang_crs" and key.bases:
+            return 13 if "ang_crs_ln" in key.bases else 16
+        return 19.8 if key.bases else 20
+
+    rows = [row for row in made_up(error) if len(row.base_names) != 5]
+    table = margins.table(studies(rows)[0])
+    lines = {tuple(row[:3]): dict(zip(table.header, row, strict=True)) for row in table.rows}
+    three = lines["BA-0-50-50", "3", "330,000"]
+    # The variances are 15 * 85 and 20 * 80 over 10,000 examples, and 0.005 (1 + 1 / 3) for spread.
+    assert three["ang_crs"] == "-5.0 (-6.1 to -3.9)" and isinstance(three["ang_crs"], Bold)
+    assert three["blt_srp"].startswith("-0.2") and not isinstance(three["blt_srp"], Bold)
+    assert three["crs_ncrs"] == "" and lines["BA-0-0-50", "5", "180,000"]["crs_ncrs"] == "not run"
+
+
+def test_paired_bases_are_compared_with_shared_ones():
+    paired = [
+        dataclasses.replace(row, condition=f"{row.condition}p", base_settings="paired_bases")
+        for row in made_up(lambda key: 10, spread=0.4)
+        if (row.arch, len(row.base_names), row.train_size) == ("BA-0-0-50", 5, 330_000)
+    ]
+    found = studies(made_up(lambda key: 10) + paired)
+    *tasks, overall = luck.table(found[0], found).rows
+    assert len(tasks) == 6 and overall[3::2] == ["1.6%", "6.3%"]
+    assert tasks[0][2:] == ["10.0 (9.8-10.2)", "0.16", "10.0 (9.2-10.8)", "0.63"]
+    assert not luck.table(found[1], found).rows
 
 
 def test_other_settings_are_never_mixed_into_the_papers_tables():

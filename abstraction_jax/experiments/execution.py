@@ -34,6 +34,7 @@ def execute(jobs: Sequence[Job], store: Store, listener: Listener) -> None:
                     setup = Setup(job.first, store, DataStore(store, listener))
                     _record_without_training(job, setup)
                 if all(map(store.is_finished, job.runs)):
+                    store.checkpoint(job.id).unlink(missing_ok=True)
                     listener(Ended(job.id))
                 else:
                     trainees.append(_Trainee(job, setup, listener))

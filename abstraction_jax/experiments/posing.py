@@ -22,12 +22,12 @@ class Setup:
 
     def __init__(self, asked: Run, store: Store, data: DataStore) -> None:
         self.store, self.data_store = store, data
+        self.model = functools.cache(store.model)  # For finished runs, whose files never change.
         self.data, digests = data.dataset(asked.task)
         self._at_best_rate = settling.with_best_rate(asked, store)
-        self.run = settling.with_best_bases(self._at_best_rate, store, self.data.valid)
-        loaded = [(base, store.model(base)) for base in self.run.bases]
-        self.bases = Model.merge(model for _, model in loaded)
-        self._by_column = {model.ids[-1]: base for base, model in loaded}
+        self.run = settling.with_best_bases(self._at_best_rate, store, self.model, self.data.valid)
+        self.bases = Model.merge(map(self.model, self.run.bases))
+        self._by_column = {self.model(base).ids[-1]: base for base in self.run.bases}
         self.digests = {**digests, "bases": "+".join(self.bases.ids)}
 
     def finished_twin(self, repetition: int) -> Run | None:
@@ -42,13 +42,13 @@ class Setup:
                 bases = untrained(bases, self.data.train.inputs, run.seed)
             return Problem(self.data, run.arch, run.recipe, bases, cache)
 
-        common, old = (self.data, run.arch, run.recipe), self.store.model(run.start)
+        common, old = (self.data, run.arch, run.recipe), self.model(run.start)
         tasks = [base for base in self.answered if isinstance(base, Run)]
         if run.control == "multitask":
             rehearsed = tuple((base.task.card, self._training_set(base)) for base in tasks)
             return Multitask(*common, old=old, rehearsed=rehearsed)
         if run.control == "ewc":
-            learned = tuple((self.store.model(b).columns[-1], self._training_set(b)) for b in tasks)
+            learned = tuple((self.model(b).columns[-1], self._training_set(b)) for b in tasks)
             return Consolidation(*common, old=old, learned=learned, strength=run.ewc_strength)
         return FineTuning(*common, old=old)
 

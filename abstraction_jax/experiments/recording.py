@@ -84,7 +84,7 @@ class Recorder:
         for position, base in enumerate(self._setup.answered):
             if isinstance(base, Run):
                 test = self._setup.data_store.split(base.task, "test")[0]
-                found.append((position, base, test, _error(self._store.model(base), test)))
+                found.append((position, base, test, _error(self._setup.model(base), test)))
         return found
 
     def _health(self, model: Model, first_gradient: list[float]) -> dict[str, Any]:

@@ -104,6 +104,11 @@ class Row:
         return f"the best {self.best_bases}" if self.best_bases else self.bases
 
     @property
+    def asked_network(self) -> tuple[str, ...]:
+        """Names the network without what the run chose for itself, which may vary with its data."""
+        return self.method, "" if self.start else self.arch, self.offered_bases, self.base_settings
+
+    @property
     def is_control(self) -> bool:
         return self.method not in ("block", "scratch")
 

@@ -1,13 +1,14 @@
 """Makes a run's choices, on validation data alone, once its trials and its judge have finished."""
 
 import dataclasses
+from collections.abc import Callable
 
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.errors import UserError
 from abstraction_jax.experiments import variants
-from abstraction_jax.experiments.runs import Run, all_bases
+from abstraction_jax.experiments.runs import Base, Run, all_bases
 from abstraction_jax.experiments.store import Store
-from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.model import Model
 from abstraction_jax.training.ablation import Ablation
 from abstraction_jax.training.loop import Curve
 
@@ -24,15 +25,18 @@ def with_best_rate(run: Run, store: Store) -> Run:
     return variants.at_rate(run, min(scores, key=scores.__getitem__))
 
 
-def with_best_bases(run: Run, store: Store, valid: Split) -> Run:
+def with_best_bases(run: Run, store: Store, model: Callable[[Base], Model], valid: Split) -> Run:
     """Narrows a block's bases, or picks the base that another run starts from."""
     if run.judge is None:
-        return dataclasses.replace(run, arch=_arch_of_start(run, store)) if run.start else run
+        # In a sequence, the start's own architecture was a choice too.
+        return (
+            dataclasses.replace(run, arch=model(run.start).columns[-1].arch) if run.start else run
+        )
     if curve_of(run.judge, store).diverged:
         raise UserError(f"{run.judge} diverged, so no base can be chosen. Lower the learning rate.")
-    block = store.model(run.judge)
+    block = model(run.judge)
     kept = {block.ids[position] for position in Ablation(block, valid).best_bases(run.keep or 1)}
-    chosen = [base for base in run.bases if store.model(base).ids[-1] in kept]
+    chosen = [base for base in run.bases if model(base).ids[-1] in kept]
     if run.keep:
         return dataclasses.replace(run, bases=all_bases(chosen), judge=None)
     return dataclasses.replace(run, arch=chosen[0].outline.arch, start=chosen[0], judge=None)
@@ -49,9 +53,3 @@ def finished_twin(run: Run, store: Store) -> Run | None:
 
 def curve_of(run: Run, store: Store) -> Curve:
     return Curve.from_json(**store.result(run.id)["curve"])
-
-
-def _arch_of_start(run: Run, store: Store) -> Architecture:
-    """In a sequence, the start's own architecture was a choice too."""
-    assert run.start is not None
-    return store.model(run.start).columns[-1].arch

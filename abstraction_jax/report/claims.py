@@ -1,14 +1,13 @@
 """The paper's nine claims, each as a few parts that all have to hold."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from abstraction_jax.data.stimuli import TASKS, sister
 from abstraction_jax.experiments.planning import PAPER_BASE
 from abstraction_jax.experiments.results import Row
-from abstraction_jax.report import published
 from abstraction_jax.report.computation import cached, recomputed
-from abstraction_jax.report.published import Key
+from abstraction_jax.report.published import Key, keys
 from abstraction_jax.report.statistics import Estimate
 from abstraction_jax.report.study import Study, scratch
 from abstraction_jax.report.table import Bold, Table
@@ -56,14 +55,6 @@ def _some(statement: str, count: int, comparisons: Mapping[str, Verdict]) -> Par
     return Part(statement, at_least(count, comparisons.values()), comparisons)
 
 
-def _keys(*tables: int, arch: str | None = None, task: str | None = None) -> list[Key]:
-    return [
-        key
-        for key, table in published.tables().items()
-        if table in tables and arch in (None, key.arch) and task in (None, key.task)
-    ]
-
-
 def _name(key: Key) -> str:
     return f"{key.task} on {'+'.join(key.bases)}"
 
@@ -72,7 +63,7 @@ def _is_on_sister(key: Key) -> bool:
     return key.bases[0] == sister(key.task)
 
 
-def _beats(a: Estimate | None, b: Estimate | None) -> Verdict:
+def beats(a: Estimate | None, b: Estimate | None) -> Verdict:
     return at_most(a, b, TIE)
 
 
@@ -82,31 +73,19 @@ def _much_worse(a: Estimate | None, b: Estimate | None) -> Verdict:
 
 class _Judge:
     def __init__(self, study: Study) -> None:
-        self._found = study.found
-
-    def estimate(
-        self, keys: Sequence[Key], cost: Callable[[Row], float] | None = None
-    ) -> Estimate | None:
-        """Returns the mean test error, or `cost`, of conditions. None if any is not run."""
-        estimates = []
-        for key in keys:
-            if key not in self._found or len(rows := self._found[key].rows) < 2:
-                return None
-            values = [cost(row) if cost else row.test_error for row in rows]
-            estimates.append(Estimate.of(values, None if cost else rows[0].test_size))
-        return Estimate.average(estimates)
+        self._found, self.estimate = study.found, study.estimate
 
     def error(self, table: int, arch: str, task: str) -> Estimate | None:
-        return self.estimate(_keys(table, arch=arch, task=task))
+        return self.estimate(keys(table, arch=arch, task=task))
 
     def beats_plain(self, table: int, arch: str, plain: str = PAPER_BASE) -> dict[str, Verdict]:
-        tasks = dict.fromkeys(key.task for key in _keys(table, arch=arch))
-        return {t: _beats(self.error(table, arch, t), self.error(1, plain, t)) for t in tasks}
+        tasks = dict.fromkeys(key.task for key in keys(table, arch=arch))
+        return {t: beats(self.error(table, arch, t), self.error(1, plain, t)) for t in tasks}
 
     def c1(self) -> list[Part]:
         wins = {
-            key: _beats(self.estimate([key]), self.estimate([scratch(key.task)]))
-            for key in _keys(2, 3)
+            key: beats(self.estimate([key]), self.estimate([scratch(key.task)]))
+            for key in keys(2, 3)
         }
         exceptions = ("ang_crs_ln", "blt_srp")
         return [
@@ -116,17 +95,17 @@ class _Judge:
             ),
             _all(
                 "on each of those two, some condition does",
-                {t: at_least(1, (wins[key] for key in _keys(2, 3, task=t))) for t in exceptions},
+                {t: at_least(1, (wins[key] for key in keys(2, 3, task=t))) for t in exceptions},
             ),
             _all(
                 "no condition with one base does, unless that is the sister task",
-                {_name(key): ~wins[key] for key in _keys(2) if not _is_on_sister(key)},
+                {_name(key): ~wins[key] for key in keys(2) if not _is_on_sister(key)},
             ),
         ]
 
     def c2(self) -> list[Part]:
         tasks = ("ang_crs", "blt_srp", "blt_srp_ln")
-        wins = {t: _beats(self.error(3, MIDDLE, t), self.error(2, WIDE, t)) for t in tasks}
+        wins = {t: beats(self.error(3, MIDDLE, t), self.error(2, WIDE, t)) for t in tasks}
         return [_all("it does on ang_crs, blt_srp and blt_srp_ln", wins)]
 
     def c3(self) -> list[Part]:
@@ -150,8 +129,8 @@ class _Judge:
         as_good, varies = {}, {}
         for task in FOUR_TASKS:
             as_good[task] = ~_much_worse(self.error(5, SMALL, task), self.error(4, MIDDLE, task))
-            if len(keys := _keys(5, arch=SMALL, task=task)) == 2:
-                a, b = (self.estimate([key]) for key in keys)
+            if len(choices := keys(5, arch=SMALL, task=task)) == 2:
+                a, b = (self.estimate([key]) for key in choices)
                 varies[task] = at_least(1, [_much_worse(a, b), _much_worse(b, a)])
         return [
             _some("it is not much worse on at least three of four tasks", 3, as_good),
@@ -163,7 +142,7 @@ class _Judge:
         near = {
             arch: every(
                 ~_much_worse(self.error(6, arch, task), self.estimate([key]))
-                for key in _keys(5, arch=arch, task=task)
+                for key in keys(5, arch=arch, task=task)
             )
             for arch in (MIDDLE, SMALL)
         }
@@ -203,16 +182,16 @@ class _Judge:
                 return Verdict.FAILS
             return Verdict.HOLDS if changes and None not in changes else Verdict.NOT_RUN
 
-        tables = {f"Table {n}": every(map(unchanged, _keys(n))) for n in range(2, 9)}
+        tables = {f"Table {n}": every(map(unchanged, keys(n))) for n in range(2, 9)}
         return [_all("no old task's test error changes in any block's model", tables)]
 
     def c9(self) -> list[Part]:
         def cheaper(arch: str, cost: Callable[[Row], float]) -> dict[str, Verdict]:
-            by_task = {task: _keys(*range(2, 9), arch=arch, task=task) for task in TASKS}
+            by_task = {task: keys(*range(2, 9), arch=arch, task=task) for task in TASKS}
             return {
-                task: at_most(self.estimate(keys, cost), self.estimate([scratch(task)], cost))
-                for task, keys in by_task.items()
-                if keys
+                task: at_most(self.estimate(blocks, cost), self.estimate([scratch(task)], cost))
+                for task, blocks in by_task.items()
+                if blocks
             }
 
         return [

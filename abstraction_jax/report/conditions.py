@@ -50,8 +50,8 @@ def by_experiment(conditions: Iterable[Condition]) -> list[list[Condition]]:
     for condition in conditions:
         row = condition.first
         settings = (row.setting(name) for name in SETTINGS if name not in by_fold)
-        network = (row.method, "" if row.start else row.arch, row.offered_bases, row.base_settings)
-        gathered[(row.task, *network, *settings) if row.fold else row.condition].append(condition)
+        key = (row.task, row.asked_network, *settings) if row.fold else row.condition
+        gathered[key].append(condition)
     experiments = []
     for folds in gathered.values():
         # A fold that comes twice means experiments that differ in size or patience.

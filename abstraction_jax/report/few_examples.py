@@ -49,9 +49,8 @@ def curves(rows: Sequence[Row]) -> list[Curve]:
     found = collections.defaultdict(list)
     for condition in conditions.group(rows):
         row = condition.first
-        # What a run chose for itself may change along its curve.
-        own = (row.method, "" if row.start else row.arch, row.offered_bases, row.base_settings)
-        found[_study(row), own, *map(row.setting, sorted(_OF_ONE_METHOD))].append(condition)
+        own_settings = map(row.setting, sorted(_OF_ONE_METHOD))
+        found[_study(row), row.asked_network, *own_settings].append(condition)
     return [
         Curve(sorted(points, key=lambda point: point.first.train_size))
         for points in found.values()

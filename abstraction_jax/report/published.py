@@ -28,6 +28,15 @@ def tables() -> dict[Key, int]:
     return {key: int(row["table"]) for key, row in _read("launch", "paper.csv").items()}
 
 
+def keys(*numbers: int, arch: str | None = None, task: str | None = None) -> list[Key]:
+    """Returns the conditions of some tables, or those of them with one architecture or task."""
+    return [
+        key
+        for key, table in tables().items()
+        if table in numbers and arch in (None, key.arch) and task in (None, key.task)
+    ]
+
+
 @functools.cache
 def errors() -> dict[Key, tuple[float, ...]]:
     """Returns the mean, best and worst error of the conditions for which we have them."""

@@ -15,6 +15,8 @@ from abstraction_jax.report import (
     few_examples,
     importance,
     layers,
+    luck,
+    margins,
     paper_plots,
     paper_tables,
     sequences,
@@ -66,11 +68,17 @@ def sections(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -
         picture = Picture("learning_curves", caption, curves.learning_curves(rows, results))
         found.append(Section("Learning curves", [picture]))
         found.append(Section("Sample test images", _samples(rows, results, store)))
-    paper = [paper_section(study, number) for number, study in enumerate(studies(rows), start=1)]
+    paper = paper_sections(studies(rows))
     return [section for section in (paper + found if many else found + paper) if section.items]
 
 
-def paper_section(study: Study, number: int = 1) -> Section:
+def paper_sections(found: Sequence[Study]) -> list[Section]:
+    return [
+        _paper(study, number, luck.table(study, found)) for number, study in enumerate(found, 1)
+    ]
+
+
+def _paper(study: Study, number: int, luck_of_bases: Table) -> Section:
     tables = paper_tables.tables(study)
     items: list[Table | Picture] = [*claims.tables(study)]
     items += [table for table in tables if not (study.changes and table.folded)]
@@ -81,7 +89,9 @@ def paper_section(study: Study, number: int = 1) -> Section:
             Picture("error_against_parameters", bars, paper_plots.error_against_parameters(study)),
         ]
     if study.blocks:
-        items.append(computation.table(study))
+        items += [margins.table(study), computation.table(study)]
+    if luck_of_bases.rows:
+        items.append(luck_of_bases)
     if not study.changes:
         return Section("The paper", items, paper_tables.LEGEND)
     title = f"The paper's conditions, with {study.changes}"

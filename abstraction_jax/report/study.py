@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from abstraction_jax.data.stimuli import Style
 from abstraction_jax.experiments.planning import PAPER_BASE
@@ -11,6 +11,7 @@ from abstraction_jax.experiments.tasks import PAPER_SIZES
 from abstraction_jax.report import conditions, published
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.published import Key
+from abstraction_jax.report.statistics import Estimate
 from abstraction_jax.training.recipe import Recipe
 
 _PAPER_SETTINGS = {
@@ -38,6 +39,18 @@ class Study:
     @property
     def blocks(self) -> dict[Key, Condition]:
         return {key: condition for key, condition in self.found.items() if key.bases}
+
+    def estimate(
+        self, keys: Sequence[Key], cost: Callable[[Row], float] | None = None
+    ) -> Estimate | None:
+        """Returns the mean test error, or `cost`, of conditions. None if any is not run."""
+        estimates = []
+        for key in keys:
+            if key not in self.found or len(rows := self.found[key].rows) < 2:
+                return None
+            values = [cost(row) if cost else row.test_error for row in rows]
+            estimates.append(Estimate.of(values, None if cost else rows[0].test_size))
+        return Estimate.average(estimates)
 
 
 def scratch(task: str, arch: str = PAPER_BASE) -> Key:

@@ -53,22 +53,27 @@ def comparisons(
         # Stimuli that another version of JAX drew are other examples, and cannot be paired.
         return [control for control in controls if control.first.data == block.first.data]
 
-    def wrong(folds: Sequence[Condition]) -> np.ndarray:
-        """Returns (repetitions, the test examples of all folds)."""
-        each = [[~store.test_arrays(row.run)["correct"] for row in fold.rows] for fold in folds]
-        return np.stack([np.concatenate(repetition) for repetition in zip(*each, strict=False)])
-
     made = []
     for folds in conditions.by_experiment(filter(controls_of, found.values())):
         folds.sort(key=_fold)
-        ours, contrasts = wrong(folds), []
+        contrasts = []
         for rival in conditions.by_experiment(c for fold in folds for c in controls_of(fold)):
             if len(rival) == len(folds):
                 rival.sort(key=_fold)
-                contrasts.append(Contrast(_joined(rival), Estimate.paired(ours, wrong(rival))))
+                contrasts.append(Contrast(_joined(rival), difference(folds, rival, store)))
         contrasts.sort(key=lambda contrast: CONTROLS.index(contrast.control.first.method))
         made += [Comparison(_joined(folds), contrasts)] if contrasts else []
     return sorted(made, key=lambda each: (each.block.first.task, each.block.first.train_size))
+
+
+def difference(ours: Sequence[Condition], theirs: Sequence[Condition], store: Store) -> Estimate:
+    """Returns our error less theirs, paired by test example. Each side lists its folds in order."""
+
+    def wrong(folds: Sequence[Condition]) -> np.ndarray:
+        each = [[~store.test_arrays(row.run)["correct"] for row in fold.rows] for fold in folds]
+        return np.stack([np.concatenate(repetition) for repetition in zip(*each, strict=False)])
+
+    return Estimate.paired(wrong(ours), wrong(theirs))
 
 
 def _fold(condition: Condition) -> int:

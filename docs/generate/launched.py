@@ -3,8 +3,6 @@
 import sys
 from collections.abc import Iterable
 
-import numpy as np
-
 from abstraction_jax.cli import flags
 from abstraction_jax.experiments import results
 from abstraction_jax.experiments.selection import Selection
@@ -34,10 +32,7 @@ class Launched:
         return transfer.comparisons(pairs, self.rows, self.store)
 
     def difference(self, ours: Condition, theirs: Condition) -> Estimate:
-        def wrong(condition: Condition) -> np.ndarray:
-            return ~np.stack([self.store.test_arrays(row.run)["correct"] for row in condition.rows])
-
-        return Estimate.paired(wrong(ours), wrong(theirs))
+        return transfer.difference([ours], [theirs], self.store)
 
 
 def publish(page: str, studies: Iterable[Launched]) -> None:

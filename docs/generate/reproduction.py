@@ -1,7 +1,5 @@
 """The tables and figures of reproduction.md, from results/paper.csv."""
 
-import statistics
-
 import numpy as np
 
 from abstraction_jax.data import stimuli
@@ -17,8 +15,8 @@ CUE_IMAGES = 10_000
 
 def from_results() -> tuple[str, list[sections.Picture]]:
     rows = results.read(pages.DOCS / "results" / "paper.csv")
-    paper, *variants = studies(rows)
-    section = sections.paper_section(paper)
+    found = studies(rows)
+    paper, section = found[0], sections.paper_sections(found)[0]
     complete = sum(len(condition.rows) >= 5 for condition in paper.found.values())
     machines = "; ".join(sorted({f"{row.hardware} with {row.versions}" for row in rows}))
     parts = [
@@ -26,9 +24,8 @@ def from_results() -> tuple[str, list[sections.Picture]]:
         f"repetitions, and {len(paper.found) - complete} more have some. They ran on {machines}.\n",
         f"{section.introduction}\n",
     ]
-    paired = [study for study in variants if study.changes == "paired_bases"]
     pictures = [item for item in section.items if isinstance(item, sections.Picture)]
-    for item in [calibration(paper), *section.items, *(luck(paper, study) for study in paired)]:
+    for item in [calibration(paper), *section.items]:
         if isinstance(item, sections.Picture):
             parts.append(f"![{item.caption}](figures/{item.name}.png)\n\n{item.caption}\n")
         elif item.folded and item.name.startswith("table"):
@@ -48,17 +45,6 @@ def calibration(paper: Study) -> Table:
     return Table(
         "calibration", "Calibration: NN-200-100-50, which should be within 25%", header, rows
     )
-
-
-def luck(paper: Study, paired: Study) -> Table:
-    rows = []
-    for key, condition in paired.blocks.items():
-        if key in paper.found and len(condition.rows) > 1 and len(paper.found[key].rows) > 1:
-            both = (paper.found[key], condition)
-            cells = [f"{c.summary}, sd {statistics.stdev(c.errors):.2f}" for c in both]
-            rows.append([key.task, *cells])
-    header = ["task", "on the same bases", "repetition i on the bases' repetition i"]
-    return Table("luck", "The luck of the bases: Table 6's BA-0-0-50", header, rows)
 
 
 def cues() -> Table:
