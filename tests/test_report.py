@@ -1,6 +1,7 @@
 """Tables and verdicts, on made-up results whose verdicts are known."""
 
 import dataclasses
+import re
 
 import numpy as np
 import pytest
@@ -226,3 +227,36 @@ def test_files_with_differing_data_are_not_merged(refused, tmp_path):
     results.write(tmp_path / "b.csv", made_up(data="other")[30:35])
     message = refused("--mode=report", "--results=a.csv,b.csv")
     assert "a.csv and b.csv have different data for ang_crs" in message
+    joined = (tmp_path / "a.csv").read_text() + (tmp_path / "b.csv").read_text()
+    (tmp_path / "c.csv").write_text(joined)
+    assert "c.csv has different data" in refused("--mode=report", "--results=c.csv")
+
+
+def test_a_report_leaves_someone_elses_tables_alone(command, tmp_path):
+    results.write(tmp_path / "a.csv", made_up()[:5])
+    (tmp_path / "tables").mkdir()
+    (tmp_path / "tables" / "table_1.tex").write_text("mine")
+    status, _, log = command("--mode=report", "--workdir=.", "--results=a.csv")
+    assert status == 2 and "tables is not from our report" in log
+    assert (tmp_path / "tables" / "table_1.tex").read_text() == "mine"
+
+
+def test_a_report_of_no_runs_says_so(command, tmp_path):
+    results.write(tmp_path / "a.csv", [])
+    status, out, _ = command("--mode=report", "--results=a.csv")
+    assert status == 0 and "No run has finished" in out
+
+
+def test_results_may_come_back_from_a_spreadsheet_with_decimal_commas(tmp_path):
+    rows = made_up(dead_units="12.5", gradient="1.00e-03", search_rates="0.01")[:5]
+    results.write(tmp_path / "a.csv", rows)
+    (tmp_path / "b.csv").write_text(
+        (tmp_path / "a.csv").read_text().replace(",", ";").replace(".", ",")
+    )
+    assert results.read(tmp_path / "b.csv") == rows
+
+
+def test_a_long_table_continues_in_another_latex_float():
+    latex = Table("t", "T", ["n"], [[f"row {n}."] for n in range(70)], caption="Alone").latex()
+    assert re.findall(r"caption\{(\w+)", latex) == ["Alone", "T", "T"]
+    assert re.findall(r"row (\d+)", latex) == [str(n) for n in range(70)]

@@ -73,6 +73,15 @@ def test_a_stop_between_two_members_results_changes_nothing(unbroken, tmp_path, 
     assert outcome(tmp_path) == unbroken
 
 
+def test_a_checkpoint_goes_when_its_runs_are_copied_from_a_search(tmp_path, monkeypatch):
+    for name, value in {"repetitions": 1, "min_epoch_steps": 0, "break_ties": False}.items():
+        monkeypatch.setitem(GROUP, name, value)  # A search would change the last two.
+    path = interrupt(tmp_path, monkeypatch, 2)
+    aj.run(tmp_path, **GROUP, search_rates=[0.01])
+    assert path.exists()
+    assert "resuming" not in notes_of_a_rerun(tmp_path)
+
+
 def test_a_damaged_checkpoint_starts_again(unbroken, tmp_path, monkeypatch):
     path = interrupt(tmp_path, monkeypatch, 3)
     content = bytearray(path.read_bytes())

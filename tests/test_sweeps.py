@@ -3,7 +3,9 @@ from samples import REPOSITORY, flags, read_csv
 
 from abstraction_jax.experiments.catalog import Catalog
 from abstraction_jax.experiments.runs import with_prerequisites
+from abstraction_jax.experiments.selection import Selection
 from abstraction_jax.experiments.sweep import plan_sweep
+from abstraction_jax.report.published import keys, tables
 
 CLEAN = (
     "task,arch,bases,learning_rate,train_size\n"
@@ -53,6 +55,10 @@ def test_a_list_of_numbers_may_have_decimal_commas_and_exponents(tmp_path):
         ("2500", "2.000", "row 2: '2.000' could be"),
         ("learning_rate", "learning_rat", "Did you mean learning_rate?"),
         ("train_size", "task", "twice"),
+        ("ang_crs,", '"ang_crs,', "row 2 opens a quote"),
+        ("task,arch,b", "task,arch\nang_crs,NN-30\n\ntask,arch,b", "rows 1 and 4 are different"),
+        (CLEAN, "table,learning_rate\nrate;0,01\n", "row 2 is divided by ';'"),
+        (CLEAN, 'task,ewc_strength\nang_crs,"100,1000"\n', "one number or two"),
         ("task,arch,bases,learning_rate,train_size\n", "", "no header"),
     ],
 )
@@ -67,18 +73,40 @@ def test_the_paper_is_117_conditions_and_585_networks():
     )
     runs = with_prerequisites(run for each in experiments for run in each.runs)
     assert (len({run.condition for run in runs}), len(runs)) == (117, 585)
+    bases = (tuple(sorted(base.outline.name for base in run.bases)) for run in runs)
+    keys = zip(runs, bases, strict=True)
+    assert {(str(r.arch), r.task.name, b, r.task.sizes.train) for r, b in keys} == set(tables())
+
+
+@pytest.mark.parametrize(
+    ("table", "others"), [(4, {"NN-60-40-20"}), (6, {"NN-70-50-30"}), (8, set())]
+)
+def test_one_table_of_the_paper_brings_its_baselines(table, others):
+    selection = Selection.of("launch/paper.csv", table, controls="none")
+    runs = [run for experiment in selection.experiments for run in experiment.runs]
+    assert sum(bool(run.bases) for run in runs) == 5 * len(keys(table))
+    plain = {(str(r.arch), r.task.name, r.task.sizes.train) for r in runs if not r.bases}
+    archs = {"NN-200-100-50", *others}
+    assert plain == {(arch, key.task, 330_000) for arch in archs for key in keys(table)}
+
+
+def test_a_dry_run_names_the_rows_of_the_chosen_tables(command, tmp_path):
+    (tmp_path / "sweep.csv").write_text("table,seed\nA + b,1\nc,2\n\nB,3\n")
+    out = command("--sweep=sweep.csv", "--task=ang_crs", "--tables=b", "--dry_run")[1]
+    assert [line.split()[-1] for line in out.splitlines() if line.startswith("NN-")] == ["2", "5"]
 
 
 @pytest.mark.parametrize("pack", [1, 3])
 def test_one_failed_run_does_not_stop_the_others(pack, command, tmp_path):
-    (tmp_path / "sweep.csv").write_text("learning_rate,table\n1e6,<i>a\n0.02,<i>a\n0.03,=1+1\n")
+    (tmp_path / "sweep.csv").write_text("learning_rate,table\n1e6,<i>a\n0.02,<i>a\n0.03,=1*1\n")
     status, _, log = command(*flags(controls="none", sweep="sweep.csv", pack=pack))
     assert status == 1 and log.splitlines()[-1].startswith("Failed: BA-0-0-4 on ang_crs")
+    assert log.endswith("(Row 2 of the sweep.)\n")
     rows = read_csv(tmp_path / "workdir" / "results.csv")
     assert [(row["learning_rate"], row["table"]) for row in rows] == [
         ("0.01", ""),
         ("0.02", "<i>a"),
-        ("0.03", "'=1+1"),
+        ("0.03", "'=1*1"),
     ]
     page = (tmp_path / "workdir" / "report.html").read_text()
     assert "Sweep table &lt;i&gt;a" in page and "<i>" not in page

@@ -64,9 +64,11 @@ def run(
     selection = Selection.of(**settings)
     export = _export_path(out, selection, store) if out else None
     if dry_run:
-        return Outcome([], [plan_table(selection.runs, store)], [])
+        return Outcome([], [plan_table(selection, store)], [])
 
-    failures = building.build(selection.runs, selection.catalog, store, resources, listener)
+    failed = building.build(selection.runs, selection.catalog, store, resources, listener)
+    places = {group: f" (Row {row} of the sweep.)" for group, row in selection.sweep_rows.items()}
+    failures = [line + places.get(group, "") for group, line in failed.items()]
     selection.remember(store)
     all_rows, results = rebuild(store)
     by_run = {row.run: row for row in all_rows}

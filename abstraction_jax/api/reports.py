@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from abstraction_jax.errors import UserError
+from abstraction_jax.experiments import merging
 from abstraction_jax.experiments import results as results_file
 from abstraction_jax.experiments import status as states
 from abstraction_jax.experiments.options import listed
@@ -44,8 +45,7 @@ def rebuild(store: Store, paths: Sequence[Path] = ()) -> tuple[list[Row], dict[s
     # Imported here because Matplotlib takes a second to load, and workers never need it.
     from abstraction_jax.report import writing
 
-    if not store.exists() and store.report_html.exists() and not writing.is_ours(store.report_html):
-        raise UserError(f"{store.report_html} is not our report. Choose another --workdir.")
+    writing.require_nothing_lost(store)
     given = _read_without_conflict(paths)
     rewrites_results = list(paths) != [store.results_csv]
     if rewrites_results and store.results_csv in paths:
@@ -62,15 +62,17 @@ def rebuild(store: Store, paths: Sequence[Path] = ()) -> tuple[list[Row], dict[s
 def _read_without_conflict(paths: Sequence[Path]) -> dict[str, list[Row]]:
     """Refuses files that disagree with each other now, before any folder is made."""
     given = {str(path): results_file.read(path) for path in paths}
-    results_file.merge(given)
+    for source, rows in given.items():
+        merging.require_consistent(source, rows)
+    merging.merge(given)
     return given
 
 
 def _merged_into(store: Store, own: list[Row], given: dict[str, list[Row]]) -> list[Row]:
     """Returns all rows. A work directory keeps those of others, for its next training to find."""
-    kept = [store.merged_csv] if store.merged_csv.exists() else []
-    others = {str(path): results_file.read(path) for path in kept} | given
-    rows = results_file.merge({str(store.root): own, **others})
+    kept = results_file.read(store.merged_csv) if store.merged_csv.exists() else []
+    others = {f"the rows merged earlier (to drop them, delete {store.merged_csv})": kept, **given}
+    rows = merging.merge({str(store.root): own, **others})
     if given and store.exists():
-        results_file.write(store.merged_csv, results_file.merge(others))
+        results_file.write(store.merged_csv, merging.merge(others))
     return rows

@@ -76,7 +76,7 @@ def status(command: Command) -> int:
 
 def report(command: Command) -> int:
     rows = reports.write_report(command.workdir, command.results, command.resources.locks)
-    print(comparison.comparison(rows).text())
+    print(comparison.comparison(rows).text() if rows else "No run has finished yet.")
     for study in studies(rows):
         print(f"\nThe paper's claims{study.changes and ', with '}{study.changes}")
         for claim in claims.judge(study):

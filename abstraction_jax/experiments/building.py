@@ -31,11 +31,11 @@ _POLL_SECONDS = 0.5
 
 def build(
     runs: list[Run], catalog: Catalog, store: Store, allowed: Resources, listener: Listener
-) -> list[str]:
+) -> dict[str, str]:
     """Trains the runs that `store` lacks, and returns a line for each group that failed."""
     jobs = graph.jobs(with_prerequisites(runs), store.is_finished)
     if not jobs:
-        return []
+        return {}
     devices = _devices(allowed)
     jobs = [resources.fit(job, allowed, devices) for job in jobs]
     store.create()
@@ -61,7 +61,7 @@ def build_submitted(
             ledger(Ended(job.id, str(error)))
             failures.append(f"{job.first}: {error}")
     if ready:
-        failures += _work(ready, store, devices(), allowed, to_all(listener, ledger))
+        failures += _work(ready, store, devices(), allowed, to_all(listener, ledger)).values()
     return failures
 
 
@@ -98,7 +98,7 @@ def _devices(allowed: Resources) -> machine.Devices:
 
 def _work(
     jobs: list[Job], store: Store, devices: machine.Devices, allowed: Resources, listener: Listener
-) -> list[str]:
+) -> dict[str, str]:
     def host_memory(job: Job) -> int:  # An accelerator keeps the activations itself.
         return costs.memory(job.first, len(job.runs), job.cache and devices.platform == "cpu")
 
@@ -109,7 +109,7 @@ def _work(
         _work_here(schedule, store)
     else:
         _work_in_processes(schedule, store, devices, shares.workers)
-    return list(schedule.failures.values())
+    return schedule.failures
 
 
 def _planned(jobs: list[Job], store: Store) -> Planned:

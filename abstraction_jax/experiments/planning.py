@@ -61,11 +61,17 @@ class Experiment:
     Attributes:
         folds: for each fold, the steps in the order in which they are learned. Without
             cross-validation there is one fold, and without a sequence it has one step.
-        table: a label that groups experiments in the report.
+        table: labels, joined by +, that group experiments in the report.
+        row: where it stands in its sweep, or 0.
     """
 
     folds: tuple[tuple[Step, ...], ...]
     table: str = ""
+    row: int = 0
+
+    @property
+    def labels(self) -> list[str]:
+        return [label for item in self.table.split("+") if (label := item.strip())]
 
     @property
     def runs(self) -> list[Run]:
@@ -87,7 +93,7 @@ class Experiment:
         }
 
 
-def plan(options: Mapping[str, Any], catalog: Catalog, table: str = "") -> Experiment:
+def plan(options: Mapping[str, Any], catalog: Catalog) -> Experiment:
     """Returns the experiment that typed options describe, or says what is wrong with them."""
     require_ranges(options)
     if bool(options.get("task")) == bool(options.get("sequence")):
@@ -95,7 +101,7 @@ def plan(options: Mapping[str, Any], catalog: Catalog, table: str = "") -> Exper
     if "best_bases" in options and (options.get("sequence") or not options.get("bases")):
         raise UserError("best_bases chooses among the --bases of one --task.")
     folds = range(options.get("folds", 1))
-    return Experiment(tuple(_Planner(options, catalog, fold).steps() for fold in folds), table)
+    return Experiment(tuple(_Planner(options, catalog, fold).steps() for fold in folds))
 
 
 def require_ranges(options: Mapping[str, Any]) -> None:

@@ -132,6 +132,7 @@ SETTINGS = (
     *RECIPE,
     *STYLE,
 )
+_NUMBER_LISTS = ("search_rates", "dead_units", "first_gradient", "gradient")
 _SHARES = ("zero_weights", "confidence", "far_confidence")
 
 
@@ -230,33 +231,18 @@ def require_no_other_columns(path: Path) -> None:
 
 
 def _typed(name: str, cell: str) -> Any:
+    if name in _NUMBER_LISTS:
+        for item in cell.split():
+            Option(float, "").parse(name, item.replace(",", "."))
+        return cell.replace(",", ".")
     annotation = FIELDS[name].type
     kind = next(kind for kind in (str, bool, int, float) if annotation in (kind, kind | None))
-    if kind in (int, float):
-        # These files never group thousands with a comma, so in a real number it marks decimals.
-        cell = spreadsheet.plain_number(cell, True) if kind is int else cell.replace(",", ".")
-    value = Option(kind, "").parse(name, cell)
+    if kind is int:
+        value = spreadsheet.number(name, cell, int)
+    else:  # These files never group thousands with a comma, so in a real number it marks decimals.
+        value = Option(kind, "").parse(name, cell.replace(",", ".") if kind is float else cell)
     if name.endswith("_error") and not 0 <= value <= 100:
         raise UserError(f"{name} is {value}, which is not a percentage.")
     if name.endswith("_size") and value < 1:
         raise UserError(f"{name} is {value}.")
     return value
-
-
-def merge(sources: Mapping[str, list[Row]]) -> list[Row]:
-    """Joins the rows of several files. Of two results for one run, the first stands."""
-    kept: dict[str, Row] = {}
-    data_seen: dict[object, tuple[str, str]] = {}
-    for source, rows in sources.items():
-        for row in rows:
-            # The name and settings of a stimulus task should fix its images, on any machine.
-            data_settings = [getattr(row, name) for name in ("valid_size", "test_size", *STYLE)]
-            key = (row.task, row.train_size, *data_settings) if row.has_stimuli else row.run
-            data, first_source = data_seen.setdefault(key, (row.data, source))
-            if data != row.data and source != first_source:
-                raise UserError(
-                    f"{first_source} and {source} have different data for {row.task} with the same "
-                    f"settings (digests {data} and {row.data}), so their results cannot be merged."
-                )
-            kept.setdefault(row.run, row)
-    return in_order(kept.values())

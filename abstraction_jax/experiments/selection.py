@@ -46,10 +46,14 @@ class Selection:
             runs = with_prerequisites(sharding.shard(runs, shard))
         return cls(experiments, runs, catalog, is_whole=not shard)
 
+    @property
+    def sweep_rows(self) -> dict[str, int]:
+        """The first row of the sweep that names each group."""
+        return {run.group: e.row for e in reversed(self.experiments) if e.row for run in e.runs}
+
     def remember(self, store: Store) -> None:
-        labelled = [experiment for experiment in self.experiments if experiment.table]
         store.remember(
-            {(run.condition, each.table) for each in labelled for run in each.runs},
+            {(r.condition, label) for e in self.experiments for r in e.runs for label in e.labels},
             [chain for each in self.experiments for chain in each.sequences],
             [pair for each in self.experiments for pair in each.comparisons.items()],
         )

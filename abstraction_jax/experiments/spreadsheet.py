@@ -5,10 +5,11 @@ import io
 import re
 from collections.abc import Collection
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from abstraction_jax import files
 from abstraction_jax.errors import UserError
+from abstraction_jax.experiments.options import Option
 
 MAX_BYTES = 50_000_000
 _MOST_LINES_BEFORE_THE_HEADER = 50
@@ -29,19 +30,29 @@ def read(path: Path, known: Collection[str]) -> Sheet:
     header = max(lines, key=lambda line: _known_columns(line, known))
     if not _known_columns(header, known):
         raise UserError(f"{path} has no header row with columns such as task and arch.")
+    for line, text_above in enumerate(lines[: lines.index(header)], start=1):
+        if _known_columns(text_above, known) > 1:
+            raise UserError(
+                f"{path}: rows {line} and {lines.index(header) + 1} are different headers. Keep "
+                "one table in a file."
+            )
     delimiter = max(_DELIMITERS, key=header.count)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     columns: list[str] = []
-    rows = {}
+    rows, last_line = {}, 0
     try:
         for cells in reader:
-            where, cells = f"{path}, row {reader.line_num}", [cell.strip() for cell in cells]
+            where, cells = f"{path}, row {last_line + 1}", [cell.strip() for cell in cells]
+            last_line = reader.line_num
+            if any(delimiter in cell.partition("\n")[2] for cell in cells):
+                raise UserError(f"{where} opens a quote and does not close it.")
             is_comment = any(cells) and cells[0].startswith("#") and not any(cells[1:])
             if not any(cells) or is_comment or reader.line_num <= lines.index(header):
                 continue
             if not columns:
                 columns = _columns(where, cells)
                 continue
+            _require_delimiter(where, cells, delimiter, len(columns))
             if len(cells) > len(columns) and any(cells[len(columns) :]):
                 raise UserError(
                     f"{where} has more cells than the header. Join the items of a list with +, "
@@ -57,7 +68,12 @@ def read(path: Path, known: Collection[str]) -> Sheet:
     return Sheet([name for name in columns if name], rows)
 
 
-def plain_number(cell: str, whole: bool) -> str:
+def number(name: str, cell: str, kind: type) -> Any:
+    """Reads a cell as an `int` or a `float`."""
+    return Option(kind, "").parse(name, _plain_number(cell, whole=kind is int))
+
+
+def _plain_number(cell: str, whole: bool) -> str:
     """Rewrites a decimal comma, or the thousands separators of a whole number."""
     if whole and re.fullmatch(r"[1-9]\d{0,2}([,.'\s]\d{3})+", cell):
         if re.fullmatch(r"\d+[,.]000", cell):
@@ -66,6 +82,16 @@ def plain_number(cell: str, whole: bool) -> str:
     if not whole and re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
         raise UserError(f"The comma in {cell!r} could mark decimals or thousands. Use a point.")
     return cell.replace(",", ".")
+
+
+def _require_delimiter(where: str, cells: list[str], delimiter: str, columns: int) -> None:
+    """A row that is divided in another way would otherwise pass for one long label."""
+    if len(cells) == 1 or delimiter == ",":  # Beside other delimiters, commas may be decimal.
+        for other in set(_DELIMITERS) - {delimiter}:
+            if other in cells[0] and "".join(cells).count(other) >= columns - 1 > 0:
+                raise UserError(
+                    f"{where} is divided by {other!r}, and the header by {delimiter!r}."
+                )
 
 
 def _column_name(cell: str) -> str:

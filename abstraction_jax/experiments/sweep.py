@@ -1,5 +1,6 @@
 """Sweeps: a CSV file with one experiment a row, whose columns override the other options."""
 
+import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -34,22 +35,30 @@ def plan_sweep(
         table = row.pop("table", "")
         try:
             cells = {name: _parse(name, cell) for name, cell in row.items()}
-            experiments.append(plan({**options, **cells}, catalog, table))
+            experiment = plan({**options, **cells}, catalog)
+            experiments.append(dataclasses.replace(experiment, table=table, row=number))
         except UserError as error:
             raise UserError(f"{path}, row {number}: {error}") from error
 
-    present = list(dict.fromkeys(experiment.table for experiment in experiments))
+    present = {label.casefold(): label for each in experiments for label in each.labels}
     for table in tables:
-        if table not in present:
-            raise UserError(f"{path} has no table {table!r}. It has: {', '.join(present)}.")
-    return [experiment for experiment in experiments if not tables or experiment.table in tables]
+        if table.casefold() not in present:
+            raise UserError(
+                f"{path} has no table {table!r}. It has: {', '.join(present.values())}."
+            )
+    wanted = set(map(str.casefold, tables))
+    return [e for e in experiments if not wanted or wanted & set(map(str.casefold, e.labels))]
 
 
 def _parse(name: str, cell: str) -> Any:
     option = OPTIONS[name]
     if option.kind in (int, float):
-        return option.parse(name, spreadsheet.plain_number(cell, whole=option.kind is int))
-    if option.kind is Numbers:
-        items = re.split(r"(?<!\d[eE])\+", cell)
-        return option.parse(name, [spreadsheet.plain_number(i.strip(), False) for i in items])
+        return spreadsheet.number(name, cell, option.kind)
+    if option.kind is Numbers and cell.lower() != "none":
+        if re.fullmatch(r"[1-9]\d*,\d+", cell):
+            raise UserError(
+                f"{cell!r} could be one number or two. Use a point, or join two with +."
+            )
+        items = filter(None, map(str.strip, re.split(r"(?<!\d[eE])\+", cell)))
+        return tuple(spreadsheet.number(name, item, float) for item in items)
     return option.parse(name, cell.split("+") if option.kind is tuple else cell)

@@ -24,7 +24,9 @@ RULE = (
     "call. A condition counts as run from two repetitions. On a task, a table's sets of bases are "
     f"averaged, unless the part speaks of single conditions. 'Much' is a factor of {MUCH} in "
     "error, and 'about as good' or 'near' is within it. A part or claim is decided once its open "
-    "comparisons could no longer change it, and a claim holds if all its parts do."
+    "comparisons could no longer change it, and a claim holds if all its parts do. C8 is exact: "
+    "a change in any run fails it. C9 compares operations in place of errors, with no tie, and on "
+    "a task averages all of a block's conditions, those on 200,000 examples too."
 )
 
 WIDE, MIDDLE, SMALL = "BA-100-50-50", "BA-0-50-50", "BA-0-0-50"

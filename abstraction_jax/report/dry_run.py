@@ -1,11 +1,13 @@
 """What a command would train, and what it would reuse."""
 
 from abstraction_jax.experiments.runs import Run
+from abstraction_jax.experiments.selection import Selection
 from abstraction_jax.experiments.store import Store
 from abstraction_jax.report.table import Table
 
 
-def plan_table(runs: list[Run], store: Store) -> Table:
+def plan_table(selection: Selection, store: Store) -> Table:
+    runs, sweep_rows = selection.runs, selection.sweep_rows
     conditions: dict[str, list[Run]] = {}
     for each in runs:
         conditions.setdefault(each.condition, []).append(each)
@@ -15,7 +17,9 @@ def plan_table(runs: list[Run], store: Store) -> Table:
         reused += done
         sizes = (members[0].task.sizes.train, members[0].outline.size.parameters)
         counts = (f"{n:,}" for n in (*sizes, len(members) - done, done))
-        lines.append([str(members[0]), condition, *counts])
+        row = [str(sweep_rows.get(members[0].group, ""))] if sweep_rows else []
+        lines.append([str(members[0]), condition, *counts, *row])
     header = ["network", "condition", "examples", "parameters", "to train", "to reuse"]
+    header += ["sweep row"] if sweep_rows else []
     totals = f"{len(runs) - reused} to train and {reused} to reuse"
     return Table("plan", "Dry run", header, lines, f"{totals}, in {len(lines)} conditions.")

@@ -29,7 +29,7 @@ def tables(study: Study) -> list[Table]:
 
 
 def _table(study: Study, number: int) -> Table:
-    keys = [key for key, table in published.tables().items() if table == number]
+    keys = published.keys(number)
     lines = list(dict.fromkeys(key._replace(arch="") for key in keys))
     columns = {"task": [line.task for line in lines]}
     if lines[0].bases:
@@ -47,6 +47,8 @@ def _table(study: Study, number: int) -> Table:
         list(columns),
         list(zip(*columns.values(), strict=True)),
         folded=not any(key in study.found for key in keys),
+        caption=f"{_TITLES[number].capitalize()}, as in the paper's Table {number}"
+        f"{study.changes and ' but with '}{study.changes}. {LEGEND}",
     )
 
 

@@ -1,12 +1,15 @@
 """The paper's list of experiments, and the values that it published."""
 
-import csv
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from abstraction_jax import shipped
+from abstraction_jax.errors import UserError
+from abstraction_jax.experiments import spreadsheet
 from abstraction_jax.experiments.results import Row
 from abstraction_jax.report.conditions import summarise
+
+_ERRORS = ("mean", "best", "worst")
 
 
 class Key(NamedTuple):
@@ -25,7 +28,7 @@ def key_of(row: Row) -> Key:
 @functools.cache
 def tables() -> dict[Key, int]:
     """Returns the number of the table that each condition stands in."""
-    return {key: int(row["table"]) for key, row in _read("launch", "paper.csv").items()}
+    return {key: row["table"] for key, row in _conditions().items()}
 
 
 def keys(*numbers: int, arch: str | None = None, task: str | None = None) -> list[Key]:
@@ -40,18 +43,24 @@ def keys(*numbers: int, arch: str | None = None, task: str | None = None) -> lis
 @functools.cache
 def errors() -> dict[Key, tuple[float, ...]]:
     """Returns the mean, best and worst error of the conditions for which we have them."""
-    rows = _read("third_party", "published_errors.csv").items()
-    return {key: tuple(float(row[name]) for name in ("mean", "best", "worst")) for key, row in rows}
+    known = ((key, row) for key, row in _conditions().items() if "mean" in row)
+    return {key: tuple(row[name] for name in _ERRORS) for key, row in known}
 
 
 def summary(key: Key) -> str:
     return summarise(*errors()[key]) if key in errors() else ""
 
 
-def _read(folder: str, name: str) -> dict[Key, dict[str, str]]:
-    def key(row: dict[str, str]) -> Key:
-        bases = tuple(sorted(filter(None, row["bases"].split("+"))))
-        return Key(row["arch"], row["task"], bases, int(row["train_size"]))
-
-    with (shipped.folder(folder) / name).open(newline="", encoding="utf-8") as file:
-        return {key(row): row for row in csv.DictReader(file)}
+def _conditions() -> dict[Key, dict[str, Any]]:
+    """Users who have the paper add values to this file, so it is read as their files are."""
+    path, found = shipped.folder("third_party") / "published_errors.csv", {}
+    for number, cells in spreadsheet.read(path, ("table", *Key._fields, *_ERRORS)).rows.items():
+        has_errors = any(name in cells for name in _ERRORS)
+        kinds = {"table": int, "train_size": int} | dict.fromkeys(_ERRORS * has_errors, float)
+        try:
+            row = {n: spreadsheet.number(n, cells.get(n, ""), kind) for n, kind in kinds.items()}
+        except UserError as error:
+            raise UserError(f"{path}, row {number}: {error}") from error
+        bases = tuple(sorted(filter(None, cells.get("bases", "").split("+"))))
+        found[Key(cells.get("arch", ""), cells.get("task", ""), bases, row["train_size"])] = row
+    return found

@@ -1,9 +1,11 @@
 """What the report contains, in order."""
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from abstraction_jax.digests import digest
 from abstraction_jax.experiments.results import Row
 from abstraction_jax.experiments.store import Result, Store
 from abstraction_jax.report import (
@@ -73,12 +75,10 @@ def sections(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -
 
 
 def paper_sections(found: Sequence[Study]) -> list[Section]:
-    return [
-        _paper(study, number, luck.table(study, found)) for number, study in enumerate(found, 1)
-    ]
+    return [_paper(study, luck.table(study, found)) for study in found]
 
 
-def _paper(study: Study, number: int, luck_of_bases: Table) -> Section:
+def _paper(study: Study, luck_of_bases: Table) -> Section:
     tables = paper_tables.tables(study)
     items: list[Table | Picture] = [*claims.tables(study)]
     items += [table for table in tables if not (study.changes and table.folded)]
@@ -95,7 +95,9 @@ def _paper(study: Study, number: int, luck_of_bases: Table) -> Section:
     if not study.changes:
         return Section("The paper", items, paper_tables.LEGEND)
     title = f"The paper's conditions, with {study.changes}"
-    return Section(title, items, paper_tables.LEGEND, folder=f"variant_{number}")
+    # Named by its settings, so that one study's files never stay behind in another's folder.
+    words = "_".join(re.findall(r"[A-Za-z0-9]+", study.changes))[:60]
+    return Section(title, items, paper_tables.LEGEND, f"{words}-{digest(study.changes)[:6]}")
 
 
 def _transfer(rows: Sequence[Row], store: Store) -> Section:

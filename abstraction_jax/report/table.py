@@ -9,6 +9,8 @@ import tabulate
 
 _WIDEST_TEXT = 160
 _WRAPPED_CELL = 48
+_ROWS_ON_A_PAGE = 30
+_PARAGRAPH = r"p{0.6\linewidth}"
 
 
 class Bold(str):
@@ -25,10 +27,11 @@ class Table:
     rows: Sequence[Sequence[str]]
     note: str = ""
     folded: bool = False  # On a page, show only its title until it is opened.
+    caption: str = ""  # For exported files, if title and note lean on the rest of the page.
 
     def text(self) -> str:
         body = tabulate.tabulate(self.rows, self.header, disable_numparse=True)
-        if max(map(len, body.splitlines())) > _WIDEST_TEXT:
+        if max(map(len, body.splitlines()), default=0) > _WIDEST_TEXT:
             rows = [[_wrapped(cell) for cell in row] for row in self.rows]
             body = tabulate.tabulate(rows, self.header, disable_numparse=True)
         return "\n".join(filter(None, [self.title, body, self.note]))
@@ -51,19 +54,28 @@ class Table:
             ]
             return "{}" + " & ".join(escaped) + r" \\"  # Without {}, `\\` would read a leading [.
 
-        lines = [
-            r"\begin{table}",
-            r"\centering\small",
-            rf"\caption{{{_latex(f'{self.title}. {self.note}'.strip())}}}",
-            rf"\begin{{tabular}}{{{'l' * len(self.header)}}}",
-            r"\hline",
-            line(self.header),
-            r"\hline",
-            *map(line, self.rows),
-            r"\hline",
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
+        def column(cells: Sequence[str]) -> str:
+            return _PARAGRAPH if max(map(len, cells)) > _WRAPPED_CELL else "l"
+
+        columns = "".join(map(column, zip(self.header, *self.rows, strict=True)))
+        caption = _latex(self.caption or f"{self.title}. {self.note}".strip())
+        lines = []
+        for start in range(0, max(len(self.rows), 1), _ROWS_ON_A_PAGE):
+            lines += [
+                r"\begin{table}",
+                r"\centering\small",
+                r"\providecommand{\resizebox}[3]{#3} % With graphicx, a wide table shrinks to fit.",
+                rf"\caption{{{_latex(self.title) + ', continued.' if start else caption}}}",
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+                rf"\begin{{tabular}}{{{columns}}}",
+                r"\hline",
+                line(self.header),
+                r"\hline",
+                *map(line, self.rows[start : start + _ROWS_ON_A_PAGE]),
+                r"\hline",
+                r"\end{tabular}}",
+                r"\end{table}",
+            ]
         return "\n".join(lines) + "\n"
 
 

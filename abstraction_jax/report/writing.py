@@ -1,16 +1,20 @@
 """Writes the self-contained page, and each table as Markdown, LaTeX and CSV."""
 
 import base64
+import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jinja2
 
 from abstraction_jax import files
+from abstraction_jax.errors import UserError
 from abstraction_jax.experiments.results import Row
 from abstraction_jax.experiments.store import Result, Store
 from abstraction_jax.report.sections import Picture, Section, sections
 from abstraction_jax.report.table import Bold, Table
+
+_TITLE = b"<title>abstraction_jax report</title>"
 
 
 def write_report(store: Store, rows: Sequence[Row], results: Mapping[str, Result]) -> None:
@@ -21,13 +25,20 @@ def write_report(store: Store, rows: Sequence[Row], results: Mapping[str, Result
     files.write_text(store.report_html, _page(content, rows))
 
 
-def is_ours(page: Path) -> bool:
-    return b"<title>abstraction_jax report</title>" in page.read_bytes()
+def require_nothing_lost(store: Store) -> None:
+    """Refuses a folder whose page or tables are someone else's."""
+    page = store.report_html
+    if store.exists() or (page.is_file() and _TITLE in page.read_bytes()):
+        return
+    for path in (page, store.tables):
+        if path.exists():
+            raise UserError(f"{path} is not from our report. Choose another --workdir.")
 
 
 def export(item: Table | Picture, folder: Path) -> None:
     if isinstance(item, Table):
-        files.write_text(folder / f"{item.name}.md", item.markdown())
+        alone = dataclasses.replace(item, note=item.caption or item.note)
+        files.write_text(folder / f"{item.name}.md", alone.markdown())
         files.write_text(folder / f"{item.name}.tex", item.latex())
         files.write_csv(folder / f"{item.name}.csv", [item.header, *item.rows])
     elif item.name:

@@ -4,9 +4,10 @@ import numpy as np
 
 from abstraction_jax.data import stimuli
 from abstraction_jax.experiments import results
+from abstraction_jax.experiments.planning import PAPER_REPETITIONS
 from abstraction_jax.report import published, sections
 from abstraction_jax.report.contact_sheet import contact_sheet
-from abstraction_jax.report.study import Study, studies
+from abstraction_jax.report.study import Study, scratch, studies
 from abstraction_jax.report.table import Table
 from docs.generate import pages
 
@@ -17,7 +18,7 @@ def from_results() -> tuple[str, list[sections.Picture]]:
     rows = results.read(pages.DOCS / "results" / "paper.csv")
     found = studies(rows)
     paper, section = found[0], sections.paper_sections(found)[0]
-    complete = sum(len(condition.rows) >= 5 for condition in paper.found.values())
+    complete = sum(len(each.rows) >= PAPER_REPETITIONS for each in paper.found.values())
     machines = "; ".join(sorted({f"{row.hardware} with {row.versions}" for row in rows}))
     parts = [
         f"Of the paper's {len(published.tables())} conditions, {complete} have all five "
@@ -37,8 +38,9 @@ def from_results() -> tuple[str, list[sections.Picture]]:
 
 def calibration(paper: Study) -> Table:
     rows = []
-    for key, (theirs, *_) in published.errors().items():
+    for key in map(scratch, stimuli.TASKS):
         if ours := paper.found.get(key):
+            theirs, *_ = published.errors()[key]
             cells = [str(len(ours.rows)), f"{ours.mean:.2f}", f"{theirs:.1f}"]
             rows.append([key.task, *cells, f"{ours.mean / theirs - 1:+.0%}"])
     header = ["task", "runs", "our mean", "published", "difference"]
