@@ -130,6 +130,17 @@ def test_partial_results_decide_only_what_they_can():
     assert claims_that(HOLDS, [row for row in rows if row.repetition == 0]) == ""
 
 
+def test_a_verdict_shows_which_of_its_parts_hold():
+    def error(key):
+        return 25 if (published.tables()[key], key.arch) == (4, "BA-0-0-50") else as_claimed(key)
+
+    summary, parts = claims.tables(studies(made_up(error))[0])
+    assert summary.rows[3][2:] == ["fails", "1 true, 1 false"]
+    every_task = "ang_crs, ang_crs_ln, blt_srp, blt_srp_ln"
+    evidence = [row[3] for row in parts.rows if row[0] == "C4"]
+    assert evidence == [f"true: {every_task}", f"false: {every_task}"]
+
+
 def test_open_verdicts_matter_only_if_they_could_change_the_outcome():
     assert at_least(2, [HOLDS, HOLDS, NOT_RUN]) is HOLDS
     assert at_least(2, [FAILS, FAILS, NOT_RUN]) is FAILS

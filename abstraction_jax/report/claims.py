@@ -31,6 +31,12 @@ RULE = (
 
 WIDE, MIDDLE, SMALL = "BA-100-50-50", "BA-0-50-50", "BA-0-0-50"
 FOUR_TASKS = ("ang_crs", "ang_crs_ln", "blt_srp", "blt_srp_ln")  # Those of Tables 3 to 5 and 7.
+_WORDS = {
+    Verdict.HOLDS: "true",
+    Verdict.FAILS: "false",
+    Verdict.TOO_CLOSE: "too close",
+    Verdict.NOT_RUN: "not run",
+}
 
 
 class Part(NamedTuple):
@@ -203,40 +209,39 @@ class _Judge:
         ]
 
 
-_CLAIMS = (
-    ("With one or two bases, a block rarely beats scratch.", _Judge.c1),
-    ("BA-0-50-50 with two bases beats the larger BA-100-50-50 with one.", _Judge.c2),
-    ("With three bases, BA-0-50-50 beats NN-60-40-20, and nearly always scratch.", _Judge.c3),
-    ("With three bases, BA-0-0-50 is much worse than BA-0-50-50.", _Judge.c4),
-    (
-        "BA-0-0-50 with four bases is about as good as BA-0-50-50 with three, but it varies.",
-        _Judge.c5,
-    ),
-    ("With five bases, both blocks beat NN-70-50-30 and scratch.", _Judge.c6),
-    ("On 200,000 examples, BA-0-50-50 still beats scratch and BA-0-0-50 does not.", _Judge.c7),
-    ("The earlier tasks are not forgotten at all.", _Judge.c8),
-    ("A new task takes less computation than scratch.", _Judge.c9),
-)
+_CLAIMS = {
+    _Judge.c1: "With one or two bases, a block beats scratch only on ang_crs_ln and blt_srp.",
+    _Judge.c2: "BA-0-50-50 with two bases beats the larger BA-100-50-50 with one, on three tasks.",
+    _Judge.c3: "With three bases, BA-0-50-50 beats NN-60-40-20, and nearly always scratch.",
+    _Judge.c4: "With three bases, BA-0-0-50 is far behind BA-0-50-50, and beats scratch once.",
+    _Judge.c5: "BA-0-0-50 on four bases is about as good as BA-0-50-50 on three, but it varies.",
+    _Judge.c6: "With five bases, both blocks beat NN-70-50-30 and scratch.",
+    _Judge.c7: "On 200,000 examples, BA-0-50-50 still beats scratch and BA-0-0-50 does not.",
+    _Judge.c8: "The earlier tasks are not forgotten at all.",
+    _Judge.c9: "A new task takes less computation than scratch, counted with a cache and without.",
+}
 
 
 def judge(study: Study) -> list[Claim]:
     return [
         Claim(f"C{number}", statement, rule(_Judge(study)))
-        for number, (statement, rule) in enumerate(_CLAIMS, start=1)
+        for number, (rule, statement) in enumerate(_CLAIMS.items(), start=1)
     ]
 
 
 def tables(study: Study) -> list[Table]:
     """Returns the verdicts, and the parts that they rest on."""
     claims = judge(study)
-    verdicts = [[claim.name, claim.statement, Bold(claim.verdict.value)] for claim in claims]
+    verdicts = [[c.name, c.statement, Bold(c.verdict.value), _tally(c.parts)] for c in claims]
     parts = [
         [claim.name, part.statement, part.verdict.value, _evidence(part.comparisons)]
         for claim in claims
         for part in claim.parts
     ]
     return [
-        Table("verdicts", "Verdicts", ["claim", "the paper says", "verdict"], verdicts, RULE),
+        Table(
+            "verdicts", "Verdicts", ["claim", "the paper says", "verdict", "parts"], verdicts, RULE
+        ),
         Table(
             "verdict_parts",
             "What each verdict rests on",
@@ -247,7 +252,11 @@ def tables(study: Study) -> list[Table]:
     ]
 
 
+def _tally(parts: list[Part]) -> str:
+    counts = ((sum(part.verdict is kind for part in parts), word) for kind, word in _WORDS.items())
+    return ", ".join(f"{count} {word}" for count, word in counts if count)
+
+
 def _evidence(comparisons: Mapping[str, Verdict]) -> str:
-    words = {Verdict.HOLDS: "yes", Verdict.FAILS: "no", Verdict.TOO_CLOSE: "too close"}
-    named = {word: [n for n, v in comparisons.items() if v is kind] for kind, word in words.items()}
+    named = {w: [n for n, v in comparisons.items() if v is kind] for kind, w in _WORDS.items()}
     return "; ".join(f"{word}: {', '.join(names)}" for word, names in named.items() if names)

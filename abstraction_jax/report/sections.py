@@ -84,8 +84,9 @@ def _paper(study: Study, luck_of_bases: Table) -> Section:
     items += [table for table in tables if not (study.changes and table.folded)]
     if len(study.blocks) > 1:
         bars = "A point is one condition on 330,000 examples, and its bar runs from best to worst."
+        band = f"{bars} The grey band does the same for scratch."
         items += [
-            Picture("error_against_bases", bars, paper_plots.error_against_bases(study)),
+            Picture("error_against_bases", band, paper_plots.error_against_bases(study)),
             Picture("error_against_parameters", bars, paper_plots.error_against_parameters(study)),
         ]
     if study.blocks:

@@ -19,10 +19,12 @@ def from_results() -> tuple[str, list[sections.Picture]]:
     found = studies(rows)
     paper, section = found[0], sections.paper_sections(found)[0]
     complete = sum(len(each.rows) >= PAPER_REPETITIONS for each in paper.found.values())
-    machines = "; ".join(sorted({f"{row.hardware} with {row.versions}" for row in rows}))
+    hardware = " and ".join(sorted({row.hardware for row in rows}))
+    versions = ", ".join(sorted({each for row in rows for each in row.versions.split(", ")}))
     parts = [
         f"Of the paper's {len(published.tables())} conditions, {complete} have all five "
-        f"repetitions, and {len(paper.found) - complete} more have some. They ran on {machines}.\n",
+        f"repetitions, and {len(paper.found) - complete} more have some. They ran on {hardware}, "
+        f"with {versions}.\n",
         f"{section.introduction}\n",
     ]
     pictures = [item for item in section.items if isinstance(item, sections.Picture)]
