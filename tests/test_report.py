@@ -259,7 +259,7 @@ def test_a_report_of_no_runs_says_so(command, tmp_path):
 
 
 def test_results_may_come_back_from_a_spreadsheet_with_decimal_commas(tmp_path):
-    rows = made_up(dead_units="12.5", gradient="1.00e-03", search_rates="0.01")[:5]
+    rows = made_up(dead_units="12.5", gradient="1.00e-03 nan", search_rates="0.01")[:5]
     results.write(tmp_path / "a.csv", rows)
     (tmp_path / "b.csv").write_text(
         (tmp_path / "a.csv").read_text().replace(",", ";").replace(".", ",")

@@ -232,9 +232,7 @@ def require_no_other_columns(path: Path) -> None:
 
 def _typed(name: str, cell: str) -> Any:
     if name in _NUMBER_LISTS:
-        for item in cell.split():
-            Option(float, "").parse(name, item.replace(",", "."))
-        return cell.replace(",", ".")
+        return _number_list(name, cell.replace(",", "."))
     annotation = FIELDS[name].type
     kind = next(kind for kind in (str, bool, int, float) if annotation in (kind, kind | None))
     if kind is int:
@@ -246,3 +244,12 @@ def _typed(name: str, cell: str) -> Any:
     if name.endswith("_size") and value < 1:
         raise UserError(f"{name} is {value}.")
     return value
+
+
+def _number_list(name: str, text: str) -> str:
+    """Checks numbers that are divided by spaces. A gradient may be nan or inf."""
+    try:
+        list(map(float, text.split()))
+    except ValueError as error:
+        raise UserError(f"{name} must be numbers, not {text!r}.") from error
+    return text

@@ -29,9 +29,8 @@ def with_best_bases(run: Run, store: Store, model: Callable[[Base], Model], vali
     """Narrows a block's bases, or picks the base that another run starts from."""
     if run.judge is None:
         # In a sequence, the start's own architecture was a choice too.
-        return (
-            dataclasses.replace(run, arch=model(run.start).columns[-1].arch) if run.start else run
-        )
+        arch = model(run.start).columns[-1].arch if run.start else run.arch
+        return dataclasses.replace(run, arch=arch)
     if curve_of(run.judge, store).diverged:
         raise UserError(f"{run.judge} diverged, so no base can be chosen. Lower the learning rate.")
     block = model(run.judge)
