@@ -98,6 +98,16 @@ def test_a_second_command_trains_only_what_is_new(finished, command):
     assert "learning_rate=0.02" in command("--mode=report")[1]
 
 
+def test_repetitions_added_later_are_new_networks(finished, command):
+    def weights():
+        blocks = [row for row in read_csv(finished / "results.csv") if row["bases"]]
+        return [aj.load(finished / row["model"]).ids[-1] for row in blocks]
+
+    earlier = weights()
+    assert command(*flags(repetitions=4, controls="none"))[0] == 0
+    assert weights()[:2] == earlier and len(set(weights())) == 4
+
+
 def test_a_dry_run_writes_nothing(command, tmp_path):
     assert "3 to train" in command(*flags(), "--dry_run")[1]
     assert not list(tmp_path.iterdir())
