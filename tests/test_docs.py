@@ -65,12 +65,12 @@ def test_a_new_kind_of_column_takes_one_file_and_one_line(tmp_path, monkeypatch)
 
 
 def test_the_reproduction_page_shows_the_published_results(monkeypatch):
-    monkeypatch.setattr(
-        sys, "path", [*sys.path, str(REPOSITORY)]
-    )  # Last, behind what is installed.
+    monkeypatch.setattr(sys, "path", [*sys.path, str(REPOSITORY)])  # Behind what is installed.
     from docs.generate import reproduction
 
-    assert reproduction.from_results()[0] in (DOCS / "reproduction.md").read_text()
+    page = (DOCS / "reproduction.md").read_text()
+    for mark, text in reproduction.from_results()[0].items():
+        assert f"<!-- begin {mark} -->\n\n{text}\n<!-- end {mark} -->" in page
 
 
 def test_the_tutorials_commands_run(command, tmp_path):

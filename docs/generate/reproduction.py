@@ -1,4 +1,4 @@
-"""The tables and figures of reproduction.md, from results/paper.csv."""
+"""The tables and figures of reproduction.md, from the published per-run results."""
 
 import numpy as np
 
@@ -7,48 +7,44 @@ from abstraction_jax.experiments import results
 from abstraction_jax.experiments.planning import PAPER_REPETITIONS
 from abstraction_jax.report import published, sections
 from abstraction_jax.report.contact_sheet import contact_sheet
-from abstraction_jax.report.study import Study, scratch, studies
+from abstraction_jax.report.study import Study, studies
 from abstraction_jax.report.table import Table
-from docs.generate import pages
+from docs.generate import pages, two_runs
 
+RESULTS = pages.DOCS / "results"
 CUE_IMAGES = 10_000
 
 
-def from_results() -> tuple[str, list[sections.Picture]]:
-    rows = results.read(pages.DOCS / "results" / "paper.csv")
+def from_results() -> tuple[dict[str, str], list[sections.Picture]]:
+    """Returns the page's parts by their marks, and its pictures."""
+    rows, zen3 = (results.read(RESULTS / name) for name in ("paper.csv", "paper_zen3.csv"))
     found = studies(rows)
-    paper, section = found[0], sections.paper_sections(found)[0]
-    complete = sum(len(each.rows) >= PAPER_REPETITIONS for each in paper.found.values())
-    hardware = " and ".join(sorted({row.hardware for row in rows}))
-    versions = ", ".join(sorted({each for row in rows for each in row.versions.split(", ")}))
-    parts = [
-        f"Of the paper's {len(published.tables())} conditions, {complete} have all five "
-        f"repetitions, and {len(paper.found) - complete} more have some. They ran on {hardware}, "
-        f"with {versions}.\n",
-        f"{section.introduction}\n",
-    ]
-    pictures = [item for item in section.items if isinstance(item, sections.Picture)]
-    for item in [calibration(paper), *section.items]:
+    runs = {"Zen 5": found[0], "Zen 3": studies(zen3)[0]}
+    section = sections.paper_sections(found)[0]
+    texts = [f"{section.introduction}\n"]
+    for item in section.items:
         if isinstance(item, sections.Picture):
-            parts.append(f"![{item.caption}](figures/{item.name}.png)\n\n{item.caption}\n")
-        elif item.folded and item.name.startswith("table"):
-            parts.append(f"### {item.title}\n\nNot yet run.\n")
+            texts.append(f"![{item.caption}](figures/{item.name}.png)\n\n{item.caption}\n")
         else:
-            parts.append(item.markdown())
-    return "\n".join(parts), pictures
+            texts.append(item.markdown())
+    parts = {
+        "runs": pages.grid(
+            ["processor", "conditions with five repetitions", "with fewer", "software"],
+            [[name, *_extent(study)] for name, study in runs.items()],
+        ),
+        "calibration": two_runs.calibration(runs),
+        "agreement": two_runs.agreement(runs),
+        "results": "\n".join(texts),
+    }
+    return parts, [item for item in section.items if isinstance(item, sections.Picture)]
 
 
-def calibration(paper: Study) -> Table:
-    rows = []
-    for key in map(scratch, stimuli.TASKS):
-        if ours := paper.found.get(key):
-            theirs, *_ = published.errors()[key]
-            cells = [str(len(ours.rows)), f"{ours.mean:.2f}", f"{theirs:.1f}"]
-            rows.append([key.task, *cells, f"{ours.mean / theirs - 1:+.0%}"])
-    header = ["task", "runs", "our mean", "published", "difference"]
-    return Table(
-        "calibration", "Calibration: NN-200-100-50, which should be within 25%", header, rows
-    )
+def _extent(study: Study) -> list[str]:
+    complete = sum(len(each.rows) >= PAPER_REPETITIONS for each in study.found.values())
+    rows = (row for each in study.found.values() for row in each.rows)
+    versions = sorted({each for row in rows for each in row.versions.split(", ")})
+    of_all = f"{complete} of {len(published.tables())}"
+    return [of_all, str(len(study.found) - complete), ", ".join(versions)]
 
 
 def cues() -> Table:
@@ -81,8 +77,8 @@ def threshold_error(values: np.ndarray, labels: np.ndarray) -> float:
 
 
 def write() -> None:
-    text, pictures = from_results()
-    pages.rewrite("reproduction", {"results": text, "cues": cues().markdown()})
+    parts, pictures = from_results()
+    pages.rewrite("reproduction", parts | {"cues": cues().markdown()})
     images = np.concatenate([stimuli.generate(task, 12).images for task in stimuli.TASKS])
     figures = {picture.name: picture.png for picture in pictures}
     pages.write_figures(figures | {"stimuli": contact_sheet(images[..., None], 12)})
