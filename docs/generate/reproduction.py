@@ -4,10 +4,9 @@ import numpy as np
 
 from abstraction_jax.data import stimuli
 from abstraction_jax.experiments import results
-from abstraction_jax.experiments.planning import PAPER_REPETITIONS
-from abstraction_jax.report import published, sections
+from abstraction_jax.report import sections
 from abstraction_jax.report.contact_sheet import contact_sheet
-from abstraction_jax.report.study import Study, studies
+from abstraction_jax.report.study import studies
 from abstraction_jax.report.table import Table
 from docs.generate import pages, two_runs
 
@@ -28,23 +27,12 @@ def from_results() -> tuple[dict[str, str], list[sections.Picture]]:
         else:
             texts.append(item.markdown())
     parts = {
-        "runs": pages.grid(
-            ["processor", "conditions with five repetitions", "with fewer", "software"],
-            [[name, *_extent(study)] for name, study in runs.items()],
-        ),
+        "runs": two_runs.extent(runs),
         "calibration": two_runs.calibration(runs),
         "agreement": two_runs.agreement(runs),
         "results": "\n".join(texts),
     }
     return parts, [item for item in section.items if isinstance(item, sections.Picture)]
-
-
-def _extent(study: Study) -> list[str]:
-    complete = sum(len(each.rows) >= PAPER_REPETITIONS for each in study.found.values())
-    rows = (row for each in study.found.values() for row in each.rows)
-    versions = sorted({each for row in rows for each in row.versions.split(", ")})
-    of_all = f"{complete} of {len(published.tables())}"
-    return [of_all, str(len(study.found) - complete), ", ".join(versions)]
 
 
 def cues() -> Table:

@@ -4,12 +4,26 @@ import statistics
 from collections.abc import Mapping
 
 from abstraction_jax.data.stimuli import TASKS
+from abstraction_jax.experiments.planning import PAPER_REPETITIONS
 from abstraction_jax.report import claims, published
 from abstraction_jax.report.study import Study, scratch
 from abstraction_jax.report.verdicts import Verdict
 from docs.generate import pages
 
 _DECIDED = {Verdict.HOLDS, Verdict.FAILS}
+
+
+def extent(runs: Mapping[str, Study]) -> str:
+    """Returns how much of the paper each run covers, and with which software."""
+    lines = []
+    for name, study in runs.items():
+        complete = sum(len(each.rows) >= PAPER_REPETITIONS for each in study.found.values())
+        rows = (row for each in study.found.values() for row in each.rows)
+        versions = sorted({each for row in rows for each in row.versions.split(", ")})
+        of_all = f"{complete} of {len(published.tables())}"
+        lines.append([name, of_all, str(len(study.found) - complete), ", ".join(versions)])
+    header = ["processor", "conditions with five repetitions", "with fewer", "software"]
+    return pages.grid(header, lines)
 
 
 def calibration(runs: Mapping[str, Study]) -> str:
