@@ -31,6 +31,8 @@ class Limits(NamedTuple):
 
     max_length: float
     pair_reach: float
+    equal_lengths: bool = False
+    place_to_fit: bool = False
 
 
 class Parts(NamedTuple):
@@ -109,9 +111,10 @@ def propose(shape: Shape, uniform: Array, limits: Limits) -> Proposal:
 
     Dropping a shape anywhere and keeping it if it fits wastes most candidates. The same
     distribution results from keeping it in proportion to the area of the positions where it fits,
-    and then choosing one of those.
+    and then choosing one of those. With `place_to_fit`, every shape that can fit is kept.
     """
     lengths = _between(uniform[:2], MIN_LENGTH, limits.max_length)
+    lengths = jnp.where(limits.equal_lengths, lengths[0], lengths)
     direction = 2 * jnp.pi * uniform[2]
     opening = jnp.radians(_between(uniform[3], *shape.degrees))
     a, b = geometry.ray(lengths[0], direction), geometry.ray(lengths[1], direction + opening)
@@ -120,7 +123,7 @@ def propose(shape: Shape, uniform: Array, limits: Limits) -> Proposal:
     points = list(segments.reshape(-1, 2))
     low, high = functools.reduce(jnp.minimum, points), functools.reduce(jnp.maximum, points)
     room = jnp.maximum(_ROOM - (high - low), 0)
-    kept = uniform[6] * shape.most_room < room[0] * room[1]
+    kept = jnp.where(limits.place_to_fit, 0, uniform[6] * shape.most_room) < room[0] * room[1]
     return segments - low + MARGIN + _SLACK + uniform[7:9] * room, valid & kept
 
 

@@ -51,6 +51,8 @@ class Style:
     line_width: float = 8.0
     merge_lines: bool = False
     background: float = 0.53
+    equal_lengths: bool = False
+    place_to_fit: bool = False
 
     def __post_init__(self) -> None:
         require_range("data_seed", self.data_seed, 0, MAX_SEED)
@@ -128,7 +130,9 @@ def _class_chunks(
     chunk = chunk or (2**12 if on_cpu else 2**18)
     per_call = chunk // 16
     at_once = _DRAWN_AT_ONCE if on_cpu else per_call
-    limits = shapes.Limits(style.max_length, style.pair_reach)
+    limits = shapes.Limits(
+        style.max_length, style.pair_reach, style.equal_lengths, style.place_to_fit
+    )
     sampled = figures.sample(figure, jax.random.fold_in(key, 0), limits, chunk)
     drawing_key = jax.random.fold_in(key, 1)
     for call, shown in enumerate(figures.in_chunks(sampled, per_call)):

@@ -119,6 +119,10 @@ GROUPS: dict[str, dict[str, Option]] = {
         "line_width": _paper("line_width", "stimuli: in pixels of the 96x96 grid"),
         "merge_lines": _paper("merge_lines", "stimuli: blur the lines together, not one by one"),
         "background": _paper("background", "stimuli: the contrast of the background, 0 to 0.9"),
+        "equal_lengths": _paper("equal_lengths", "stimuli: one length for both arms of a shape"),
+        "place_to_fit": _paper(
+            "place_to_fit", "stimuli: move a shape into the frame if it can fit"
+        ),
         "image_size": Option(int, "scale your images to this square [as they are to 64; else 32]"),
         "pixel_max": Option(float, "the value of white in your arrays [1, 16, 255 or 65535]"),
         "folds": Option(int, "cross-validate your data in this many folds"),
@@ -130,6 +134,7 @@ GROUPS: dict[str, dict[str, Option]] = {
         "momentum": _paper("momentum", "for sgd"),
         "batch_size": _paper("batch_size", "examples in a step"),
         "sparsity": _paper("sparsity", "weight of the sparsity term"),
+        "average_sparsity": _paper("average_sparsity", "average that term over a layer's units"),
         "weight_decay": _paper("weight_decay", "weight of the sum of squared weights"),
         "patience": _paper("patience", "stop after this many epochs with no lower error"),
         "break_ties": _paper("break_ties", "an equal error with a lower loss counts as lower"),

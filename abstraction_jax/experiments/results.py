@@ -60,6 +60,7 @@ class Row:
     momentum: float = 0.0
     batch_size: int
     sparsity: float = 0.0
+    average_sparsity: bool = _since_format_2(False)
     weight_decay: float = 0.0
     patience: int
     break_ties: bool = False
@@ -78,6 +79,8 @@ class Row:
     line_width: float | None = None
     merge_lines: bool = False
     background: float | None = None
+    equal_lengths: bool = _since_format_2(False)
+    place_to_fit: bool = _since_format_2(False)
     fold: int | None = None
     folds: int | None = None
     base_settings: str = ""

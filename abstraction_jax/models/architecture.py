@@ -90,9 +90,17 @@ class Architecture:
         depths = range(len(self.widths), 0, -1)
         return {depth: width for depth, width in zip(depths, self.widths, strict=True) if width}
 
+    def reads(self, depth: int) -> tuple[int, ...]:
+        """Returns the depths of the bases that the layer at `depth` reads."""
+        wiring = self["wiring"] if "wiring" in self else "aligned"
+        skipped = tuple(range(len(self.widths), depth, -1))
+        if wiring == "aligned" or depth != max(self.hidden, default=0) or not skipped:
+            return (depth + 1,)
+        return skipped[:1] if wiring == "first" else skipped
+
     def lateral_widths(self, bases: Sequence[Units]) -> dict[int, int]:
         """Returns how many of the bases' units this column reads at each of their depths."""
-        read = [depth + 1 for depth in (*self.hidden, 0)]
+        read = [d for depth in (*self.hidden, 0) for d in self.reads(depth)]
         widths = {d: sum(units[-d] for units in bases if d <= len(units)) for d in read}
         if not self.reads_input and not widths[read[0]]:
             raise UserError(

@@ -20,11 +20,9 @@ def mean_loss(network: Network, scores: Array, labels: Array, counts: Array | No
 
 
 def sparsity(activations: Array) -> Array:
-    """Returns the sum over units of KL(0.05 || the unit's mean activation in the batch)."""
+    """Returns for each unit KL(0.05 || its mean activation in the batch)."""
     target, mean = TARGET_ACTIVATION, jnp.clip(activations.T.mean(axis=1), *ACTIVATION_LIMITS)
-    return jnp.sum(
-        target * jnp.log(target / mean) + (1 - target) * jnp.log((1 - target) / (1 - mean))
-    )
+    return target * jnp.log(target / mean) + (1 - target) * jnp.log((1 - target) / (1 - mean))
 
 
 def squared_weights(params: Params) -> Array:

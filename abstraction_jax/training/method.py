@@ -70,13 +70,15 @@ class Switches(NamedTuple):
 
     update_rule: str
     sparsity: bool
+    average_sparsity: bool
     dropout: bool
     prune: bool
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Switches":
         rule = "momentum" if recipe.momentum else recipe.optimizer
-        return cls(rule, bool(recipe.sparsity), bool(recipe.dropout), bool(recipe.prune_below))
+        sparsity = bool(recipe.sparsity), recipe.average_sparsity
+        return cls(rule, *sparsity, bool(recipe.dropout), bool(recipe.prune_below))
 
 
 @functools.cache  # Equal methods must be one object for `jax.jit` to reuse their code.
@@ -98,7 +100,9 @@ def supervised(network: Network, switches: Switches) -> Method:
             hidden, scores = networks.apply_one(network, params, batch.inputs, thin)
             total = loss = cost.mean_loss(network, scores, batch.labels, counts)
             if switches.sparsity:
-                total += weights.sparsity * sum(map(cost.sparsity, hidden.values()))
+                over_units = jnp.mean if switches.average_sparsity else jnp.sum
+                layers = (over_units(cost.sparsity(units)) for units in hidden.values())
+                total += weights.sparsity * sum(layers)
             return total + weights.weight_decay * cost.squared_weights(params), loss / bag
 
         keys = key if bag == 1 else jax.random.split(key, bag)

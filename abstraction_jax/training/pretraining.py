@@ -45,7 +45,10 @@ def auto_encoder(network: Network, depth: int, switches: Switches) -> Method:
             network, jax.lax.stop_gradient(others) | {name: params[name]}, inputs
         )
         is_first = depth == len(network.arch.widths)
-        read = [inputs.x if is_first else hidden.get(depth + 1), inputs.lateral.get(depth + 1)]
+        read = [
+            inputs.x if is_first else hidden.get(depth + 1),
+            *map(inputs.lateral.get, network.arch.reads(depth)),
+        ]
         parts = [part.reshape(len(part), -1) for part in read if part is not None]
         return hidden[depth].T, jnp.concatenate(parts, axis=1).T
 

@@ -43,6 +43,7 @@ class Recipe:
     momentum: float = 0.0
     batch_size: int = 20
     sparsity: float = 0.01
+    average_sparsity: bool = False
     weight_decay: float = 0.0001
     patience: int = 5
     break_ties: bool = False

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 # By name, because each kind's module imports `Architecture`, which needs this table.
 KINDS = {
     "NN": "dense:DenseColumn",
-    "BA": "dense:DenseColumn",
+    "BA": "dense:BlockColumn",
     "CNN": "convolutional:ConvolutionalColumn",
     "RBF": "radial:RadialColumn",
 }

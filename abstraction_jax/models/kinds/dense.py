@@ -6,6 +6,7 @@ from jax import Array
 
 from abstraction_jax.models.layers import ACTIVATION, Layer
 from abstraction_jax.models.network import Inputs, Network, Thinning, layer_name
+from abstraction_jax.models.settings import Setting
 
 
 class DenseColumn(Network):
@@ -18,7 +19,7 @@ class DenseColumn(Network):
     def __call__(self, inputs: Inputs, thin: Thinning) -> tuple[dict[int, Array], Array]:
         own, hidden = None, {}
         for depth, width in self.arch.hidden.items():
-            fixed = [inputs.lateral[depth + 1]] if depth + 1 in inputs.lateral else []
+            fixed = [inputs.lateral[d] for d in self.arch.reads(depth) if d in inputs.lateral]
             if depth == len(self.arch.widths):
                 assert inputs.x is not None
                 fixed.insert(0, inputs.x.reshape(len(inputs.x), -1))
@@ -26,3 +27,11 @@ class DenseColumn(Network):
             units = layer(own, jnp.concatenate(fixed, axis=1) if fixed else None)
             hidden[depth], own = units.T, thin(depth, units)
         return hidden, Layer(self.classes, name=layer_name(0))(own, inputs.lateral.get(1)).T
+
+
+class BlockColumn(DenseColumn):
+    SETTINGS = DenseColumn.SETTINGS | {
+        "wiring": Setting(
+            "aligned", "what a block's first layer reads", ("aligned", "first", "all")
+        )
+    }
