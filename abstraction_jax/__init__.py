@@ -2,15 +2,15 @@
 
 from abstraction_jax.api.block import Block
 from abstraction_jax.api.experiments import Outcome, run, submit
-from abstraction_jax.api.in_memory import train
+from abstraction_jax.api.inference import Evaluation, Prediction, evaluate, load, predict, save
 from abstraction_jax.api.reports import status, write_report
-from abstraction_jax.api.using import Evaluation, Prediction, evaluate, load, predict, save
-from abstraction_jax.data.stimuli import Style
-from abstraction_jax.data.stimuli import generate as stimuli
+from abstraction_jax.api.training import train
 from abstraction_jax.errors import UserError
-from abstraction_jax.experiments.resources import Resources
-from abstraction_jax.experiments.slurm.arrays import Slurm
+from abstraction_jax.execution.resources import Resources
+from abstraction_jax.execution.slurm.arrays import Slurm
 from abstraction_jax.models.model import Model
+from abstraction_jax.stimulus.generator import Style
+from abstraction_jax.stimulus.generator import generate as stimuli
 
 __all__ = [
     "Block",

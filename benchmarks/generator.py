@@ -3,18 +3,18 @@
 import time
 from collections.abc import Iterator
 
-from abstraction_jax.data import stimuli
-from abstraction_jax.experiments.tasks import PAPER_SIZES
+from abstraction_jax.planning.tasks import PAPER_SIZES
 from abstraction_jax.report.table import Table
+from abstraction_jax.stimulus import generator
 
 
 def measure() -> Iterator[Table]:
     rows, count = [], sum(PAPER_SIZES)
-    for task in stimuli.TASKS:
+    for task in generator.TASKS:
         started = time.perf_counter()
-        stimuli.generate(task, 2)
+        generator.generate(task, 2)
         compiled = time.perf_counter()
-        stimuli.generate(task, count)
+        generator.generate(task, count)
         seconds = time.perf_counter() - compiled
         rows.append(
             [task, f"{seconds:.1f}", f"{count / seconds:,.0f}", f"{compiled - started:.1f}"]

@@ -5,9 +5,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from abstraction_jax.experiments import results
-from abstraction_jax.experiments.tasks import PAPER_SIZES
+from abstraction_jax.planning.tasks import PAPER_SIZES
 from abstraction_jax.report.table import Table
+from abstraction_jax.store import results
 from benchmarks.timing import run_command
 
 # Training size, budget in GB, and further flags. In the last, the budget rules out the cache.

@@ -15,15 +15,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from abstraction_jax.data import stimuli
 from abstraction_jax.data.dataset import SPLITS, Dataset, Split
-from abstraction_jax.experiments import costs, machine, planning
-from abstraction_jax.experiments.runs import saved_columns
-from abstraction_jax.experiments.tasks import StimulusTask
+from abstraction_jax.execution import machine
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.layers import PRECISION
 from abstraction_jax.models.model import Model
+from abstraction_jax.planning import costs
+from abstraction_jax.planning import plan as planning
+from abstraction_jax.planning.runs import saved_columns
+from abstraction_jax.planning.tasks import StimulusTask
 from abstraction_jax.report.table import Table
+from abstraction_jax.stimulus import generator
 from abstraction_jax.training import loop
 from abstraction_jax.training.epoch import run_epoch
 from abstraction_jax.training.problem import Problem
@@ -40,7 +42,7 @@ CHECKED_STEPS = 10
 
 def measure() -> Iterator[Table]:
     task = StimulusTask("ang_crs")
-    made = (stimuli.generate(task.name, n, s) for s, n in zip(SPLITS, task.sizes, strict=True))
+    made = (generator.generate(task.name, n, s) for s, n in zip(SPLITS, task.sizes, strict=True))
     data = Dataset(task.card, *(Split(each.images[..., None], each.labels) for each in made))
     untrained = Problem(_first(data, BATCH), Architecture.parse(NETWORKS[0]))
     bases = Model.merge(untrained.models(untrained.start(0, "base", range(3))))

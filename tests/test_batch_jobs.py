@@ -10,14 +10,16 @@ import pytest
 from samples import REPOSITORY, TINY, blobs, flags, noise_dataset, read_csv, untrained
 
 import abstraction_jax as aj
-from abstraction_jax.experiments import building, graph, machine, requests, sharding
-from abstraction_jax.experiments.catalog import Catalog
-from abstraction_jax.experiments.options import parse_all
-from abstraction_jax.experiments.planning import plan
-from abstraction_jax.experiments.runs import with_prerequisites
-from abstraction_jax.experiments.slurm import arrays
-from abstraction_jax.experiments.store import Store
-from abstraction_jax.experiments.sweep import plan_sweep
+from abstraction_jax.execution import machine, scheduler
+from abstraction_jax.execution.slurm import arrays, requests
+from abstraction_jax.planning import jobs as graph
+from abstraction_jax.planning import sharding
+from abstraction_jax.planning.catalog import Catalog
+from abstraction_jax.planning.options import parse_all
+from abstraction_jax.planning.plan import plan
+from abstraction_jax.planning.runs import with_prerequisites
+from abstraction_jax.planning.sweep import plan_sweep
+from abstraction_jax.store.workdir import Store
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +66,7 @@ def test_a_request_gives_back_the_same_runs(tmp_path):
     options = {"task": tmp_path / "set.npz", "bases": bases, "repetitions": 2, "paired_bases": True}
     catalog, store = Catalog(), Store(tmp_path / "workdir")
     runs = plan(parse_all(options), catalog).runs
-    building.copy_inputs(graph.jobs(runs, store.is_finished), catalog, store, print)
+    scheduler.copy_inputs(graph.jobs(runs, store.is_finished), catalog, store, print)
     requests.write(tmp_path / "request.json", runs)
     again = requests.read(tmp_path / "request.json", store)
     assert [(r.id, r.task, r.outline) for r in again] == [(r.id, r.task, r.outline) for r in runs]

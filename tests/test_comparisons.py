@@ -9,15 +9,16 @@ import scipy.stats
 from samples import TINY, blobs, noise_dataset, read_csv, untrained
 
 import abstraction_jax as aj
-from abstraction_jax.experiments import requests, results
-from abstraction_jax.experiments.controls import CONTROLS
-from abstraction_jax.experiments.options import OPTIONS
-from abstraction_jax.experiments.results import Row
-from abstraction_jax.experiments.selection import Selection
-from abstraction_jax.experiments.store import Store
+from abstraction_jax.execution.slurm import requests
+from abstraction_jax.planning.controls import CONTROLS
+from abstraction_jax.planning.options import OPTIONS
+from abstraction_jax.planning.selection import Selection
 from abstraction_jax.report import few_examples, transfer
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.statistics import Estimate
+from abstraction_jax.store import results
+from abstraction_jax.store.results import Row
+from abstraction_jax.store.workdir import Store
 
 PAPER = {"task": "ang_crs", "arch": "BA-0-0-50", "bases": "ang_crs_ln,crs_ncrs", "controls": "all"}
 RATES = (1e-7, 0.03, 1e6)  # Too low, right, and high enough to diverge.

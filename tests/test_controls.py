@@ -11,10 +11,10 @@ from samples import assert_same_bits, blob_dataset, member, problem, trained_mod
 from abstraction_jax.data.dataset import Dataset, Split
 from abstraction_jax.models.model import Model
 from abstraction_jax.training.ablation import Ablation
-from abstraction_jax.training.controls import as_is
-from abstraction_jax.training.controls.consolidation import Consolidation, fisher
-from abstraction_jax.training.controls.finetuning import FineTuning
-from abstraction_jax.training.controls.multitask import Multitask
+from abstraction_jax.training.baselines import as_is
+from abstraction_jax.training.baselines.consolidation import Consolidation, fisher
+from abstraction_jax.training.baselines.finetuning import FineTuning
+from abstraction_jax.training.baselines.multitask import Multitask
 from abstraction_jax.training.recipe import Recipe
 
 OLD, NEW, OTHER = (blob_dataset(seed) for seed in range(3))

@@ -9,8 +9,8 @@ from samples import REPOSITORY, blobs, read_csv
 import abstraction_jax as aj
 from abstraction_jax.api import block
 from abstraction_jax.cli import flags
-from abstraction_jax.experiments.results import FIELDS
 from abstraction_jax.models import kinds
+from abstraction_jax.store.results import FIELDS
 
 DOCS = REPOSITORY / "docs"
 PAGES = [REPOSITORY / "README.md", *sorted(DOCS.glob("*.md"))]

@@ -5,7 +5,7 @@ import scipy.ndimage
 import scipy.special
 from PIL import Image
 
-from abstraction_jax.data import drawing, stimuli
+from abstraction_jax.stimulus import drawing, generator
 
 
 def literal_ink(segments, width, merge_lines):
@@ -24,7 +24,7 @@ def literal_ink(segments, width, merge_lines):
 
 @pytest.mark.parametrize(("width", "merge_lines"), [(2.0, False), (2.0, True), (7.0, False)])
 def test_the_folded_pipeline_equals_the_literal_one(width, merge_lines):
-    figures = stimuli.generate("ang_crs_ln", 60).segments[:, :3]
+    figures = generator.generate("ang_crs_ln", 60).segments[:, :3]
     along_the_axes = [
         [[1.1, 1.1], [30.9, 1.1]],
         [[9.1, 30.9], [9.1, 2.1]],

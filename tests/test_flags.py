@@ -3,7 +3,7 @@ from samples import REPOSITORY, flags
 
 from abstraction_jax.cli import flags as command_line
 from abstraction_jax.errors import UserError
-from abstraction_jax.experiments.options import OPTIONS
+from abstraction_jax.planning.options import OPTIONS
 
 LAUNCH_FILES = sorted((REPOSITORY / "launch").glob("*.flags"))
 

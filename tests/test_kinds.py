@@ -9,9 +9,9 @@ import pytest
 from samples import assert_same_bits, blob_dataset, problem, trained, trained_model
 
 import abstraction_jax as aj
-from abstraction_jax.experiments import checkpoints
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.kinds import KINDS
+from abstraction_jax.store import checkpoints
 from abstraction_jax.training import loop
 
 DATA, NEXT = blob_dataset(), blob_dataset(seed=1)

@@ -6,7 +6,7 @@ import pytest
 from samples import REPOSITORY
 
 PACKAGE = REPOSITORY / "abstraction_jax"
-FLOORS = ["data", "models", "training", "experiments", "report", "api", "cli"]
+FLOORS = ["data", "stimulus", "models", "training", "planning", "store", "execution", "api", "cli"]
 IMPURE = {"absl", "logging", "os", "pathlib", "sys", "time", "abstraction_jax.files"}
 GENERATOR = ("geometry", "shapes", "figures", "drawing", "stimuli")
 

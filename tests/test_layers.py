@@ -7,10 +7,11 @@ import scipy.signal
 import scipy.spatial
 from samples import assert_same_bits, blob_dataset, member, problem, trained
 
-from abstraction_jax.models import centres, network
+from abstraction_jax.models import network
 from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.footprint import footprint_of, parameter_shapes
+from abstraction_jax.models.kinds import centres
 from abstraction_jax.models.network import Inputs
-from abstraction_jax.models.shapes import parameter_shapes, size_of
 from abstraction_jax.training import loop
 
 RANDOM = np.random.default_rng(0)
@@ -75,7 +76,7 @@ def test_a_cnn_matches_scipy(window, stride, pooling):
 
 
 def test_a_cnn_shares_its_weights_between_positions():
-    size = size_of(Architecture.parse("CNN-16-32-64"), (32, 32, 1), 2)
+    size = footprint_of(Architecture.parse("CNN-16-32-64"), (32, 32, 1), 2)
     assert size.units == (16 * 16 * 16, 8 * 8 * 32, 64)
     assert size.parameters == (9 + 1) * 16 + (144 + 1) * 32 + (2048 + 1) * 64 + (64 + 1) * 2
     assert size.hidden_products == 32 * 32 * 9 * 16 + 16 * 16 * 144 * 32 + 2048 * 64

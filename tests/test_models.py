@@ -10,9 +10,9 @@ from samples import noise_dataset, untrained
 
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.footprint import footprint_of
 from abstraction_jax.models.model import Model
-from abstraction_jax.models.shapes import size_of
-from abstraction_jax.models.view import View
+from abstraction_jax.models.preprocessing import Preprocessing
 
 DATA = noise_dataset()
 X = DATA.test.inputs.reshape(-1, 16) / 255
@@ -37,7 +37,7 @@ def bases():
 )
 def test_parameter_counts_are_the_papers(arch, counts):
     for bases, count in counts.items():
-        size = size_of(Architecture.parse(arch), (32, 32, 1), 2, ((200, 100, 50),) * bases)
+        size = footprint_of(Architecture.parse(arch), (32, 32, 1), 2, ((200, 100, 50),) * bases)
         assert size.parameters == count
 
 
@@ -92,10 +92,16 @@ def test_merging_keeps_each_column_once_in_an_order_of_its_own(bases):
 def test_a_view_converts_colour_and_size():
     red = np.zeros((1, 8, 8, 3), np.uint8)
     red[..., 0] = 255
-    np.testing.assert_allclose(View((4, 4, 1))(red), np.full((1, 4, 4, 1), 0.299), atol=1e-6)
-    np.testing.assert_allclose(View((16, 16, 3))(red[..., :1]), np.ones((1, 16, 16, 3)), atol=1e-6)
+    np.testing.assert_allclose(
+        Preprocessing((4, 4, 1))(red), np.full((1, 4, 4, 1), 0.299), atol=1e-6
+    )
+    np.testing.assert_allclose(
+        Preprocessing((16, 16, 3))(red[..., :1]), np.ones((1, 16, 16, 3)), atol=1e-6
+    )
 
 
 def test_standard_centring_ignores_a_feature_that_was_constant_in_training():
     train = np.float32([[1, 5], [3, 5]])
-    np.testing.assert_array_equal(View.fit("standard", train)(np.float32([[4, 99]])), [[2, 0]])
+    np.testing.assert_array_equal(
+        Preprocessing.fit("standard", train)(np.float32([[4, 99]])), [[2, 0]]
+    )

@@ -14,7 +14,7 @@ from samples import blobs, write_folder
 
 from abstraction_jax.data import splitting
 from abstraction_jax.data.examples import UNSPLIT
-from abstraction_jax.experiments.catalog import Catalog
+from abstraction_jax.planning.catalog import Catalog
 
 X, Y = blobs(40)
 

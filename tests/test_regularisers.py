@@ -10,7 +10,7 @@ from samples import assert_same_bits, blob_dataset, member, problem, trained, un
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.model import Model
-from abstraction_jax.training import health, loop, regularisers
+from abstraction_jax.training import diagnostics, loop, regularisers
 from abstraction_jax.training.recipe import Recipe
 
 DATA = blob_dataset()
@@ -129,7 +129,7 @@ def test_dead_units_and_gradient_sizes_match_the_reference():
     (column,) = untrained("NN-5-4", DATA).columns
     column.params["depth_2"]["bias"][:] = -50, -50, 5, 5, 5
     examples = Split(*(array[:100] for array in DATA.train))
-    measured = health.measure(Model((column,)), examples)
+    measured = diagnostics.measure(Model((column,)), examples)
     layers, fixed = reference.layers_of(column.params), [[X[:100]], [], []]
     _, slopes = reference.cost_and_gradients(layers, fixed, examples.labels, sparsity=0, decay=0)
     sizes = [np.sqrt(np.mean(np.c_[weights, bias] ** 2)) for weights, bias in slopes[:2]]

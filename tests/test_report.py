@@ -8,14 +8,16 @@ import pytest
 import scipy.stats
 from samples import read_csv
 
-from abstraction_jax.data.stimuli import Style
-from abstraction_jax.experiments import results
-from abstraction_jax.experiments.results import Row
-from abstraction_jax.report import claims, comparison, luck, margins, paper_tables, published
+from abstraction_jax.paper import base_variance, claims, differences, published
+from abstraction_jax.paper import tables as paper_tables
+from abstraction_jax.paper.study import studies
+from abstraction_jax.paper.verdicts import Verdict, at_least
+from abstraction_jax.report import comparison
 from abstraction_jax.report.statistics import Estimate, wilson_interval
-from abstraction_jax.report.study import studies
 from abstraction_jax.report.table import Bold, Table
-from abstraction_jax.report.verdicts import Verdict, at_least
+from abstraction_jax.stimulus.generator import Style
+from abstraction_jax.store import results
+from abstraction_jax.store.results import Row
 from abstraction_jax.training.recipe import Recipe
 
 HOLDS, FAILS, TOO_CLOSE, NOT_RUN = Verdict
@@ -178,7 +180,7 @@ def test_the_margins_average_a_tables_bases_and_bold_what_the_verdicts_call_a_wi
         return 19.8 if key.bases else 20
 
     rows = [row for row in made_up(error) if len(row.base_names) != 5]
-    table = margins.table(studies(rows)[0])
+    table = differences.table(studies(rows)[0])
     lines = {tuple(row[:3]): dict(zip(table.header, row, strict=True)) for row in table.rows}
     three = lines["BA-0-50-50", "3", "330,000"]
     # The variances are 15 * 85 and 20 * 80 over 10,000 examples, and 0.005 (1 + 1 / 3) for spread.
@@ -194,10 +196,10 @@ def test_paired_bases_are_compared_with_shared_ones():
         if (row.arch, len(row.base_names), row.train_size) == ("BA-0-0-50", 5, 330_000)
     ]
     found = studies(made_up(lambda key: 10) + paired)
-    *tasks, overall = luck.table(found[0], found).rows
+    *tasks, overall = base_variance.table(found[0], found).rows
     assert len(tasks) == 6 and overall[3::2] == ["1.6%", "6.3%"]
     assert tasks[0][2:] == ["10.0 (9.8-10.2)", "0.16", "10.0 (9.2-10.8)", "0.63"]
-    assert not luck.table(found[1], found).rows
+    assert not base_variance.table(found[1], found).rows
 
 
 def test_other_settings_are_never_mixed_into_the_papers_tables():

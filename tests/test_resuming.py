@@ -11,9 +11,9 @@ import pytest
 from samples import MAIN, TINY, flags, read_csv, run_process
 
 import abstraction_jax as aj
-from abstraction_jax.experiments import execution
-from abstraction_jax.experiments.events import EpochDone, Note
-from abstraction_jax.experiments.store import Store
+from abstraction_jax.execution import runner
+from abstraction_jax.execution.events import EpochDone, Note
+from abstraction_jax.store.workdir import Store
 
 PLAIN = TINY | {"arch": "NN-8-6-4", "bases": None}
 # Its members stop at different epochs.
@@ -39,7 +39,7 @@ def interrupt(workdir, monkeypatch, epoch):
         if isinstance(event, EpochDone) and event.epoch == epoch:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(execution, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(runner, "CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         aj.run(workdir, listener=listener, **GROUP)
     return next(workdir.glob("checkpoints/*.npz"))

@@ -4,15 +4,16 @@ import pytest
 from samples import TINY
 
 from abstraction_jax.errors import UserError
-from abstraction_jax.experiments import graph, machine, resources, workers
-from abstraction_jax.experiments.catalog import Catalog
-from abstraction_jax.experiments.events import Ended
-from abstraction_jax.experiments.machine import Devices
-from abstraction_jax.experiments.options import parse_all
-from abstraction_jax.experiments.planning import plan
-from abstraction_jax.experiments.resources import Resources, Shares
-from abstraction_jax.experiments.runs import with_prerequisites
-from abstraction_jax.experiments.scheduling import Schedule
+from abstraction_jax.execution import machine, resources, workers
+from abstraction_jax.execution.events import Ended
+from abstraction_jax.execution.machine import Devices
+from abstraction_jax.execution.resources import Resources, Shares
+from abstraction_jax.execution.scheduling import Schedule
+from abstraction_jax.planning import jobs as graph
+from abstraction_jax.planning.catalog import Catalog
+from abstraction_jax.planning.options import parse_all
+from abstraction_jax.planning.plan import plan
+from abstraction_jax.planning.runs import with_prerequisites
 
 MAIN_JOB = {"task": "ang_crs", "arch": "BA-0-0-50", "bases": "ang_tri_ln,ang_crs_ln,crs_ncrs"}
 CPU = Devices("cpu", 1, None)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from abstraction_jax.data import figures, shapes, stimuli
-from abstraction_jax.data.stimuli import TASKS, Style
+from abstraction_jax.stimulus import figures, generator, shapes
+from abstraction_jax.stimulus.generator import TASKS, Style
 
 KINDS = {
     "ang_crs": ("angle", "crossing"),
@@ -25,7 +25,7 @@ OPENINGS = {"blunt": (100, 160), "sharp": (20, 80)}
 
 @functools.cache
 def made(task, split="train"):
-    return stimuli.generate(task, 2000, split)
+    return generator.generate(task, 2000, split)
 
 
 def ends(segments):
@@ -118,7 +118,7 @@ def test_the_distribution_is_that_of_plain_rejection():
         where = [points[:, 0, 0].real, points[:, 1, 1].imag, points[:, 2, 1].real]
         return [*abs(arm).T, *np.angle(arm).T, degrees(arm[:, 0], arm[:, 1]), *where]
 
-    ours = ends(stimuli.generate("blt_srp_ln", 8000).segments[1::2])
+    ours = ends(generator.generate("blt_srp_ln", 8000).segments[1::2])
     for a, b in zip(features(ours), features(plain), strict=True):
         assert scipy.stats.ks_2samp(a, b).pvalue > 0.001
 
@@ -138,14 +138,14 @@ def test_no_shape_has_more_room_than_its_bound(shape):
 
 
 def test_a_smaller_set_is_a_prefix_whatever_the_chunk():
-    small = stimuli.generate("crs_ncrs", 301, chunk=figures.BLOCK)
+    small = generator.generate("crs_ncrs", 301, chunk=figures.BLOCK)
     for part, whole in zip(small, made("crs_ncrs"), strict=True):
         np.testing.assert_array_equal(part, whole[:301])
 
 
 def test_splits_tasks_and_seeds_share_no_image():
     sets = [made("ang_crs", split) for split in ("train", "valid", "test")]
-    sets += [made("crs_ncrs"), stimuli.generate("ang_crs", 2000, style=Style(data_seed=1))]
+    sets += [made("crs_ncrs"), generator.generate("ang_crs", 2000, style=Style(data_seed=1))]
     for field in ("images", "segments"):
         assert len({row.tobytes() for each in sets for row in getattr(each, field)}) == 10_000
 

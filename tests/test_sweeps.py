@@ -1,11 +1,11 @@
 import pytest
 from samples import REPOSITORY, flags, read_csv
 
-from abstraction_jax.experiments.catalog import Catalog
-from abstraction_jax.experiments.runs import with_prerequisites
-from abstraction_jax.experiments.selection import Selection
-from abstraction_jax.experiments.sweep import plan_sweep
-from abstraction_jax.report.published import keys, tables
+from abstraction_jax.paper.published import keys, tables
+from abstraction_jax.planning.catalog import Catalog
+from abstraction_jax.planning.runs import with_prerequisites
+from abstraction_jax.planning.selection import Selection
+from abstraction_jax.planning.sweep import plan_sweep
 
 CLEAN = (
     "task,arch,bases,learning_rate,train_size\n"

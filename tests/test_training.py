@@ -10,7 +10,7 @@ from samples import member, noise_dataset, problem, trained, untrained
 
 from abstraction_jax.training import evaluation, loop
 from abstraction_jax.training.epoch import Scores
-from abstraction_jax.training.loop import Curve
+from abstraction_jax.training.loop import History
 from abstraction_jax.training.recipe import Recipe
 
 DATA = noise_dataset()
@@ -146,7 +146,7 @@ def test_a_tie_is_progress_only_when_ties_are_broken_by_the_loss():
 
 
 def test_the_paper_stops_five_epochs_after_the_best():
-    curve = Curve().extended(Scores(1, 9, 1, True))
+    curve = History().extended(Scores(1, 9, 1, True))
     for left in (5, 4, 3, 2, 1):
         assert curve.epochs_left(Recipe()) == left
         curve = curve.extended(Scores(1, 9, 1, False))

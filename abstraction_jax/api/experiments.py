@@ -8,19 +8,21 @@ from typing import Any, NamedTuple
 from abstraction_jax import files
 from abstraction_jax.api.reports import rebuild
 from abstraction_jax.errors import UserError
-from abstraction_jax.experiments import building, graph, model_file, status
-from abstraction_jax.experiments.events import Event, Listener, Note, to_all
-from abstraction_jax.experiments.resources import Resources
-from abstraction_jax.experiments.results import Row
-from abstraction_jax.experiments.selection import Selection
-from abstraction_jax.experiments.slurm import commands, submission
-from abstraction_jax.experiments.slurm.arrays import Slurm
-from abstraction_jax.experiments.store import Store
-from abstraction_jax.experiments.tensorboard import TensorBoard
+from abstraction_jax.execution import scheduler, status
+from abstraction_jax.execution.events import Event, Listener, Note, to_all
+from abstraction_jax.execution.resources import Resources
+from abstraction_jax.execution.slurm import commands, submission
+from abstraction_jax.execution.slurm.arrays import Slurm
+from abstraction_jax.execution.tensorboard import TensorBoard
 from abstraction_jax.files import Location
+from abstraction_jax.models import model_file
+from abstraction_jax.planning import jobs as graph
+from abstraction_jax.planning.selection import Selection
 from abstraction_jax.report import comparison, sequences, transfer
 from abstraction_jax.report.dry_run import plan_table
 from abstraction_jax.report.table import Table
+from abstraction_jax.store.results import Row
+from abstraction_jax.store.workdir import Store
 
 
 class Outcome(NamedTuple):
@@ -66,7 +68,7 @@ def run(
     if dry_run:
         return Outcome([], [plan_table(selection, store)], [])
 
-    failed = building.build(selection.runs, selection.catalog, store, resources, listener)
+    failed = scheduler.build(selection.runs, selection.catalog, store, resources, listener)
     places = {group: f" (Row {row} of the sweep.)" for group, row in selection.sweep_rows.items()}
     failures = [line + places.get(group, "") for group, line in failed.items()]
     selection.remember(store)
@@ -127,7 +129,7 @@ def submit(
     with store.lock(store.slurm / "lock"):  # Two submissions at once would each miss the other.
         if not (jobs := missing()):
             return []
-        building.copy_inputs(jobs, selection.catalog, store, _log)
+        scheduler.copy_inputs(jobs, selection.catalog, store, _log)
         status.note_asked(store, jobs)
         return submission.submit(jobs, store, slurm, flags, False)
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from abstraction_jax.errors import UserError
-from abstraction_jax.experiments import merging
-from abstraction_jax.experiments import results as results_file
-from abstraction_jax.experiments import status as states
-from abstraction_jax.experiments.options import listed
-from abstraction_jax.experiments.results import Row
-from abstraction_jax.experiments.slurm import submission
-from abstraction_jax.experiments.store import Result, Store
+from abstraction_jax.execution import status as states
+from abstraction_jax.execution.slurm import submission
 from abstraction_jax.files import Location
+from abstraction_jax.planning.options import listed
+from abstraction_jax.store import merging
+from abstraction_jax.store import results as results_file
+from abstraction_jax.store.results import Row
+from abstraction_jax.store.workdir import Result, Store
 
 
 def write_report(
@@ -43,7 +43,7 @@ def status(workdir: Location, locks: bool = True) -> list[states.Entry]:
 def rebuild(store: Store, paths: Sequence[Path] = ()) -> tuple[list[Row], dict[str, Result]]:
     """Writes the results and the report, with the rows of the files at `paths` merged in."""
     # Imported here because Matplotlib takes a second to load, and workers never need it.
-    from abstraction_jax.report import writing
+    from abstraction_jax.report import page as writing
 
     writing.require_nothing_lost(store)
     given = _read_without_conflict(paths)

@@ -9,10 +9,10 @@ from absl import flags
 
 from abstraction_jax.cli import flagfile
 from abstraction_jax.errors import UserError, suggestion
-from abstraction_jax.experiments import options
-from abstraction_jax.experiments.options import Option
-from abstraction_jax.experiments.resources import Resources
-from abstraction_jax.experiments.slurm.arrays import Slurm
+from abstraction_jax.execution.resources import Resources
+from abstraction_jax.execution.slurm.arrays import Slurm
+from abstraction_jax.planning import options
+from abstraction_jax.planning.options import Option
 
 MODES = ("train", "predict", "evaluate", "stimuli", "report", "status", "job")
 

@@ -8,20 +8,23 @@ from pathlib import Path
 import numpy as np
 
 from abstraction_jax import files
-from abstraction_jax.api import experiments, reports, using
+from abstraction_jax.api import experiments, inference, reports
 from abstraction_jax.cli.flags import Command
 from abstraction_jax.cli.progress import Progress
-from abstraction_jax.data import stimuli
 from abstraction_jax.errors import UserError, require_range
-from abstraction_jax.experiments import building, model_file, requests
-from abstraction_jax.experiments.events import to_all
-from abstraction_jax.experiments.options import STYLE, pick
-from abstraction_jax.experiments.status import STATES
-from abstraction_jax.experiments.store import Store
-from abstraction_jax.experiments.tensorboard import TensorBoard
-from abstraction_jax.report import claims, comparison, contact_sheet
-from abstraction_jax.report.study import studies
+from abstraction_jax.execution import scheduler
+from abstraction_jax.execution.events import to_all
+from abstraction_jax.execution.slurm import requests
+from abstraction_jax.execution.status import STATES
+from abstraction_jax.execution.tensorboard import TensorBoard
+from abstraction_jax.models import model_file
+from abstraction_jax.paper import claims
+from abstraction_jax.paper.study import studies
+from abstraction_jax.planning.options import STYLE, pick
+from abstraction_jax.report import comparison, contact_sheet
 from abstraction_jax.report.table import Table
+from abstraction_jax.stimulus import generator
+from abstraction_jax.store.workdir import Store
 
 _MOST_CLASSES_PRINTED = 30
 
@@ -52,7 +55,7 @@ def job(command: Command) -> int:
     runs = requests.read(Path(command.request), store)
     with contextlib.closing(Progress(sys.stderr)) as progress:
         boards = [TensorBoard(store.tensorboard)] if command.tensorboard else []
-        failures = building.build_submitted(
+        failures = scheduler.build_submitted(
             runs, store, command.resources, to_all(progress, *boards)
         )
     return _status_after(failures)
@@ -88,8 +91,10 @@ def report(command: Command) -> int:
 def predict(command: Command) -> int:
     command.require("model", "inputs", "out")
     out = _output(command, ".csv")
-    answers = using.predict(
-        using.load(command.model), command.inputs, **pick(command.settings, ("task", "pixel_max"))
+    answers = inference.predict(
+        inference.load(command.model),
+        command.inputs,
+        **pick(command.settings, ("task", "pixel_max")),
     )
     header = ["input", "label", *(f"p_{name}" for name in answers.classes)]
     rows = zip(answers.inputs, answers.labels.tolist(), answers.probabilities, strict=True)
@@ -101,8 +106,10 @@ def predict(command: Command) -> int:
 
 def evaluate(command: Command) -> int:
     command.require("model", "inputs")
-    out, model = _output(command, ".csv") if command.out else None, using.load(command.model)
-    score = using.evaluate(model, command.inputs, **pick(command.settings, ("task", "pixel_max")))
+    out, model = _output(command, ".csv") if command.out else None, inference.load(command.model)
+    score = inference.evaluate(
+        model, command.inputs, **pick(command.settings, ("task", "pixel_max"))
+    )
     names = [str(name) for name in score.classes]
     lines = [[name, *map(str, row)] for name, row in zip(names, score.confusion, strict=True)]
     matrix = Table("confusion", "Confusion matrix", ["true \\ predicted", *names], lines)
@@ -126,8 +133,8 @@ def export_stimuli(command: Command) -> int:
     if is_sheet:
         require_range("The count of a contact sheet", command.count, 1, contact_sheet.MOST_IMAGES)
     # Nothing else is random in this mode, so --seed can only mean the seed of the data.
-    style = stimuli.Style(**{"data_seed": settings.get("seed", 0), **pick(settings, STYLE)})
-    made = stimuli.generate(settings["task"].lower(), command.count, command.split, style)
+    style = generator.Style(**{"data_seed": settings.get("seed", 0), **pick(settings, STYLE)})
+    made = generator.generate(settings["task"].lower(), command.count, command.split, style)
     if is_sheet:
         files.write_bytes(out, contact_sheet.contact_sheet(made.images[..., None]))
     else:

@@ -5,7 +5,7 @@ from typing import Never, TextIO
 
 import tqdm
 
-from abstraction_jax.experiments.events import Ended, EpochDone, Event, Note, Planned
+from abstraction_jax.execution.events import Ended, EpochDone, Event, Note, Planned
 
 _SECONDS_BETWEEN_LOG_LINES = 15.0
 

@@ -1,1 +1,1 @@
-"""Tasks and their examples: the six stimulus tasks, and users' own data."""
+"""Users' data: reading it, splitting it, and preparing it for a network."""

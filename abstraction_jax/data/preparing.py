@@ -6,9 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 import scipy.ndimage
 
-from abstraction_jax.data import examples, image_files, pixels
+from abstraction_jax.data import examples, pixels
 from abstraction_jax.data.dataset import TaskCard
 from abstraction_jax.data.examples import Examples
+from abstraction_jax.data.readers import image_files
 from abstraction_jax.errors import UserError
 
 

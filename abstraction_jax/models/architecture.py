@@ -92,7 +92,7 @@ class Architecture:
 
     def reads(self, depth: int) -> tuple[int, ...]:
         """Returns the depths of the bases that the layer at `depth` reads."""
-        wiring = self["wiring"] if "wiring" in self else "aligned"
+        wiring = self["wiring"] if self.is_block else "aligned"
         skipped = tuple(range(len(self.widths), depth, -1))
         if wiring == "aligned" or depth != max(self.hidden, default=0) or not skipped:
             return (depth + 1,)

@@ -12,11 +12,11 @@ from jax import Array
 from abstraction_jax.data.dataset import Split, TaskCard
 from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError, suggestion
-from abstraction_jax.models import shapes, stack
+from abstraction_jax.models import footprint, stack
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.network import Network, Params
+from abstraction_jax.models.preprocessing import Preprocessing
 from abstraction_jax.models.stack import FrozenColumn, Stack
-from abstraction_jax.models.view import View
 
 EXAMPLES_AT_ONCE = 500  # In every pass without gradients.
 
@@ -27,7 +27,7 @@ class Column:
 
     task: TaskCard
     arch: Architecture
-    view: View
+    view: Preprocessing
     params: Params
     bases: tuple[str, ...] = ()
 
@@ -84,11 +84,11 @@ class Model:
         )
 
     @functools.cached_property
-    def sizes(self) -> tuple[shapes.Size, ...]:
-        found: dict[str, shapes.Size] = {}
+    def sizes(self) -> tuple[footprint.Footprint, ...]:
+        found: dict[str, footprint.Footprint] = {}
         for c in self.columns:
             bases = tuple(found[base].units for base in c.bases)
-            found[c.id] = shapes.size_of(c.arch, c.view.shape, len(c.task.classes), bases)
+            found[c.id] = footprint.footprint_of(c.arch, c.view.shape, len(c.task.classes), bases)
         return tuple(found[name] for name in self.ids)
 
     def up_to(self, position: int) -> "Model":

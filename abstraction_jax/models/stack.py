@@ -11,14 +11,14 @@ from flax import struct
 from jax import Array
 
 from abstraction_jax.models.network import Inputs, Network, Outputs, Params, apply
-from abstraction_jax.models.view import View
+from abstraction_jax.models.preprocessing import Preprocessing
 
 
 @struct.dataclass
 class FrozenColumn:
     network: Network = struct.field(pytree_node=False)
     bases: tuple[int, ...] = struct.field(pytree_node=False)  # Earlier positions in the stack.
-    view: View
+    view: Preprocessing
     params: Params
 
 

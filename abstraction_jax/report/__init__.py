@@ -1,1 +1,1 @@
-"""Tables, plots, the HTML page and the verdicts, all derived from stored results."""
+"""The page, tables and plots of anyone's runs, all derived from stored results."""

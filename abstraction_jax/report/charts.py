@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from abstraction_jax.experiments.results import Row
 from abstraction_jax.models.model import numbered
+from abstraction_jax.store.results import Row
 
 MOST_PANELS = 24
 # Okabe and Ito's palette, which colour-blind readers can tell apart.

@@ -4,13 +4,13 @@ import collections
 import statistics
 from collections.abc import Mapping, Sequence
 
-from abstraction_jax.experiments.options import RECIPE
-from abstraction_jax.experiments.results import Row
-from abstraction_jax.experiments.store import Result
+from abstraction_jax.paper.study import published_for
+from abstraction_jax.planning.options import RECIPE
 from abstraction_jax.report import conditions
 from abstraction_jax.report.statistics import wilson_interval
-from abstraction_jax.report.study import published_for
 from abstraction_jax.report.table import Table
+from abstraction_jax.store.results import Row
+from abstraction_jax.store.workdir import Result
 
 
 def comparison(rows: Sequence[Row], name: str = "results", title: str = "Test error, %") -> Table:

@@ -5,7 +5,7 @@ import dataclasses
 import statistics
 from collections.abc import Iterable, Sequence
 
-from abstraction_jax.experiments.results import SETTINGS, Row
+from abstraction_jax.store.results import SETTINGS, Row
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from abstraction_jax.experiments.results import Row
-from abstraction_jax.experiments.store import Result
 from abstraction_jax.report import charts, conditions
 from abstraction_jax.report.charts import COLOURS, MOST_PANELS
 from abstraction_jax.report.conditions import Condition
+from abstraction_jax.store.results import Row
+from abstraction_jax.store.workdir import Result
 
 _MOST_LEGEND_ENTRIES = 8
 

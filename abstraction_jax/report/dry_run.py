@@ -1,9 +1,9 @@
 """What a command would train, and what it would reuse."""
 
-from abstraction_jax.experiments.runs import Run
-from abstraction_jax.experiments.selection import Selection
-from abstraction_jax.experiments.store import Store
+from abstraction_jax.planning.runs import Run
+from abstraction_jax.planning.selection import Selection
 from abstraction_jax.report.table import Table
+from abstraction_jax.store.workdir import Store
 
 
 def plan_table(selection: Selection, store: Store) -> Table:

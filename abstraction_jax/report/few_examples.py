@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from matplotlib.ticker import EngFormatter
 
-from abstraction_jax.data import stimuli
-from abstraction_jax.experiments.results import SETTINGS, Row
 from abstraction_jax.report import charts, conditions
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.table import Table
+from abstraction_jax.stimulus import generator
+from abstraction_jax.store.results import SETTINGS, Row
 
 _FEWEST_SIZES = 3
 # These may follow the size of the training set along one curve.
@@ -20,7 +20,7 @@ _PACE = {"valid_size", "learning_rate", "rate_decay", "batch_size", "patience", 
 _OF_ONE_METHOD = {"network_settings", "dropout", "ewc_strength", "best_bases"}
 
 
-class Curve(NamedTuple):
+class History(NamedTuple):
     """One method on one task, from the fewest examples to the most."""
 
     points: list[Condition]
@@ -36,8 +36,8 @@ class Curve(NamedTuple):
     @property
     def lacks_sister(self) -> bool:
         """Whether the task has a sister task, and the bases leave it out."""
-        row, sister = self.first, stimuli.sister(self.first.task)
-        has_one = row.has_stimuli and sister in stimuli.TASKS
+        row, sister = self.first, generator.sister(self.first.task)
+        has_one = row.has_stimuli and sister in generator.TASKS
         return has_one and bool(row.bases) and not row.best_bases and sister not in row.base_names
 
     @property
@@ -45,14 +45,14 @@ class Curve(NamedTuple):
         return self.first.method_label + (", no sister task" if self.lacks_sister else "")
 
 
-def curves(rows: Sequence[Row]) -> list[Curve]:
+def curves(rows: Sequence[Row]) -> list[History]:
     found = collections.defaultdict(list)
     for condition in conditions.group(rows):
         row = condition.first
         own_settings = map(row.setting, sorted(_OF_ONE_METHOD))
         found[_study(row), row.asked_network, *own_settings].append(condition)
     return [
-        Curve(sorted(points, key=lambda point: point.first.train_size))
+        History(sorted(points, key=lambda point: point.first.train_size))
         for points in found.values()
         if _FEWEST_SIZES <= len(points) == len({point.first.train_size for point in points})
     ]
@@ -63,7 +63,7 @@ def _study(row: Row) -> tuple[object, ...]:
     return (row.task, bool(row.search_rates), *map(row.setting, shared))
 
 
-def labels_to_reach(error: float, curve: Curve) -> float:
+def labels_to_reach(error: float, curve: History) -> float:
     """Interpolates on a log scale to where a curve first gets down to an error.
 
     Returns 0 if its first point is there already, and infinity if none is.
@@ -77,14 +77,14 @@ def labels_to_reach(error: float, curve: Curve) -> float:
     return math.inf
 
 
-def matches(found: Sequence[Curve]) -> list[tuple[Curve, Curve]]:
+def matches(found: Sequence[History]) -> list[tuple[History, History]]:
     """Returns each block's curve with the curves from scratch of the same study."""
     blocks, plain = ([c for c in found if c.first.method == m] for m in ("block", "scratch"))
     pairs = itertools.product(blocks, plain)
     return [(a, b) for a, b in pairs if _study(a.first) == _study(b.first)]
 
 
-def saving(point: Condition, scratch: Curve) -> str:
+def saving(point: Condition, scratch: History) -> str:
     """Says how many times as many labelled examples scratch needs for a block's error."""
     used = point.first.train_size + point.first.valid_size
     needed = labels_to_reach(point.mean, scratch)
@@ -93,7 +93,7 @@ def saving(point: Condition, scratch: Curve) -> str:
     return f"{bound}{ratio:,.{0 if ratio >= 10 else 1}f}x"
 
 
-def table(found: Sequence[Curve]) -> Table:
+def table(found: Sequence[History]) -> Table:
     lines = []
     for block, scratch in matches(found):
         for point, labels in zip(block.points, block.labels, strict=True):
@@ -112,7 +112,7 @@ def table(found: Sequence[Curve]) -> Table:
     return Table("examples_needed", title, [*header, "ratio"], lines, note, len(lines) > 30)
 
 
-def plot(found: Sequence[Curve]) -> bytes:
+def plot(found: Sequence[History]) -> bytes:
     tasks = sorted({curve.first.task for curve in found})[: charts.MOST_PANELS]
     figure, panels = charts.panels(tasks, "labelled examples of the new task", "test error, %")
     methods = list(dict.fromkeys(["block", "scratch", *(c.first.method_label for c in found)]))

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abstraction_jax.experiments.results import Row
-from abstraction_jax.experiments.store import Result
 from abstraction_jax.report import charts
 from abstraction_jax.report.table import Table
+from abstraction_jax.store.results import Row
+from abstraction_jax.store.workdir import Result
 
 CAPTION = (
     "The rise in the first repetition's validation error, in points, when a base's activations are "

@@ -6,28 +6,25 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from abstraction_jax.digests import digest
-from abstraction_jax.experiments.results import Row
-from abstraction_jax.experiments.store import Result, Store
+from abstraction_jax.paper import base_variance, claims, computation, differences
+from abstraction_jax.paper import plots as paper_plots
+from abstraction_jax.paper import tables as paper_tables
+from abstraction_jax.paper.study import Study, studies
 from abstraction_jax.report import (
     charts,
-    claims,
     comparison,
-    computation,
     curves,
+    diagnostics,
     few_examples,
     importance,
-    layers,
-    luck,
-    margins,
-    paper_plots,
-    paper_tables,
     sequences,
     transfer,
     transfer_plots,
 )
 from abstraction_jax.report.contact_sheet import contact_sheet
-from abstraction_jax.report.study import Study, studies
 from abstraction_jax.report.table import Table
+from abstraction_jax.store.results import Row
+from abstraction_jax.store.workdir import Result, Store
 
 _LONGEST_OPEN_TABLE = 30
 _MOST_OPEN_COMPARISONS = 3
@@ -55,7 +52,7 @@ def sections(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -
         comparison.old_tasks(rows, results),
         comparison.recipes(rows),
         comparison.searches(rows),
-        layers.table(rows),
+        diagnostics.table(rows),
     ]
     many = len(tables[0].rows) > _LONGEST_OPEN_TABLE
     shown = [dataclasses.replace(t, folded=many or t.folded) for t in tables if t.rows]
@@ -75,7 +72,7 @@ def sections(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -
 
 
 def paper_sections(found: Sequence[Study]) -> list[Section]:
-    return [_paper(study, luck.table(study, found)) for study in found]
+    return [_paper(study, base_variance.table(study, found)) for study in found]
 
 
 def _paper(study: Study, luck_of_bases: Table) -> Section:
@@ -90,7 +87,7 @@ def _paper(study: Study, luck_of_bases: Table) -> Section:
             Picture("error_against_parameters", bars, paper_plots.error_against_parameters(study)),
         ]
     if study.blocks:
-        items += [margins.table(study), computation.table(study)]
+        items += [differences.table(study), computation.table(study)]
     if luck_of_bases.rows:
         items.append(luck_of_bases)
     if not study.changes:

@@ -3,9 +3,9 @@
 import statistics
 from collections.abc import Mapping, Sequence
 
-from abstraction_jax.experiments.results import Row
-from abstraction_jax.experiments.store import Result, Stage
 from abstraction_jax.report.table import Table
+from abstraction_jax.store.results import Row
+from abstraction_jax.store.workdir import Result, SequenceStep
 
 
 class _Chain:
@@ -33,7 +33,10 @@ class _Chain:
 
 
 def tables(
-    stages: Sequence[Stage], rows: Mapping[str, Row], results: Mapping[str, Result], name: str
+    stages: Sequence[SequenceStep],
+    rows: Mapping[str, Row],
+    results: Mapping[str, Result],
+    name: str,
 ) -> list[Table]:
     """Returns the matrices and summaries of a sequence, as far as it is finished."""
     if not (done := [stage for stage in stages if stage.run in results]):
@@ -84,4 +87,4 @@ def _method_by_method(chains: Sequence[_Chain], name: str) -> Table:
     ]
     header = ["method", "accuracy when learned", "accuracy at the end", "forgetting"]
     note = "Means over the tasks, in percent. That of forgetting leaves out the last task."
-    return Table(name, "Method by method", header, lines, note)
+    return Table(name, "Learner by method", header, lines, note)

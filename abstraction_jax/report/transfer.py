@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abstraction_jax.experiments.controls import CARRIED, CONTROLS
-from abstraction_jax.experiments.results import Row
-from abstraction_jax.experiments.store import Store
+from abstraction_jax.planning.controls import CARRIED, CONTROLS
 from abstraction_jax.report import conditions
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.statistics import Estimate
 from abstraction_jax.report.table import Table
+from abstraction_jax.store.results import Row
+from abstraction_jax.store.workdir import Store
 
 _NOTE = (
     "The difference is the block's error less the control's, with a paired 95% interval for the "

@@ -14,8 +14,8 @@ from abstraction_jax.models import stack
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.model import EXAMPLES_AT_ONCE, Model
 from abstraction_jax.models.network import Inputs
+from abstraction_jax.models.preprocessing import Preprocessing
 from abstraction_jax.models.stack import Stack
-from abstraction_jax.models.view import View
 from abstraction_jax.training.regularisers import InputNoise
 
 _VALUES_AT_ONCE = 2**19  # In one layer of a base. More would not fit a processor's cache.
@@ -37,7 +37,7 @@ class Source:
 
     examples: Array | None  # None if nothing reads them any more.
     labels: Array
-    view: View | None  # None if the column does not read the examples itself.
+    view: Preprocessing | None  # None if the column does not read the examples itself.
     bases: Stack
     cached: dict[int, Array]
     depths: tuple[int, ...] = struct.field(pytree_node=False)  # The bases' layers that are read.
@@ -76,7 +76,9 @@ def _take(array: Array, rows: Array) -> Array:
     return array.at[rows].get(mode="clip", wrap_negative_indices=False)
 
 
-def make_source(split: Split, arch: Architecture, view: View, bases: Model, cache: bool) -> Source:
+def make_source(
+    split: Split, arch: Architecture, view: Preprocessing, bases: Model, cache: bool
+) -> Source:
     """Moves a split to the device. With `cache`, the bases' activations are computed now, once."""
     depths = tuple(arch.lateral_widths([size.units for size in bases.sizes]))
     own_view = view if arch.reads_input else None

@@ -16,14 +16,14 @@ from jax import Array
 from abstraction_jax.models.network import Params
 from abstraction_jax.training import evaluation
 from abstraction_jax.training.batches import Batch, Source
-from abstraction_jax.training.method import Constants, Method
+from abstraction_jax.training.learner import Constants, Learner
 
 Tree = TypeVar("Tree")
 
 _MOST_EXAMPLES_FETCHED = 1000
 
 
-class Members(NamedTuple):
+class GroupState(NamedTuple):
     """The state of a group's networks. Every array has a leading axis of members."""
 
     params: Params
@@ -33,7 +33,7 @@ class Members(NamedTuple):
     best_loss: Array
 
 
-class Lesson(NamedTuple):
+class GroupInputs(NamedTuple):
     """What stays the same while a group trains."""
 
     constants: Constants
@@ -50,7 +50,7 @@ class Scores(NamedTuple):
     improved: Array
 
 
-class Turn(NamedTuple):
+class EpochPlan(NamedTuple):
     """What a group does next."""
 
     epoch: Array  # Epochs done so far.
@@ -65,23 +65,23 @@ class _State(NamedTuple):
 
 
 @functools.partial(jax.jit, static_argnames="method")
-def initial_members(method: Method, lesson: Lesson, keys: Array, given: Params) -> Members:
+def initial_state(method: Learner, lesson: GroupInputs, keys: Array, given: Params) -> GroupState:
     """Returns a member for each key. Layers that are `given` take the place of new ones."""
     params = jax.vmap(method.init, in_axes=(0, None))(keys, lesson.train) | given
     optimizer_state = jax.vmap(method.optimizer(lesson.constants, jnp.array(0)).init)(params)
     worst = jnp.full(len(keys), len(lesson.valid) + 1, jnp.int32), jnp.zeros(len(keys))
-    return Members(params, optimizer_state, params, *worst)
+    return GroupState(params, optimizer_state, params, *worst)
 
 
 @functools.partial(jax.jit, static_argnames="method", donate_argnames="groups")
 def run_epoch(
-    method: Method, groups: list[Members], lessons: list[Lesson], turns: list[Turn]
-) -> list[tuple[Members, Scores]]:
+    method: Learner, groups: list[GroupState], lessons: list[GroupInputs], turns: list[EpochPlan]
+) -> list[tuple[GroupState, Scores]]:
     """Trains the members named in `turns` for an epoch. The others stay as they are."""
     active = [_take(group, turn.members) for group, turn in zip(groups, turns, strict=True)]
     trained = _run_steps(method, active, lessons, turns)
 
-    def finish(i: int) -> tuple[Members, Scores]:
+    def finish(i: int) -> tuple[GroupState, Scores]:
         old, new, lesson = active[i], trained[i], lessons[i]
         kept = method.keep(new.params, lesson.constants)
         wrong, loss = evaluation.wrong_and_loss(method, kept, lesson.valid)
@@ -90,14 +90,16 @@ def run_epoch(
         best = jax.vmap(optax.tree.where)(
             improved, (kept, wrong, loss), (old.best_params, old.best_wrong, old.best_loss)
         )
-        members = _put(groups[i], turns[i].members, Members(new.params, new.optimizer_state, *best))
+        members = _put(
+            groups[i], turns[i].members, GroupState(new.params, new.optimizer_state, *best)
+        )
         return members, Scores(new.loss, wrong, loss, improved)
 
     return [finish(i) for i in range(len(groups))]
 
 
 def _run_steps(
-    method: Method, groups: list[Members], lessons: list[Lesson], turns: list[Turn]
+    method: Learner, groups: list[GroupState], lessons: list[GroupInputs], turns: list[EpochPlan]
 ) -> list[_State]:
     steps = len(turns[0].rows)
 
@@ -113,7 +115,7 @@ def _run_steps(
         params = optax.apply_updates(state.params, updates)
         return _State(params, optimizer_state, state.loss + loss / steps)
 
-    def fetch(lesson: Lesson, turn: Turn, step: Array) -> Batch:
+    def fetch(lesson: GroupInputs, turn: EpochPlan, step: Array) -> Batch:
         return lesson.train.training_batch(turn.rows[step], turn.epoch * steps + step)
 
     update_group = jax.vmap(update, in_axes=(0, 0, None, None, None))

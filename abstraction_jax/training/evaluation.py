@@ -7,10 +7,10 @@ from jax import Array
 from abstraction_jax.models.model import EXAMPLES_AT_ONCE
 from abstraction_jax.models.network import Params
 from abstraction_jax.training.batches import Source
-from abstraction_jax.training.method import Method
+from abstraction_jax.training.learner import Learner
 
 
-def wrong_and_loss(method: Method, params: Params, source: Source) -> tuple[Array, Array]:
+def wrong_and_loss(method: Learner, params: Params, source: Source) -> tuple[Array, Array]:
     """Returns each member's number of errors and mean loss."""
     size = min(EXAMPLES_AT_ONCE, len(source))
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from abstraction_jax.training.epoch import Lesson, Members, Scores, Turn, run_epoch
-from abstraction_jax.training.method import Method
+from abstraction_jax.training.epoch import EpochPlan, GroupInputs, GroupState, Scores, run_epoch
+from abstraction_jax.training.learner import Learner
 from abstraction_jax.training.recipe import Recipe
 
 _RUNAWAY_LOSS = 1e8  # Guessing costs a few units. NaN also fails the comparison with this.
@@ -21,7 +21,7 @@ def no_clock() -> float:
 
 
 @dataclasses.dataclass(frozen=True)
-class Curve:
+class History:
     """One network's scores after each epoch so far."""
 
     train_loss: tuple[float, ...] = ()
@@ -36,11 +36,11 @@ class Curve:
         valid_wrong: list[int],
         valid_loss: list[float],
         best_epoch: int,
-    ) -> "Curve":
+    ) -> "History":
         return cls(tuple(train_loss), tuple(valid_wrong), tuple(valid_loss), best_epoch)
 
-    def extended(self, scores: Scores) -> "Curve":
-        return Curve(
+    def extended(self, scores: Scores) -> "History":
+        return History(
             (*self.train_loss, float(scores.train_loss)),
             (*self.valid_wrong, int(scores.valid_wrong)),
             (*self.valid_loss, float(scores.valid_loss)),
@@ -70,9 +70,9 @@ class Group(NamedTuple):
 
     recipe: Recipe
     seed: int  # Of the batch order.
-    lesson: Lesson
-    members: Members
-    curves: tuple[Curve, ...]
+    lesson: GroupInputs
+    members: GroupState
+    curves: tuple[History, ...]
     earlier_seconds: float = 0.0  # Spent on stages before the first epoch, such as pre-training.
 
     @property
@@ -112,7 +112,7 @@ class Epoch(NamedTuple):
 
 
 def train(
-    method: Method,
+    method: Learner,
     groups: Sequence[Group],
     shrink: bool = True,
     clock: Clock = no_clock,
@@ -144,7 +144,7 @@ def train(
         yield Epoch(list(groups), clock() - started)
 
 
-def finished(method: Method, group: Group, clock: Clock = no_clock) -> tuple[Group, float]:
+def finished(method: Learner, group: Group, clock: Clock = no_clock) -> tuple[Group, float]:
     """Trains one group to its end. Returns it, and the seconds that its epochs took."""
     seconds = 0.0
     for epoch in train(method, [group], False, clock):
@@ -154,15 +154,17 @@ def finished(method: Method, group: Group, clock: Clock = no_clock) -> tuple[Gro
 
 def epoch_arguments(
     groups: Sequence[Group], width: int
-) -> tuple[list[Members], list[Lesson], list[Turn]]:
+) -> tuple[list[GroupState], list[GroupInputs], list[EpochPlan]]:
     """Returns what `run_epoch` needs to advance each group's active members, padded to `width`."""
 
-    def turn(group: Group) -> Turn:
+    def turn(group: Group) -> EpochPlan:
         members = group.active + [len(group.curves)] * (width - len(group.active))
         rows = batch_rows(
             group.seed, group.epoch, np.asarray(group.lesson.train.labels), group.recipe
         )
-        return Turn(*jax.device_put((np.int32(group.epoch), np.array(members, np.int32), rows)))
+        return EpochPlan(
+            *jax.device_put((np.int32(group.epoch), np.array(members, np.int32), rows))
+        )
 
     return [g.members for g in groups], [g.lesson for g in groups], [turn(g) for g in groups]
 
@@ -182,7 +184,7 @@ def batch_rows(seed: int, epoch: int, labels: np.ndarray, recipe: Recipe) -> np.
     return np.concatenate(passes, dtype=np.int32).reshape(-1, size)
 
 
-def _advanced(group: Group, members: Members, scores: Scores) -> Group:
+def _advanced(group: Group, members: GroupState, scores: Scores) -> Group:
     curves = list(group.curves)
     for slot, i in enumerate(group.active):
         curves[i] = curves[i].extended(Scores(*(values[slot] for values in scores)))

@@ -12,13 +12,13 @@ from abstraction_jax.models import network as networks
 from abstraction_jax.models.layers import Layer
 from abstraction_jax.models.network import Inputs, Network, Params, layer_name
 from abstraction_jax.training.batches import Batch, Source
-from abstraction_jax.training.method import Constants, Method, Switches, supervised
+from abstraction_jax.training.learner import Constants, Learner, Switches, supervised
 from abstraction_jax.training.recipe import Recipe
 
 DECODER = "decoder"
 
 
-def stages(network: Network, recipe: Recipe) -> list[tuple[Method, Recipe]]:
+def stages(network: Network, recipe: Recipe) -> list[tuple[Learner, Recipe]]:
     if not (recipe.pretrain_epochs and network.CAN_PRETRAIN):
         return []
     # Adam, since the size of a reconstruction error has nothing to do with the task's best rate.
@@ -35,7 +35,7 @@ def stages(network: Network, recipe: Recipe) -> list[tuple[Method, Recipe]]:
 
 
 @functools.cache
-def auto_encoder(network: Network, depth: int, switches: Switches) -> Method:
+def auto_encoder(network: Network, depth: int, switches: Switches) -> Learner:
     """Trains the layer at one depth, and a linear decoder that is thrown away afterwards."""
     plain, name = supervised(network, switches), layer_name(depth)
 

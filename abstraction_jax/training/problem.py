@@ -13,13 +13,13 @@ from abstraction_jax.data.dataset import Dataset, Split
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.model import Column, Model
 from abstraction_jax.models.network import Network, Params
-from abstraction_jax.models.view import View
+from abstraction_jax.models.preprocessing import Preprocessing
 from abstraction_jax.randomness import key_at
 from abstraction_jax.training import loop, pretraining
 from abstraction_jax.training.batches import Source, make_source
-from abstraction_jax.training.epoch import Lesson, initial_members
-from abstraction_jax.training.loop import Curve, Group
-from abstraction_jax.training.method import Constants, Method, Switches, supervised
+from abstraction_jax.training.epoch import GroupInputs, initial_state
+from abstraction_jax.training.learner import Constants, Learner, Switches, supervised
+from abstraction_jax.training.loop import Group, History
 from abstraction_jax.training.recipe import Recipe
 from abstraction_jax.training.regularisers import InputNoise, bootstrap_counts
 
@@ -38,7 +38,7 @@ class Problem:
     cache: bool = True
 
     @property
-    def method(self) -> Method:
+    def method(self) -> Learner:
         return supervised(self._network, Switches.of(self.recipe))
 
     def start(
@@ -57,11 +57,11 @@ class Problem:
         noise_keys = jnp.stack([key_at(seed, "noise", r) for r in repetitions])
         keys = jnp.stack([key_at(seed, "weights", task, r) for r in repetitions])
 
-        def group(method: Method, recipe: Recipe, given: Params) -> Group:
+        def group(method: Learner, recipe: Recipe, given: Params) -> Group:
             constants = jax.device_put(Constants.of(recipe, self._past()))
-            lesson = Lesson(constants, *sources, jnp.array(recipe.break_ties), noise_keys)
-            members = initial_members(method, lesson, keys, given)
-            return Group(recipe, seed, lesson, members, (Curve(),) * len(repetitions))
+            lesson = GroupInputs(constants, *sources, jnp.array(recipe.break_ties), noise_keys)
+            members = initial_state(method, lesson, keys, given)
+            return Group(recipe, seed, lesson, members, (History(),) * len(repetitions))
 
         given = jax.tree.map(lambda leaf: np.stack([leaf] * len(keys)), self._inherited())
         spent = 0.0
@@ -88,7 +88,7 @@ class Problem:
     def _past(self) -> Any:
         return None
 
-    def _earlier_stages(self) -> list[tuple[Method, Recipe]]:
+    def _earlier_stages(self) -> list[tuple[Learner, Recipe]]:
         """Returns what trains first. Each stage hands its best weights to the next."""
         stages = pretraining.stages(self._network, self.recipe)
         if first := self._network.first_stage():
@@ -100,8 +100,8 @@ class Problem:
         return self.arch.network(len(self.data.card.classes))
 
     @functools.cached_property
-    def _view(self) -> View:
-        return View.fit(self.recipe.centring, self.data.train.inputs)
+    def _view(self) -> Preprocessing:
+        return Preprocessing.fit(self.recipe.centring, self.data.train.inputs)
 
     def _training_source(self, seed: int) -> Source:
         train, noise, counts = self.data.train, None, None

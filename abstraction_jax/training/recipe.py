@@ -4,7 +4,7 @@ import dataclasses
 import math
 
 from abstraction_jax.errors import UserError, require_range
-from abstraction_jax.models.view import CENTRINGS
+from abstraction_jax.models.preprocessing import CENTRINGS
 
 OPTIMIZERS = ("sgd", "adam")
 
@@ -66,7 +66,7 @@ class Recipe:
         return max(math.ceil(self.min_epoch_steps / max(examples // self.batch_size, 1)), 1)
 
     @classmethod
-    def for_own_data(cls, examples: int) -> "Recipe":
+    def for_user_data(cls, examples: int) -> "Recipe":
         """Returns defaults that suit a training set of any size.
 
         The paper counts in epochs of 16,500 steps. On a small set that stops almost at once, so

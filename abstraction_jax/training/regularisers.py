@@ -7,7 +7,7 @@ from flax import struct, traverse_util
 from jax import Array
 
 from abstraction_jax.models.network import Params, Thinning
-from abstraction_jax.models.view import View, as_floats
+from abstraction_jax.models.preprocessing import Preprocessing, as_floats
 from abstraction_jax.training.cost import kernels
 from abstraction_jax.training.recipe import Recipe
 
@@ -37,7 +37,7 @@ class InputNoise:
 
     @classmethod
     def fit(cls, key: Array, recipe: Recipe, inputs: np.ndarray) -> "InputNoise":
-        view = View.fit("standard", inputs)
+        view = Preprocessing.fit("standard", inputs)
         assert view.shift is not None and view.scale is not None
         spread = (
             recipe.input_noise * np.nan_to_num(view.scale, posinf=0) if recipe.input_noise else None

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterable
 
 from abstraction_jax.cli import flags
-from abstraction_jax.experiments import results
-from abstraction_jax.experiments.selection import Selection
-from abstraction_jax.experiments.store import Store
+from abstraction_jax.planning.selection import Selection
 from abstraction_jax.report import conditions, transfer
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.statistics import Estimate
+from abstraction_jax.store import results
+from abstraction_jax.store.workdir import Store
 from docs.generate.pages import DOCS
 
 

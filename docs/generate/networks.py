@@ -2,9 +2,10 @@
 
 import statistics
 
-from abstraction_jax.report import conditions, layers, published
+from abstraction_jax.paper import published
+from abstraction_jax.paper.study import scratch
+from abstraction_jax.report import conditions, diagnostics
 from abstraction_jax.report.conditions import Condition
-from abstraction_jax.report.study import scratch
 from abstraction_jax.report.table import Bold
 from docs.generate import pages
 from docs.generate.launched import Launched, publish
@@ -24,9 +25,9 @@ def _rbf(study: Launched) -> str:
             experiment.table,
             f"{each.first.arch} {each.first.network_settings}".strip(),
             each.summary,
-            f"{layers.mean_of(each, 'best_epoch'):.0f}",
-            f"{layers.mean_of(each, 'confidence'):.0f}",
-            f"{layers.mean_of(each, 'far_confidence'):.0f}",
+            f"{diagnostics.mean_of(each, 'best_epoch'):.0f}",
+            f"{diagnostics.mean_of(each, 'confidence'):.0f}",
+            f"{diagnostics.mean_of(each, 'far_confidence'):.0f}",
         ]
         for experiment, each in zip(study.experiments, study.asked, strict=True)
     ]
@@ -38,7 +39,7 @@ def _regularisers(study: Launched) -> str:
     for experiment, each in zip(study.experiments, study.asked, strict=True):
         difference = study.difference(each, plain)
         text = "" if each is plain else str(difference)
-        zeros = layers.mean_of(each, "zero_weights")
+        zeros = diagnostics.mean_of(each, "zero_weights")
         cells = [each.summary, Bold(text) if difference.interval()[1] < 0 else text]
         lines.append([experiment.table, *cells, f"{zeros:.0f}"])
     return pages.grid(["", "test error", "less the first", "zero weights"], lines)
@@ -46,7 +47,7 @@ def _regularisers(study: Launched) -> str:
 
 def _depth(study: Launched) -> str:
     def line(each: Condition) -> list[str]:
-        row, gradients = each.first, layers.by_layer(each, "first_gradient")
+        row, gradients = each.first, diagnostics.by_layer(each, "first_gradient")
         aids = {
             f"{row.pretrain_epochs} epochs of pre-training": row.pretrain_epochs,
             "Adam": row.optimizer == "adam",
@@ -59,7 +60,7 @@ def _depth(study: Launched) -> str:
             ", ".join([activation, *(name for name, used in aids.items() if used)]),
             f"{row.trainable_params:,}",
             each.summary,
-            f"{statistics.fmean(layers.by_layer(each, 'dead_units')):.0f}",
+            f"{statistics.fmean(diagnostics.by_layer(each, 'dead_units')):.0f}",
             f"{gradients[0]:.0e}",
             f"{gradients[-1]:.0e}",
         ]

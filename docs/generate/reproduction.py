@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from abstraction_jax.data import stimuli
-from abstraction_jax.experiments import results
+from abstraction_jax.paper.study import studies
 from abstraction_jax.report import sections
 from abstraction_jax.report.contact_sheet import contact_sheet
-from abstraction_jax.report.study import studies
 from abstraction_jax.report.table import Table
+from abstraction_jax.stimulus import generator
+from abstraction_jax.store import results
 from docs.generate import pages, two_runs
 
 RESULTS = pages.DOCS / "results"
@@ -37,8 +37,8 @@ def from_results() -> tuple[dict[str, str], list[sections.Picture]]:
 
 def cues() -> Table:
     rows = []
-    for task in stimuli.TASKS:
-        _, labels, segments = stimuli.generate(task, CUE_IMAGES)
+    for task in generator.TASKS:
+        _, labels, segments = generator.generate(task, CUE_IMAGES)
         lengths = np.linalg.norm(segments[:, :, 1] - segments[:, :, 0], axis=-1)
         means = [f"{np.nanmean(lengths[labels == label]):.1f}" for label in (0, 1)]
         points = segments.reshape(CUE_IMAGES, -1, 2)
@@ -67,6 +67,6 @@ def threshold_error(values: np.ndarray, labels: np.ndarray) -> float:
 def write() -> None:
     parts, pictures = from_results()
     pages.rewrite("reproduction", parts | {"cues": cues().markdown()})
-    images = np.concatenate([stimuli.generate(task, 12).images for task in stimuli.TASKS])
+    images = np.concatenate([generator.generate(task, 12).images for task in generator.TASKS])
     figures = {picture.name: picture.png for picture in pictures}
     pages.write_figures(figures | {"stimuli": contact_sheet(images[..., None], 12)})

@@ -3,11 +3,11 @@
 import statistics
 from collections.abc import Sequence
 
-from abstraction_jax.data.stimuli import sister
 from abstraction_jax.report import few_examples, importance, sequences, transfer, transfer_plots
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.table import Bold
 from abstraction_jax.report.transfer import Comparison
+from abstraction_jax.stimulus.generator import sister
 from docs.generate import pages
 from docs.generate.launched import Launched, publish
 
@@ -84,7 +84,7 @@ def _sequence(study: Launched) -> str:
     return pages.grid(list(summary.header), [*map(list, summary.rows), separate])
 
 
-def _savings(curves: Sequence[few_examples.Curve]) -> str:
+def _savings(curves: Sequence[few_examples.History]) -> str:
     pairs = few_examples.matches(curves)
     lines = [
         [

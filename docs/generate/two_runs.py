@@ -3,11 +3,11 @@
 import statistics
 from collections.abc import Mapping
 
-from abstraction_jax.data.stimuli import TASKS
-from abstraction_jax.experiments.planning import PAPER_REPETITIONS
-from abstraction_jax.report import claims, published
-from abstraction_jax.report.study import Study, scratch
-from abstraction_jax.report.verdicts import Verdict
+from abstraction_jax.paper import claims, published
+from abstraction_jax.paper.study import Study, scratch
+from abstraction_jax.paper.verdicts import Verdict
+from abstraction_jax.planning.plan import PAPER_REPETITIONS
+from abstraction_jax.stimulus.generator import TASKS
 from docs.generate import pages
 
 _DECIDED = {Verdict.HOLDS, Verdict.FAILS}

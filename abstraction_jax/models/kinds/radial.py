@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from abstraction_jax.errors import UserError
-from abstraction_jax.models import centres as placing
 from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.kinds import centres as placing
 from abstraction_jax.models.layers import Layer
 from abstraction_jax.models.network import Inputs, Network, Thinning, layer_name
 from abstraction_jax.models.settings import Setting

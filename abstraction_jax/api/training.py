@@ -1,0 +1,95 @@
+"""Training on arrays, in this process, with no work directory."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from abstraction_jax.data.cuts import Cut
+from abstraction_jax.data.examples import UNSPLIT, Examples, normal_name
+from abstraction_jax.data.user_data import UserData
+from abstraction_jax.errors import UserError, suggestion
+from abstraction_jax.execution import machine, resources, runner
+from abstraction_jax.execution.resources import Resources
+from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.model import Model
+from abstraction_jax.planning import jobs as graph
+from abstraction_jax.planning import plan as planning
+from abstraction_jax.planning.options import NETWORK, RECIPE, parse_all, pick
+from abstraction_jax.planning.runs import saved_columns
+from abstraction_jax.planning.tasks import UserTask
+from abstraction_jax.training import loop
+from abstraction_jax.training.problem import Problem
+
+_SETTINGS = (
+    "arch",
+    "seed",
+    "data_seed",
+    "repetitions",
+    "image_size",
+    "pixel_max",
+    *NETWORK,
+    *RECIPE,
+)
+_LOG = logging.getLogger("abstraction_jax")
+
+
+def train(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    name: str = "task",
+    bases: Model | Sequence[Model] = (),
+    valid: tuple[ArrayLike, ArrayLike] | None = None,
+    memory_gb: float | None = None,
+    **settings: Any,
+) -> Model:
+    """Trains a network, or a block on frozen bases, and returns a model of all their tasks.
+
+    Args:
+        x: images (n, height, width[, channels]) or feature vectors (n, features).
+        y: n labels, whole numbers or text.
+        name: what to call the task when predicting.
+        bases: trained models. They are never changed.
+        valid: inputs and labels to stop on. By default 15% of the examples are set aside.
+        memory_gb: the memory budget. By default, half of the machine's.
+        **settings: `arch`, `seed`, `data_seed`, `image_size`, `pixel_max`, any setting of the
+            network or the recipe, and `repetitions`, of which the best on validation data is kept.
+    """
+    for setting in settings:
+        if setting not in _SETTINGS:
+            raise UserError(f"train has no setting {setting!r}.{suggestion(setting, _SETTINGS)}")
+    options = parse_all(settings)
+    planning.require_ranges(options)
+    models = [bases] if isinstance(bases, Model) else list(bases)
+    if not all(isinstance(model, Model) for model in models):
+        raise UserError("bases must be models from train or load. For other networks, see Block.")
+    frozen = Model.merge(models)
+
+    collection = {"train" if valid else UNSPLIT: Examples.of_arrays("x", x, y)}
+    collection |= {"valid": Examples.of_arrays("valid", *valid)} if valid else {}
+    decoded = UserData.decode("x", collection, options.get("image_size"), options.get("pixel_max"))
+    data_seed = options.get("data_seed", 0)
+    data = decoded.task(Cut(normal_name(name)), {}, data_seed, with_test=False)
+    task = UserTask.of(data, data_seed)
+    named = options.get("arch") or planning.default_arch(task, bool(models))
+    arch = Architecture.parse(named, **pick(options, NETWORK))
+    run = planning.new_run(
+        task, arch, pick(options, RECIPE), options.get("seed", 0), saved_columns(frozen)
+    )
+    count = options.get("repetitions", 1)
+    job = resources.fit(
+        graph.Job((run,) * count), Resources(memory_gb=memory_gb), machine.devices()
+    )
+
+    _LOG.info("%s: %s, %s", run, task.sizes, run.recipe)
+    problem = Problem(data, arch, run.recipe, frozen, job.cache)
+    group = problem.start(run.seed, task.address, range(count))
+    for epoch in loop.train(problem.method, [group], runner.shrinks(run)):
+        (group,) = epoch.groups
+        _LOG.info("epoch %d: validation error %.2f%%", group.epoch, group.valid_error)
+    if group.diverged:
+        raise UserError(group.divergence())
+    fewest_wrong = [min(curve.valid_wrong) for curve in group.curves]
+    return problem.models(group)[fewest_wrong.index(min(fewest_wrong))]

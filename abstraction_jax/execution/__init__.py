@@ -1,0 +1,1 @@
+"""Turns runs into finished folders, here, in workers or on Slurm."""

@@ -1,0 +1,61 @@
+"""Runs as JSON, so that a batch job trains exactly what was submitted, whatever changes later."""
+
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from abstraction_jax import files
+from abstraction_jax.data.dataset import Sizes, TaskCard
+from abstraction_jax.errors import UserError
+from abstraction_jax.models import model_file
+from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.planning.runs import PLAIN_FIELDS, Base, Run, saved_columns, with_prerequisites
+from abstraction_jax.planning.tasks import StimulusTask, Task, UserTask
+from abstraction_jax.stimulus.generator import Style
+from abstraction_jax.store.workdir import Store
+from abstraction_jax.training.recipe import Recipe
+
+
+def write(path: Path, runs: Iterable[Run]) -> None:
+    runs = list(runs)
+    needed = with_prerequisites(runs)
+    saved = sorted({base.id for run in needed for base in run.bases if not isinstance(base, Run)})
+    described = {
+        run.id: {
+            **run.describe(),
+            "task": dataclasses.asdict(run.task),
+            "recipe": dataclasses.asdict(run.recipe),
+        }
+        for run in needed
+    }
+    files.write_json(path, {"asked": [run.id for run in runs], "runs": described, "saved": saved})
+
+
+def read(path: Path, store: Store) -> list[Run]:
+    content = files.read_json(path)
+    known: dict[str, Base] = {
+        name: saved_columns(model_file.load(store.imported(name)))[-1] for name in content["saved"]
+    }
+    runs: dict[str, Run] = {}
+    for name, entry in content["runs"].items():
+        runs[name] = known[name] = Run(
+            _task(entry["task"]),
+            Architecture.parse(entry["arch"], **entry.get("network", {})),
+            Recipe(**entry["recipe"]),
+            bases=tuple(known[base] for base in entry.get("bases", ())),
+            start=known.get(entry.get("start")),
+            trials=tuple(runs[trial] for trial in entry.get("trials", ())),
+            judge=runs.get(entry.get("judge")),
+            **{key: entry[key] for key in PLAIN_FIELDS if key in entry},
+        )
+        if runs[name].id != name:
+            raise UserError(f"{path} was written by a release with other maths. Submit it again.")
+    return [runs[name] for name in content["asked"]]
+
+
+def _task(entry: dict[str, Any]) -> Task:
+    sizes = Sizes(*entry["sizes"])
+    if "style" in entry:
+        return StimulusTask(entry["name"], sizes, Style(**entry["style"]))
+    return UserTask(**{**entry, "card": TaskCard.from_json(entry["card"]), "sizes": sizes})

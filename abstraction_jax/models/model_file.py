@@ -1,0 +1,81 @@
+"""Model files: one `.npz` with every column, its task's card and its preprocessing."""
+
+import dataclasses
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import traverse_util
+
+from abstraction_jax import files
+from abstraction_jax.data.dataset import TaskCard
+from abstraction_jax.errors import UserError
+from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.footprint import parameter_shapes
+from abstraction_jax.models.model import Column, Model
+from abstraction_jax.models.preprocessing import Preprocessing
+
+FOREIGN_SUFFIXES = (".pt", ".pth", ".ckpt", ".keras", ".h5", ".onnx", ".safetensors", ".pkl")
+
+
+def save(model: Model, path: Path) -> None:
+    columns = []
+    arrays: dict[str, np.ndarray] = {}
+    for position, column in enumerate(model.columns):
+        card = dataclasses.asdict(column.task)
+        arch = {"arch": str(column.arch), "network": dict(column.arch.settings)}
+        wiring = {"bases": column.bases, "shape": column.view.shape}
+        columns.append({"id": column.id, "task": card, **arch, **wiring})
+        view = {"shift": column.view.shift, "scale": column.view.scale}
+        tree = {"params": column.params, "view": view if column.view.shift is not None else {}}
+        arrays |= traverse_util.flatten_dict({str(position): tree}, sep="/")
+    files.write_archive(path, {"columns": columns}, arrays)
+
+
+def load(path: Path) -> Model:
+    if path.suffix.lower() in FOREIGN_SUFFIXES and not is_model(path):
+        raise UserError(
+            f"{path} is from another framework, and model files hold only this package's columns. "
+            "To use it as a base, pass its activations to abstraction_jax.Block in your own loop: "
+            "see 'Any frozen network as a base' in docs/python.md."
+        )
+    if not path.is_file():
+        raise UserError(f"There is no model file {path}.")
+    header, arrays = files.read_archive(path)
+    trees = traverse_util.unflatten_dict(arrays, sep="/")
+    columns: dict[str, Column] = {}
+    try:
+        for position, entry in enumerate(header["columns"]):
+            columns[entry["id"]] = _column(entry, trees[str(position)], columns)
+        if not columns:
+            raise ValueError("it has no columns")
+    except (KeyError, TypeError, ValueError) as error:
+        raise files.DamagedFileError(path, error) from error
+    return Model(tuple(columns.values()))
+
+
+def is_model(path: Path) -> bool:
+    """Tells a model file from a file of data, without reading its arrays."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return "header.npy" in archive.namelist()
+    except (zipfile.BadZipFile, OSError):
+        return False
+
+
+def _column(entry: dict[str, Any], tree: dict[str, Any], earlier: dict[str, Column]) -> Column:
+    card = TaskCard.from_json(entry["task"])
+    arch = Architecture.parse(entry["arch"], **entry.get("network", {}))
+    view = Preprocessing(tuple(entry.get("shape", card.shape)), **tree.get("view", {}))
+    column = Column(card, arch, view, tree["params"], tuple(entry["bases"]))
+
+    sizes = dict(zip(earlier, Model(tuple(earlier.values())).sizes, strict=True))
+    bases = tuple(sizes[base].units for base in column.bases)
+    expected = parameter_shapes(arch, view.shape, len(card.classes), bases)
+    if jax.tree.map(np.shape, column.params) != jax.tree.map(lambda leaf: leaf.shape, expected):
+        raise ValueError(f"its weights do not fit {arch}")
+    if column.id != entry["id"]:
+        raise ValueError("its weights do not match their digest")
+    return column

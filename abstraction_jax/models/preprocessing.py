@@ -1,0 +1,57 @@
+"""How a column sees a task's inputs: at the size and scale that it was trained on."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from abstraction_jax.data.pixels import LUMA
+
+CENTRINGS = ("none", "range", "standard")
+
+_EXAMPLES_FOR_STATISTICS = 20_000
+
+
+@struct.dataclass
+class Preprocessing:
+    """Resizes inputs to `shape`, then applies (x - shift) / scale if there is a shift."""
+
+    shape: tuple[int, ...] = struct.field(pytree_node=False)
+    shift: np.ndarray | None = None  # One value for each channel or feature.
+    scale: np.ndarray | None = None
+
+    @classmethod
+    def fit(cls, centring: str, inputs: np.ndarray) -> "Preprocessing":
+        """Returns the view of a new column, from its training inputs alone."""
+        shape = inputs.shape[1:]
+        if centring == "none":
+            return cls(shape)
+        if centring == "range":
+            half = np.full(shape[-1], 0.5, np.float32)
+            return cls(shape, half, half)
+        unit = 255 if inputs.dtype == np.uint8 else 1
+        sample = inputs[:_EXAMPLES_FOR_STATISTICS].reshape(-1, shape[-1])
+        extent = np.ptp(inputs.reshape(-1, shape[-1]), axis=0)
+        # The floor keeps a rarely set feature from becoming huge, and a constant one is ignored.
+        spread = np.maximum(sample.std(axis=0, dtype=np.float64), extent / 8)
+        scale = np.where(extent > 0, spread, np.inf)
+        shift = sample.mean(axis=0, dtype=np.float64)
+        return cls(shape, (shift / unit).astype(np.float32), (scale / unit).astype(np.float32))
+
+    def __call__(self, inputs: Array) -> Array:
+        x = as_floats(inputs)
+        if x.shape[1:] != self.shape:
+            if (x.shape[-1], self.shape[-1]) == (3, 1):
+                x = jnp.sum(x * jnp.array(LUMA), axis=-1, keepdims=True)
+            x = jax.image.resize(x, (len(x), *self.shape), "linear")
+        return x if self.shift is None or self.scale is None else (x - self.shift) / self.scale
+
+
+def as_floats(inputs: Array) -> Array:
+    return inputs.astype(jnp.float32) / 255 if inputs.dtype == jnp.uint8 else inputs
+
+
+def can_convert(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
+    """Images convert to any image, and a vector to nothing but a vector of its length."""
+    return len(shape) == len(target) == 3 or shape == target

@@ -1,0 +1,1 @@
+"""Turns options into runs, and runs into jobs. It trains nothing."""

@@ -1,0 +1,75 @@
+"""The run graph: which runs are missing, which train together, and which matter most."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Callable
+
+from abstraction_jax.errors import UserError
+from abstraction_jax.planning import costs
+from abstraction_jax.planning.runs import Run
+from abstraction_jax.training.learner import Switches
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """The repetitions of one group that were asked for. With `cache`, it caches activations."""
+
+    runs: tuple[Run, ...]
+    cache: bool = True
+
+    @property
+    def first(self) -> Run:
+        return self.runs[0]
+
+    @property
+    def id(self) -> str:
+        return self.first.group
+
+    @functools.cached_property
+    def memory(self) -> int:
+        return costs.memory(self.first, len(self.runs), self.cache)
+
+    @property
+    def work(self) -> float:
+        return len(self.runs) * costs.epoch_work(self.first) * costs.likely_epochs(self.first)
+
+    @property
+    def shape(self) -> object:
+        """Equal for jobs that can advance in one program."""
+        run, recipe = self.first, self.first.recipe
+        data = (run.task.card.shape, len(run.task.card.classes), run.task.bytes_per_value)
+        batches = (run.task.sizes.train, recipe.batch_size, recipe.min_epoch_steps, recipe.centring)
+        bases = tuple((base.arch, base.shape) for base in run.reads)
+        # What a run makes of its start or its judge is not known yet, only that it is the same.
+        past = [run.control, *(each.id for each in (run.start, run.judge) if each)]
+        return (run.arch, data, batches, Switches.of(recipe), bases, past, self.cache)
+
+
+def jobs(runs: list[Run], is_finished: Callable[[Run], bool]) -> list[Job]:
+    """Returns the groups with work left. Those at the head of the most work come first."""
+    groups = collections.defaultdict(list)
+    for run in runs:
+        groups[run.group].append(run)
+    left = [
+        Job(tuple(sorted(group, key=lambda run: run.repetition)))
+        for group in groups.values()
+        if not all(map(is_finished, group))
+    ]
+    longest_path: dict[str, float] = collections.defaultdict(float)
+    for job in reversed(left):
+        longest_path[job.id] += job.work
+        for base in job.first.prerequisites:
+            longest_path[base.group] = max(longest_path[base.group], longest_path[job.id])
+    return sorted(left, key=lambda job: -longest_path[job.id])
+
+
+def within_memory(job: Job, room: int, cache: bool) -> Job:
+    """Chooses, once for a job, whether to cache activations. `room` is what one job may take."""
+    for choice in (Job(job.runs, cache), Job(job.runs, cache=False)):
+        if choice.memory <= room:
+            return choice
+    raise UserError(
+        f"{job.first} needs {(choice.memory - room) / 1e9:.2f} GB more memory than the budget, "
+        "even without cached activations. Raise --memory_gb, or ask for less."
+    )

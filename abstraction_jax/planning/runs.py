@@ -1,0 +1,189 @@
+"""A run is a value: all that determines one trained network, named by a hash of its description."""
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from abstraction_jax.digests import digest
+from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.footprint import Footprint, footprint_of
+from abstraction_jax.models.model import Model
+from abstraction_jax.planning.tasks import Task
+from abstraction_jax.training.recipe import Recipe
+
+# Raise this when the same description would give another network: it renames every run.
+MATHS_VERSION = 1
+
+
+class ColumnOutline(NamedTuple):
+    """What planning needs to know of a base, which may not be trained yet."""
+
+    name: str
+    arch: Architecture
+    shape: tuple[int, ...]
+    size: Footprint
+
+
+@dataclasses.dataclass(frozen=True)
+class SavedColumn:
+    """A column of a model file, used as a base. It brings its ancestors, as a run does."""
+
+    id: str
+    outline: ColumnOutline
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Run:
+    """One network to train. Choices that `trials` and `judge` decide are made by `settling`.
+
+    Attributes:
+        bases: every column that it may draw on, ancestors included, as `all_bases` returns them.
+        paired: whether the bases are the same repetition as this run, not the first.
+        control: the name of a control other than scratch.
+        start: the base whose weights it starts from.
+        ewc_strength: of the pull towards those weights.
+        trials: this run at several learning rates. It takes the best on validation data.
+        judge: a block on all the bases, which shows on validation data which of them matter.
+        keep: how many bases a block keeps after that. Any other run keeps one, as its start.
+        is_trial: whether it is only there for such a choice.
+    """
+
+    task: Task
+    arch: Architecture
+    recipe: Recipe
+    seed: int = 0
+    repetition: int = 0
+    bases: tuple["Base", ...] = ()
+    paired: bool = False
+    control: str = ""
+    start: "Base | None" = None
+    ewc_strength: float = 0.0
+    trials: tuple["Run", ...] = ()
+    judge: "Run | None" = None
+    keep: int = 0
+    is_trial: bool = False
+
+    def describe(self, name: Callable[["Base"], str] = operator.attrgetter("id")) -> dict[str, Any]:
+        """Returns the canonical description. Settings that are off are left out of it."""
+        description = {
+            "maths": MATHS_VERSION,
+            "task": _without_off(self.task.describe()),
+            "arch": str(self.arch),
+            "network": dict(self.arch.settings),
+            "recipe": _without_off(dataclasses.asdict(self.recipe)),
+            "bases": sorted(map(name, self.bases)),
+            "start": self.start and name(self.start),
+            "trials": list(map(name, self.trials)),
+            "judge": self.judge and name(self.judge),
+            **{field: getattr(self, field) for field in PLAIN_FIELDS},
+        }
+        return _without_off(description)
+
+    @functools.cached_property
+    def id(self) -> str:
+        return digest(self.describe())
+
+    @functools.cached_property
+    def group(self) -> str:
+        """Shared by the repetitions that can train together, which have the same bases."""
+        return digest({**self.describe(), "repetition": "any"})
+
+    @functools.cached_property
+    def condition(self) -> str:
+        """Shared by all repetitions of an experiment."""
+        described = self.describe(lambda base: base.condition if isinstance(base, Run) else base.id)
+        return digest({"bases": [], **described, "repetition": "any"})
+
+    @property
+    def method(self) -> str:
+        return self.control or ("block" if self.bases else "scratch")
+
+    @property
+    def trained_bases(self) -> list["Run"]:
+        """The bases that are runs. Unlike saved columns, they come with their data."""
+        return [base for base in self.bases if isinstance(base, Run)]
+
+    @property
+    def prerequisites(self) -> list["Run"]:
+        return [*self.trained_bases, *self.trials, *filter(None, [self.judge])]
+
+    @functools.cached_property
+    def level(self) -> int:
+        """The length of the longest chain of prerequisites."""
+        return max((run.level + 1 for run in self.prerequisites), default=0)
+
+    @property
+    def reads(self) -> list[ColumnOutline]:
+        """The bases whose layers it reads. While they are still to be chosen, the largest."""
+        outlines = [base.outline for base in self.bases] if self.arch.is_block else []
+
+        def offered(base: ColumnOutline) -> tuple[int, int]:
+            units = base.size.units[-len(self.arch.hidden) - 1 :]
+            return len(units), sum(units)
+
+        outlines.sort(key=offered, reverse=True)
+        return outlines[: self.keep or None]
+
+    @functools.cached_property
+    def outline(self) -> ColumnOutline:
+        card, bases = self.task.card, tuple(base.size.units for base in self.reads)
+        # A network that starts from a base sees the task as that base does.
+        shape = card.shape if self.arch.is_block or not self.bases else self._largest_view
+        size = footprint_of(self.arch, shape, len(card.classes), bases)
+        return ColumnOutline(card.name, self.arch, shape, size)
+
+    @property
+    def _largest_view(self) -> tuple[int, ...]:
+        return max(base.outline.shape for base in ([self.start] if self.start else self.bases))
+
+    def __str__(self) -> str:
+        names = "+".join(sorted(base.outline.name for base in self.bases))
+        name = run_name(str(self.arch), self.task.name, names, self.control)
+        is_rate_trial = self.is_trial and not self.trials
+        return f"{name}, trial at rate {self.recipe.learning_rate:g}" if is_rate_trial else name
+
+
+Base = Run | SavedColumn
+PLAIN_FIELDS = ("seed", "repetition", "paired", "control", "ewc_strength", "keep", "is_trial")
+
+
+def run_name(arch: str, task: str, bases: str, control: str = "") -> str:
+    return f"{control} {arch} on {task}".lstrip() + (f" over {bases}" if bases else "")
+
+
+def saved_columns(model: Model) -> list[SavedColumn]:
+    # A block embeds its bases with their cards, so renaming a base's classes makes a new run.
+    return [
+        SavedColumn(
+            digest([c.id, dataclasses.asdict(c.task)]),
+            ColumnOutline(c.task.name, c.arch, c.view.shape, size),
+        )
+        for c, size in zip(model.columns, model.sizes, strict=True)
+    ]
+
+
+def all_bases(named: Iterable[Base]) -> tuple[Base, ...]:
+    """Returns the named bases and their ancestors, each once, whatever their order."""
+    found: dict[str, Base] = {}
+    for base in named:
+        ancestors = base.bases if isinstance(base, Run) else ()
+        found |= {column.id: column for column in (*ancestors, base)}
+    return tuple(found[name] for name in sorted(found))
+
+
+def with_prerequisites(runs: Iterable[Run]) -> list[Run]:
+    """Returns runs and all that they need, each once, with a run after its prerequisites."""
+    found: dict[str, Run] = {}
+    waiting = list(runs)
+    for run in waiting:
+        if run.id not in found:
+            found[run.id] = run
+            waiting += run.prerequisites
+    return sorted(found.values(), key=lambda run: run.level)
+
+
+def _without_off(settings: dict[str, Any]) -> dict[str, Any]:
+    """Lets a new setting, off by default, be added without renaming the runs that exist."""
+    return {name: value for name, value in settings.items() if value}

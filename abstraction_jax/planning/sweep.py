@@ -1,0 +1,64 @@
+"""Sweeps: a CSV file with one experiment a row, whose columns override the other options."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from abstraction_jax.errors import UserError, suggestion
+from abstraction_jax.planning import spreadsheet
+from abstraction_jax.planning.catalog import Catalog
+from abstraction_jax.planning.options import OPTIONS, Numbers
+from abstraction_jax.planning.plan import Experiment, plan
+
+MAX_ROWS = 10_000
+_COLUMNS = (*OPTIONS, "table")
+
+
+def plan_sweep(
+    path: Path, options: Mapping[str, Any], catalog: Catalog, tables: Sequence[str] = ()
+) -> list[Experiment]:
+    """Checks every row, and returns the experiments of `tables` (by default, of all)."""
+    columns, rows = spreadsheet.read(path, _COLUMNS)
+    for name in columns:
+        if name not in _COLUMNS:
+            raise UserError(
+                f"{path}: the header row has the column {name!r}, which is not a setting of an "
+                f"experiment.{suggestion(name, _COLUMNS)}"
+            )
+    if not 0 < len(rows) <= MAX_ROWS:
+        raise UserError(f"{path} has {len(rows):,} experiments. It may have 1 to {MAX_ROWS:,}.")
+
+    experiments = []
+    for number, row in rows.items():
+        table = row.pop("table", "")
+        try:
+            cells = {name: _parse(name, cell) for name, cell in row.items()}
+            experiment = plan({**options, **cells}, catalog)
+            experiments.append(dataclasses.replace(experiment, table=table, row=number))
+        except UserError as error:
+            raise UserError(f"{path}, row {number}: {error}") from error
+
+    present = {label.casefold(): label for each in experiments for label in each.labels}
+    for table in tables:
+        if table.casefold() not in present:
+            raise UserError(
+                f"{path} has no table {table!r}. It has: {', '.join(present.values())}."
+            )
+    wanted = set(map(str.casefold, tables))
+    return [e for e in experiments if not wanted or wanted & set(map(str.casefold, e.labels))]
+
+
+def _parse(name: str, cell: str) -> Any:
+    option = OPTIONS[name]
+    if option.kind in (int, float):
+        return spreadsheet.number(name, cell, option.kind)
+    if option.kind is Numbers and cell.lower() != "none":
+        if re.fullmatch(r"[1-9]\d*,\d+", cell):
+            raise UserError(
+                f"{cell!r} could be one number or two. Use a point, or join two with +."
+            )
+        items = filter(None, map(str.strip, re.split(r"(?<!\d[eE])\+", cell)))
+        return tuple(spreadsheet.number(name, item, float) for item in items)
+    return option.parse(name, cell.split("+") if option.kind is tuple else cell)

@@ -1,0 +1,103 @@
+"""A run's data as a value: enough to name it, size it and find it, without the examples."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from abstraction_jax.data.dataset import SPLITS, Dataset, Sizes, TaskCard
+from abstraction_jax.digests import digest
+from abstraction_jax.errors import require_range
+from abstraction_jax.stimulus import generator
+from abstraction_jax.stimulus.shapes import IMAGE_SIZE
+from abstraction_jax.training.recipe import Recipe
+
+PAPER_SIZES = Sizes(train=330_000, valid=10_000, test=10_000)
+
+
+@dataclasses.dataclass(frozen=True)
+class StimulusTask:
+    """One of the paper's six tasks."""
+
+    name: str
+    sizes: Sizes = PAPER_SIZES
+    style: generator.Style = dataclasses.field(default_factory=generator.Style)
+
+    def __post_init__(self) -> None:
+        generator.require_task(self.name)
+        for split, size in zip(SPLITS, self.sizes, strict=True):
+            require_range(f"{split}_size", size, 2, generator.MAX_IMAGES)
+
+    @property
+    def card(self) -> TaskCard:
+        return TaskCard(self.name, (0, 1), (IMAGE_SIZE, IMAGE_SIZE, 1), pixel_max=255.0)
+
+    @property
+    def bytes_per_value(self) -> int:
+        return 1
+
+    @property
+    def address(self) -> str:
+        """The task's part in the address of initial weights."""
+        return self.name
+
+    @property
+    def default_recipe(self) -> Recipe:
+        return Recipe()
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, **_named(self.sizes), **dataclasses.asdict(self.style)}
+
+
+@dataclasses.dataclass(frozen=True)
+class UserTask:
+    """A task made from a user's data. `content` is a digest of all three splits."""
+
+    card: TaskCard
+    sizes: Sizes
+    content: str
+    bytes_per_value: int
+    data_seed: int
+
+    @classmethod
+    def of(cls, data: Dataset, data_seed: int) -> "UserTask":
+        splits = data[1:]
+        return cls(
+            data.card,
+            Sizes(*(len(split.labels) for split in splits)),
+            digest("dataset", *(array for split in splits for array in split)),
+            np.dtype(data.train.inputs.dtype).itemsize,
+            data_seed,
+        )
+
+    @property
+    def name(self) -> str:
+        return self.card.name
+
+    @property
+    def address(self) -> str:
+        return self.content  # Not the name: renaming a file or a class must not change a result.
+
+    @property
+    def default_recipe(self) -> Recipe:
+        return Recipe.for_user_data(self.sizes.train)
+
+    def describe(self) -> dict[str, Any]:
+        held_out = self.card.held_out
+        return {
+            "name": self.name,
+            **_named(self.sizes),
+            "data_seed": self.data_seed,
+            "fold": held_out.fold + 1 if held_out and held_out.folds else None,
+            "folds": held_out and held_out.folds,
+            "content": self.content,
+            "classes": self.card.classes,
+            "pixel_max": self.card.pixel_max,
+        }
+
+
+Task = StimulusTask | UserTask
+
+
+def _named(sizes: Sizes) -> dict[str, int]:
+    return {f"{split}_size": size for split, size in zip(SPLITS, sizes, strict=True)}

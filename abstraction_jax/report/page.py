@@ -1,0 +1,61 @@
+"""Writes the self-contained page, and each table as Markdown, LaTeX and CSV."""
+
+import base64
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import jinja2
+
+from abstraction_jax import files
+from abstraction_jax.errors import UserError
+from abstraction_jax.report.sections import Picture, Section, sections
+from abstraction_jax.report.table import Bold, Table
+from abstraction_jax.store.results import Row
+from abstraction_jax.store.workdir import Result, Store
+
+_TITLE = b"<title>abstraction_jax report</title>"
+
+
+def write_report(store: Store, rows: Sequence[Row], results: Mapping[str, Result]) -> None:
+    content = sections(rows, results, store)
+    for section in content:
+        for item in section.items:
+            export(item, store.tables / section.folder)
+    files.write_text(store.report_html, _page(content, rows))
+
+
+def require_nothing_lost(store: Store) -> None:
+    """Refuses a folder whose page or tables are someone else's."""
+    page = store.report_html
+    if store.exists() or (page.is_file() and _TITLE in page.read_bytes()):
+        return
+    for path in (page, store.tables):
+        if path.exists():
+            raise UserError(f"{path} is not from our report. Choose another --workdir.")
+
+
+def export(item: Table | Picture, folder: Path) -> None:
+    if isinstance(item, Table):
+        alone = dataclasses.replace(item, note=item.caption or item.note)
+        files.write_text(folder / f"{item.name}.md", alone.markdown())
+        files.write_text(folder / f"{item.name}.tex", item.latex())
+        files.write_csv(folder / f"{item.name}.csv", [item.header, *item.rows])
+    elif item.name:
+        files.write_bytes(folder / f"{item.name}.png", item.png)
+
+
+def _page(content: list[Section], rows: Sequence[Row]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests["bold"] = lambda cell: isinstance(cell, Bold)
+    environment.tests["table"] = lambda item: isinstance(item, Table)
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    machines = sorted({f"{row.hardware}; {row.precision}; {row.versions}" for row in rows})
+    template = environment.get_template("page.html.jinja")
+    return template.render(sections=content, networks=len(rows), machines=machines)

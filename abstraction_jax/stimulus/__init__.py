@@ -1,0 +1,1 @@
+"""The paper's six tasks, and the generator of their images."""

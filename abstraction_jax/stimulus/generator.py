@@ -1,0 +1,163 @@
+"""The paper's six tasks, and the generator of their images."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from abstraction_jax.data.dataset import SPLITS
+from abstraction_jax.errors import UserError, require_range, suggestion
+from abstraction_jax.randomness import MAX_SEED, key_at
+from abstraction_jax.stimulus import drawing, figures, shapes
+from abstraction_jax.stimulus.figures import Figure
+
+# For each task, the figures of class 0 and class 1.
+TASKS: dict[str, tuple[Figure, Figure]] = {
+    "ang_crs": (Figure(shapes.ANGLE), Figure(shapes.CROSSING)),
+    "ang_crs_ln": (Figure(shapes.ANGLE, True), Figure(shapes.CROSSING, True)),
+    "ang_tri_ln": (Figure(shapes.ANGLE, True), Figure(shapes.TRIANGLE, True)),
+    "blt_srp": (Figure(shapes.BLUNT_ANGLE), Figure(shapes.SHARP_ANGLE)),
+    "blt_srp_ln": (Figure(shapes.BLUNT_ANGLE, True), Figure(shapes.SHARP_ANGLE, True)),
+    "crs_ncrs": (Figure(shapes.CROSSING), Figure(shapes.NON_CROSSING)),
+}
+MAX_SEGMENTS = 4
+MAX_IMAGES = 5_000_000  # 5 GB
+
+_DRAWN_AT_ONCE = 16  # Keeps the fine images within a CPU's cache.
+
+
+@dataclasses.dataclass(frozen=True)
+class Style:
+    """The settings that the paper leaves open in its stimuli, and their seed.
+
+    Attributes:
+        data_seed: picks the figures, backgrounds and polarities.
+        max_length: the longest segment proposed, in pixels.
+        pair_reach: in a pair that does not cross, one segment stops short of the other by at most
+            this share of its own length.
+        line_width: in pixels of the 96x96 grid.
+        merge_lines: blur a figure's lines together, not one by one.
+        background: the brightest value of a dark background, from 0 to 1.
+    """
+
+    data_seed: int = 0
+    max_length: float = 32.0
+    pair_reach: float = 0.35
+    line_width: float = 8.0
+    merge_lines: bool = False
+    background: float = 0.53
+    equal_lengths: bool = False
+    place_to_fit: bool = False
+
+    def __post_init__(self) -> None:
+        require_range("data_seed", self.data_seed, 0, MAX_SEED)
+        require_range("max_length", self.max_length, 14, 32)
+        require_range("pair_reach", self.pair_reach, 0.35, 2)
+        require_range("line_width", self.line_width, 1, 10)
+        require_range("background", self.background, 0, 0.9)
+
+
+class Stimuli(NamedTuple):
+    """Images with their labels and the figures that they show."""
+
+    images: np.ndarray  # (n, 32, 32) uint8
+    labels: np.ndarray  # (n,) int32: 0, 1, 0, 1, ...
+    segments: np.ndarray  # (n, 4, 2, 2): end points (x, y) in pixels, NaN where unused
+
+
+def sister(task: str) -> str:
+    """Returns the name of the same task with, or without, the extra segment. It may not exist."""
+    return task.removesuffix("_ln") if task.endswith("_ln") else f"{task}_ln"
+
+
+def require_task(task: str) -> None:
+    """Refuses a name that is not one of the six tasks."""
+    if task not in TASKS:
+        raise UserError(
+            f"Unknown task {task!r}.{suggestion(task, TASKS)} The tasks are {', '.join(TASKS)}."
+        )
+
+
+def labels(count: int) -> np.ndarray:
+    """Returns the labels of a split's first `count` images. The classes alternate."""
+    return np.arange(count, dtype=np.int32) % 2
+
+
+def generate(
+    task: str,
+    count: int,
+    split: str = "train",
+    style: Style = Style(),
+    chunk: int | None = None,
+) -> Stimuli:
+    """Returns the first `count` stimuli of a split. A smaller set is a prefix of a larger one.
+
+    Args:
+        task: one of `TASKS`.
+        count: the number of images.
+        split: "train", "valid" or "test". Each is a random stream of its own.
+        style: the open settings and the seed.
+        chunk: candidates proposed in one call, a multiple of 1,024. It changes only the speed.
+    """
+    require_task(task)
+    if split not in SPLITS:
+        raise UserError(f"split must be one of {', '.join(SPLITS)}, not {split!r}.")
+    require_range("count", count, 1, MAX_IMAGES)
+    images = np.empty((count, shapes.IMAGE_SIZE, shapes.IMAGE_SIZE), np.uint8)
+    segments = np.full((count, MAX_SEGMENTS, 2, 2), np.nan, np.float32)
+    for label, figure in enumerate(TASKS[task]):
+        key = key_at(style.data_seed, "stimuli", task, split, label)
+        class_images, class_segments = images[label::2], segments[label::2]
+        chunks = _class_chunks(figure, key, style, chunk)
+        done = 0
+        while done < len(class_images):
+            drawn, shown = (array[: len(class_images) - done] for array in next(chunks))
+            class_images[done : done + len(drawn)] = drawn
+            class_segments[done : done + len(drawn), : shown.shape[1]] = shown
+            done += len(drawn)
+    return Stimuli(images, labels(count), segments)
+
+
+def _class_chunks(
+    figure: Figure, key: Array, style: Style, chunk: int | None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    on_cpu = jax.default_backend() == "cpu"
+    chunk = chunk or (2**12 if on_cpu else 2**18)
+    per_call = chunk // 16
+    at_once = _DRAWN_AT_ONCE if on_cpu else per_call
+    limits = shapes.Limits(
+        style.max_length, style.pair_reach, style.equal_lengths, style.place_to_fit
+    )
+    sampled = figures.sample(figure, jax.random.fold_in(key, 0), limits, chunk)
+    drawing_key = jax.random.fold_in(key, 1)
+    for call, shown in enumerate(figures.in_chunks(sampled, per_call)):
+        look = (style.background, style.line_width, style.merge_lines)
+        drawn = _draw(shown, drawing_key, call * per_call, *look, at_once)
+        yield np.asarray(drawn), shown
+
+
+@functools.partial(jax.jit, static_argnames=("line_width", "merge_lines", "at_once"))
+def _draw(
+    segments: Array,
+    key: Array,
+    first: int,
+    background: float,
+    line_width: float,
+    merge_lines: bool,
+    at_once: int,
+) -> Array:
+    def one(example: tuple[drawing.Strokes, drawing.Backdrop]) -> Array:
+        lines, backdrop = example
+        return drawing.draw(drawing.ink(lines, line_width, merge_lines), backdrop, background)
+
+    indices = first + jnp.arange(len(segments))
+    backdrops = jax.vmap(lambda i: drawing.random_backdrop(jax.random.fold_in(key, i)))(indices)
+    # Outside the loop below, in which XLA would redo it for every pixel.
+    strokes = jax.vmap(drawing.rasterise, in_axes=(0, None))(segments, line_width)
+    # With a batch size, `lax.map` is a loop over vmapped batches.
+    return jax.lax.map(one, (strokes, backdrops), batch_size=at_once)

@@ -1,0 +1,1 @@
+"""The work directory: data sets, activations, checkpoints and results."""

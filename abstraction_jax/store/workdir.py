@@ -1,0 +1,195 @@
+"""The work directory: where each finished run, checkpoint and data set is kept."""
+
+import contextlib
+import errno
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import numpy as np
+
+from abstraction_jax import files
+from abstraction_jax.errors import UserError
+from abstraction_jax.models import model_file
+from abstraction_jax.models.model import Model
+from abstraction_jax.planning.runs import Base, Run
+
+Result = dict[str, Any]  # The content of a run's result.json.
+
+
+class SequenceStep(NamedTuple):
+    """One task of a sequence, as the ids of first repetitions."""
+
+    run: str
+    scratch: str = ""
+    carried: Sequence[str] = []  # The controls that take one network from task to task.
+
+
+class Store:
+    """Making one touches nothing. `create` claims the directory."""
+
+    def __init__(self, workdir: files.Location, locks: bool = True) -> None:
+        if "://" in str(workdir):
+            raise UserError(
+                f"The work directory {workdir} is a URL. Mount it as a file system (for a gs:// "
+                "bucket, with Cloud Storage FUSE) and give the mount's path."
+            )
+        if not str(workdir):
+            raise UserError("The work directory's name is empty.")
+        self.root = Path(workdir).expanduser()
+        self.data = self.root / "data"
+        self.results_csv = self.root / "results.csv"
+        self.report_html = self.root / "report.html"
+        self.tables = self.root / "tables"
+        self.merged_csv = self.root / "imported" / "results.csv"
+        self.asked = self.root / "asked"
+        self.slurm = self.root / "slurm"
+        self.tensorboard = self.root / "tensorboard"
+        self.locks = locks
+        self._marker = self.root / "workdir.json"
+
+    def exists(self) -> bool:
+        if self.root.exists() and not self.root.is_dir():
+            raise UserError(f"The work directory {self.root} is a file.")
+        self._index()  # Refuses a newer format.
+        return self._marker.exists()
+
+    def require_usable(self) -> None:
+        """Refuses a directory that cannot be written, or in which a user's files would be lost."""
+        self.exists()
+        files.require_writable(self.results_csv)
+        folders = (self.tables, self.data, self.root / "runs", self.root / "checkpoints")
+        for path in (self.results_csv, self.report_html, *folders):
+            if path.exists() and not self.exists():
+                raise UserError(
+                    f"{self.root} is not a work directory, and training would write to {path}. "
+                    "Choose another --workdir."
+                )
+
+    def create(self) -> None:
+        self.remember(set(), [], [])
+
+    @contextlib.contextmanager
+    def lock(self, path: Path, wait: bool = True) -> Iterator[None]:
+        """Holds an OS lock, which a holder that dies lets go. May raise `filelock.Timeout`."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            try:
+                if self.locks:
+                    stack.enter_context(
+                        filelock.FileLock(path, blocking=wait, fallback_to_soft=False)
+                    )
+            except OSError as error:
+                if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                    raise
+                raise UserError(
+                    f"The file system of {self.root} has no locks. Use another, or pass --nolocks "
+                    "and give commands that run at once different shards."
+                ) from error
+            yield
+
+    def locked(self) -> AbstractContextManager[None]:
+        """Guards the files that all commands share."""
+        return self.lock(self.root / ".lock")
+
+    def group_lock(self, group: str, wait: bool = False) -> AbstractContextManager[None]:
+        return self.lock(self.checkpoint(group).with_suffix(".lock"), wait)
+
+    def is_training(self, group: str) -> bool:
+        try:
+            if self.checkpoint(group).with_suffix(".lock").exists():
+                with self.group_lock(group):
+                    pass
+        except filelock.Timeout:
+            return True
+        return False
+
+    def checkpoint(self, group: str) -> Path:
+        return self.root / "checkpoints" / f"{group}.npz"
+
+    def folder(self, run_id: str) -> Path:
+        return self.root / "runs" / run_id
+
+    def is_finished(self, run: Run) -> bool:
+        return (self.folder(run.id) / "result.json").exists()
+
+    def model_path(self, base: Base) -> Path:
+        if isinstance(base, Run):
+            return self.folder(base.id) / "model.npz"
+        return self.imported(base.id)
+
+    def imported(self, column: str) -> Path:
+        return self.root / "imported" / f"{column}.npz"
+
+    def model(self, base: Base) -> Model:
+        with _not_replaced(self.model_path(base)):
+            return model_file.load(self.model_path(base))
+
+    def write_result(self, run: Run, result: Result, test: Mapping[str, np.ndarray]) -> None:
+        """Completes a run whose model is saved. Its result, written last, marks it as finished."""
+        files.write_archive(self.folder(run.id) / "test.npz", {}, test)
+        files.write_json(self.folder(run.id) / "result.json", result)
+
+    def test_arrays(self, run_id: str) -> dict[str, np.ndarray]:
+        with _not_replaced(self.folder(run_id) / "test.npz"):
+            return files.read_archive(self.folder(run_id) / "test.npz")[1]
+
+    def has_results(self) -> bool:
+        return any(self.root.glob("runs/*/result.json"))
+
+    def result(self, run_id: str) -> Result:
+        with _not_replaced(self.folder(run_id) / "result.json"):
+            return files.read_json(self.folder(run_id) / "result.json")
+
+    def results(self) -> dict[str, Result]:
+        finished = sorted(path.parent.name for path in self.root.glob("runs/*/result.json"))
+        return {run_id: self.result(run_id) for run_id in finished}
+
+    def labels(self) -> dict[str, list[str]]:
+        """Returns the sweep tables that each condition belongs to."""
+        return self._index().get("tables", {})
+
+    def sequences(self) -> list[list[SequenceStep]]:
+        return [
+            [SequenceStep(*stage) for stage in stages]
+            for stages in self._index().get("sequences", [])
+        ]
+
+    def comparisons(self) -> dict[str, list[str]]:
+        """Returns the conditions of each block's controls, by the block's condition."""
+        return self._index().get("comparisons", {})
+
+    def remember(
+        self,
+        labels: set[tuple[str, str]],
+        sequences: list[list[SequenceStep]],
+        comparisons: list[tuple[str, list[str]]],
+    ) -> None:
+        """Notes how runs were asked for, which the report needs and the runs do not say."""
+        with self.locked():
+            tables, known, rivals = self.labels(), self.sequences(), self.comparisons()
+            for condition, table in labels:
+                tables[condition] = sorted({*tables.get(condition, ()), table})
+            for new in sequences:
+                if not any(old[: len(new)] == new for old in known):
+                    known = [old for old in known if new[: len(old)] != old] + [new]
+            for block, controls in comparisons:
+                rivals[block] = list(dict.fromkeys([*rivals.get(block, ()), *controls]))
+            index = {"tables": tables, "sequences": known, "comparisons": rivals}
+            files.write_json(self._marker, index)
+
+    def _index(self) -> dict[str, Any]:
+        return files.read_json(self._marker) if self._marker.exists() else {}
+
+
+@contextlib.contextmanager
+def _not_replaced(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (files.DamagedFileError, FileNotFoundError) as error:
+        raise UserError(
+            f"{error} A finished run is never replaced: restore the file, or delete {path.parent} "
+            "to train it again."
+        ) from error

@@ -1,0 +1,87 @@
+"""Elastic weight consolidation (Kirkpatrick et al., 2017): fine-tuning with the penalty
+
+    strength / 2 * sum_i F_i (w_i - old w_i)^2,
+
+where F_i is the Fisher information of weight i, summed over the earlier tasks. With SGD,
+strength * F_i is at most 1 / rate: a step would overshoot on a stiffer spring, and soon diverge.
+"""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from abstraction_jax.data.dataset import Split
+from abstraction_jax.models.model import Column, Model
+from abstraction_jax.models.network import Inputs, Params, apply, trunk
+from abstraction_jax.models.stack import FrozenColumn
+from abstraction_jax.training.baselines.finetuning import FineTuning
+from abstraction_jax.training.batches import Batch
+from abstraction_jax.training.learner import Learner
+
+FISHER_EXAMPLES = 4096
+
+
+class Springs(NamedTuple):
+    stiffness: Params
+    rest: Params
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Consolidation(FineTuning):
+    """`learned` has each earlier task's column as it was when learned, and its training set."""
+
+    learned: tuple[tuple[Column, Split], ...]
+    strength: float
+
+    @property
+    def method(self) -> Learner:
+        return _with_springs(super().method)
+
+    def _past(self) -> Springs:
+        most = 1 / self.recipe.learning_rate if self.recipe.optimizer == "sgd" else np.inf
+        each = [fisher(column, split) for column, split in self.learned]
+        stiffness = jax.tree.map(lambda *f: np.minimum(self.strength * sum(f), most), *each)
+        return Springs(stiffness, self._inherited())
+
+
+@functools.cache
+def _with_springs(method: Learner) -> Learner:
+    def energy(params: Params, springs: Springs, _: Batch) -> Array:
+        terms = jax.tree.map(lambda w, k, rest: k * (w - rest) ** 2, trunk(params), *springs)
+        return jnp.asarray(optax.tree.sum(terms) / 2)
+
+    return method.plus(energy)
+
+
+def fisher(column: Column, split: Split, at_once: int = 16) -> Params:
+    """Returns the mean over examples of each hidden parameter's squared gradient.
+
+    Each example's gradient is squared by itself: in a batch's gradient they would cancel.
+    """
+    count = min(len(split.labels), FISHER_EXAMPLES)
+    rows = np.arange(count + -count % at_once).reshape(-1, at_once)
+    weights = np.float32(rows < count) / count
+    examples = Split(*(array[rows % count] for array in split))
+    return dict(jax.device_get(_squared_gradients(*Model((column,)).stack, examples, weights)))
+
+
+@jax.jit
+def _squared_gradients(column: FrozenColumn, examples: Split, weights: Array) -> Params:
+    def loss(hidden: Params, example: Array, label: Array) -> Array:
+        inputs = Inputs(column.view(example[None]), {})
+        logits = apply(column.network, column.params | hidden, inputs).logits[0]
+        return optax.softmax_cross_entropy_with_integer_labels(logits, label)
+
+    def add(total: Params, chunk: Any) -> tuple[Params, None]:
+        some, weights = chunk
+        gradients = jax.vmap(jax.grad(loss), in_axes=(None, 0, 0))(trunk(column.params), *some)
+        squares = jax.tree.map(lambda g: jnp.einsum("n,n...", weights, g**2), gradients)
+        return optax.tree.add(total, squares), None
+
+    return jax.lax.scan(add, optax.tree.zeros_like(trunk(column.params)), (examples, weights))[0]

@@ -1,0 +1,37 @@
+"""Fine-tuning: an old network's hidden layers go on learning, under a new output layer."""
+
+import dataclasses
+import functools
+
+from abstraction_jax.models.model import Column, Model
+from abstraction_jax.models.network import Params, trunk
+from abstraction_jax.models.preprocessing import Preprocessing
+from abstraction_jax.training.learner import Learner
+from abstraction_jax.training.problem import Problem
+from abstraction_jax.training.recipe import Recipe
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class FineTuning(Problem):
+    """`old` has a column for each task so far, all with the same hidden layers.
+
+    So has the result. The old output layers are no part of the parameters, so nothing moves them.
+    """
+
+    old: Model
+
+    def _model(self, params: Params) -> Model:
+        shared = trunk(params)
+        old = [dataclasses.replace(c, params=c.params | shared) for c in self.old.columns]
+        new = Column(self.data.card, self.arch, self._view, shared | {"output": params["output"]})
+        return Model((*old, new))
+
+    def _inherited(self) -> Params:
+        return trunk(self.old.columns[-1].params)
+
+    def _earlier_stages(self) -> list[tuple[Learner, Recipe]]:
+        return []
+
+    @functools.cached_property
+    def _view(self) -> Preprocessing:
+        return self.old.columns[-1].view
