@@ -150,7 +150,7 @@ def _matmul_rate(size: int = 2048, count: int = 6) -> float:
 
 
 def _first(data: Dataset, count: int) -> Dataset:
-    return data._replace(train=Split(*(array[:count] for array in data.train)))
+    return data._replace(train=data.train.take(slice(count)))
 
 
 def _seconds(action: Callable[[], object]) -> float:

@@ -79,7 +79,7 @@ def test_the_ewc_penalty_is_half_the_strength_times_the_weighted_squared_distanc
 @pytest.mark.parametrize("at_once", [1, 16])
 def test_fisher_information_is_the_mean_of_each_examples_squared_gradient(at_once):
     (column,) = untrained("NN-6-4", OLD).columns
-    examples = Split(*(array[:21] for array in OLD.train))
+    examples = OLD.train.take(slice(21))
     layers, x = reference.layers_of(column.params), examples.inputs.reshape(-1, 1, 16) / 255
     each = [
         reference.cost_and_gradients(layers, [[row], [], []], [label], sparsity=0, decay=0)[1]

@@ -7,7 +7,6 @@ import reference
 import scipy.special
 from samples import assert_same_bits, blob_dataset, member, problem, trained, untrained
 
-from abstraction_jax.data.dataset import Split
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.model import Model
 from abstraction_jax.training import diagnostics, loop, regularisers
@@ -128,7 +127,7 @@ def test_pretraining_teaches_one_layer_at_a_time_to_keep_what_it_reads():
 def test_dead_units_and_gradient_sizes_match_the_reference():
     (column,) = untrained("NN-5-4", DATA).columns
     column.params["depth_2"]["bias"][:] = -50, -50, 5, 5, 5
-    examples = Split(*(array[:100] for array in DATA.train))
+    examples = DATA.train.take(slice(100))
     measured = diagnostics.measure(Model((column,)), examples)
     layers, fixed = reference.layers_of(column.params), [[X[:100]], [], []]
     _, slopes = reference.cost_and_gradients(layers, fixed, examples.labels, sparsity=0, decay=0)

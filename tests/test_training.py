@@ -131,7 +131,7 @@ def test_evaluation_counts_every_example():
     setting = problem("NN-7-6-5", noise_dataset(valid=1013))
     group = setting.start(0, "task", [0])
     wrong, _ = evaluation.wrong_and_loss(setting.method, group.members.params, group.lesson.valid)
-    x, labels = setting.data.valid
+    x, labels = setting.data.valid.inputs, setting.data.valid.labels
     layers = reference.layers_of(member(group.members.params, 0))
     logits = reference.forward(layers, [[x.reshape(-1, 16) / 255], [], [], []])[2]
     assert wrong[0] == (logits.argmax(axis=1) != labels).sum()

@@ -1,9 +1,12 @@
 """A task's examples as the networks get them, and the card that says how they were prepared."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from abstraction_jax.digests import digest
 
 SPLITS = ("train", "valid", "test")
 
@@ -60,9 +63,20 @@ class TaskCard:
         )
 
 
-class Split(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Split:
     inputs: np.ndarray  # (n, *shape): uint8 from 0 to 255, or float32 (images from 0 to 1)
     labels: np.ndarray  # (n,) int32 positions in the card's classes
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: np.ndarray | slice) -> "Split":
+        return Split(self.inputs[rows], self.labels[rows])
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return digest("split", self.inputs, self.labels)
 
 
 class Dataset(NamedTuple):

@@ -65,7 +65,9 @@ class UserTask:
         return cls(
             data.card,
             Sizes(*(len(split.labels) for split in splits)),
-            digest("dataset", *(array for split in splits for array in split)),
+            digest(
+                "dataset", *(array for split in splits for array in (split.inputs, split.labels))
+            ),
             np.dtype(data.train.inputs.dtype).itemsize,
             data_seed,
         )

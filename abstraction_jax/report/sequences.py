@@ -87,4 +87,4 @@ def _method_by_method(chains: Sequence[_Chain], name: str) -> Table:
     ]
     header = ["method", "accuracy when learned", "accuracy at the end", "forgetting"]
     note = "Means over the tasks, in percent. That of forgetting leaves out the last task."
-    return Table(name, "Learner by method", header, lines, note)
+    return Table(name, "Method by method", header, lines, note)

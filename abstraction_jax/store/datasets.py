@@ -15,6 +15,7 @@ from abstraction_jax.planning.tasks import StimulusTask, Task, UserTask
 from abstraction_jax.stimulus import generator
 from abstraction_jax.store.workdir import Store
 
+_ARRAYS = ("inputs", "labels")
 _DAMAGE = (files.DamagedFileError, *files.ARCHIVE_ERRORS, FileNotFoundError)
 
 
@@ -47,7 +48,7 @@ class DataStore:
         for path in sorted(self._folder(task, name).parent.glob(f"{name}-*/split.json")):
             with contextlib.suppress(*_DAMAGE):
                 if int(path.parent.name.removeprefix(f"{name}-")) > count:
-                    return Split(*(array[:count] for array in _read(path.parent)[0]))
+                    return _read(path.parent)[0].take(slice(count))
         if name == "train":
             self._listener(Note(f"Generating {count:,} images of {task.name}."))
         images, labels, _ = generator.generate(task.name, count, name, task.style)
@@ -61,15 +62,15 @@ class DataStore:
 
 
 def _write(folder: Path, split: Split) -> None:
-    for name, array in split._asdict().items():
+    for name in _ARRAYS:
         with files.replacing(folder / f"{name}.npy") as file:
-            np.save(file, array, allow_pickle=False)
-    files.write_json(folder / "split.json", {"digest": digest("split", *split)})
+            np.save(file, getattr(split, name), allow_pickle=False)
+    files.write_json(folder / "split.json", {"digest": split.digest})
 
 
 def _read(folder: Path) -> tuple[Split, str]:
     expected = files.read_json(folder / "split.json")["digest"]
-    split = Split(*(np.load(folder / f"{name}.npy", mmap_mode="r") for name in Split._fields))
-    if digest("split", *split) != expected:
+    split = Split(*(np.load(folder / f"{name}.npy", mmap_mode="r") for name in _ARRAYS))
+    if split.digest != expected:
         raise files.DamagedFileError(folder, "its digest differs")
     return split, expected

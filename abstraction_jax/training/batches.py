@@ -82,7 +82,9 @@ def make_source(
     """Moves a split to the device. With `cache`, the bases' activations are computed now, once."""
     depths = tuple(arch.lateral_widths([size.units for size in bases.sizes]))
     own_view = view if arch.reads_input else None
-    source: Source = jax.device_put(Source(*split, own_view, bases.stack, {}, depths))  # type: ignore[arg-type]
+    source: Source = jax.device_put(
+        Source(split.inputs, split.labels, own_view, bases.stack, {}, depths)
+    )  # type: ignore[arg-type]
     if not (cache and bases.columns):
         return source
     examples = source.examples if arch.reads_input else None

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from abstraction_jax.data.dataset import Dataset, Split
+from abstraction_jax.data.dataset import Dataset
 from abstraction_jax.models.model import Model
 
 _EXAMPLES_FOR_MATCHING = 10_000
@@ -28,7 +28,7 @@ def relabelled(base: Model, data: Dataset) -> Model:
     from scipy.optimize import linear_sum_assignment
 
     *ancestors, column = base.columns
-    sample = Split(*(array[:_EXAMPLES_FOR_MATCHING] for array in data.train))
+    sample = data.train.take(slice(_EXAMPLES_FOR_MATCHING))
     together = np.zeros((len(data.card.classes), len(column.task.classes)))
     np.add.at(together, (sample.labels, base.logits(sample.inputs).argmax(axis=1)), 1)
     new, old = linear_sum_assignment(together, maximize=True)

@@ -67,12 +67,14 @@ def fisher(column: Column, split: Split, at_once: int = 16) -> Params:
     count = min(len(split.labels), FISHER_EXAMPLES)
     rows = np.arange(count + -count % at_once).reshape(-1, at_once)
     weights = np.float32(rows < count) / count
-    examples = Split(*(array[rows % count] for array in split))
+    examples = split.inputs[rows % count], split.labels[rows % count]
     return dict(jax.device_get(_squared_gradients(*Model((column,)).stack, examples, weights)))
 
 
 @jax.jit
-def _squared_gradients(column: FrozenColumn, examples: Split, weights: Array) -> Params:
+def _squared_gradients(
+    column: FrozenColumn, examples: tuple[Array, Array], weights: Array
+) -> Params:
     def loss(hidden: Params, example: Array, label: Array) -> Array:
         inputs = Inputs(column.view(example[None]), {})
         logits = apply(column.network, column.params | hidden, inputs).logits[0]
