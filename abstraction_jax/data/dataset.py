@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from abstraction_jax.data.originals import Originals
 from abstraction_jax.digests import digest
 
 SPLITS = ("train", "valid", "test")
@@ -63,16 +64,24 @@ class TaskCard:
         )
 
 
+def shares_training_examples(a: TaskCard, b: TaskCard) -> bool:
+    """Tells whether two tasks learned from some of the same examples."""
+    sources = [card.held_out and card.held_out.source for card in (a, b)]
+    return sources[0] == sources[1] and a.classes == b.classes
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Split:
     inputs: np.ndarray  # (n, *shape): uint8 from 0 to 255, or float32 (images from 0 to 1)
     labels: np.ndarray  # (n,) int32 positions in the card's classes
+    originals: Originals | None = None  # None for stimuli, and for splits read from the store.
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: np.ndarray | slice) -> "Split":
-        return Split(self.inputs[rows], self.labels[rows])
+        originals = None if self.originals is None else self.originals.take(rows)
+        return Split(self.inputs[rows], self.labels[rows], originals)
 
     @functools.cached_property
     def digest(self) -> str:

@@ -30,6 +30,11 @@ class Examples:
     inputs: np.ndarray | list[Path]  # (n, features) or (n, height, width, channels)
     labels: np.ndarray | None = None  # (n,) integers or strings
 
+    def name(self, row: int) -> str:
+        if isinstance(self.inputs, np.ndarray):
+            return str(row)
+        return self.inputs[row].relative_to(self.source).as_posix()
+
     @classmethod
     def of_arrays(cls, source: str, inputs: ArrayLike, labels: ArrayLike | None) -> "Examples":
         try:

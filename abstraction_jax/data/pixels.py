@@ -1,5 +1,7 @@
 """Brings arrays of images to one layout, range and size: (n, height, width, 1 or 3), 0 to 1."""
 
+import math
+
 import numpy as np
 from PIL import Image
 
@@ -74,6 +76,17 @@ def compact(images: np.ndarray) -> np.ndarray:
     levels = images * 255
     rounded = np.clip(np.round(levels), 0, 255)
     return rounded.astype(np.uint8) if np.allclose(levels, rounded, rtol=0, atol=1e-3) else images
+
+
+def as_bytes(images: np.ndarray) -> np.ndarray:
+    return np.clip(np.round(images * 255), 0, 255).astype(np.uint8)
+
+
+def permuted(inputs: np.ndarray, seed: int) -> np.ndarray:
+    """Shuffles the pixels, or the features, of all examples alike."""
+    places = inputs.reshape(len(inputs), math.prod(inputs.shape[1:3]), *inputs.shape[3:])
+    order = np.random.RandomState(seed).permutation(places.shape[1])
+    return places[:, order].reshape(inputs.shape)
 
 
 def as_float(images: np.ndarray) -> np.ndarray:

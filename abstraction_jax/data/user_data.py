@@ -10,6 +10,7 @@ from abstraction_jax.data import preparing, splitting
 from abstraction_jax.data.cuts import Cut
 from abstraction_jax.data.dataset import SPLITS, Dataset, HeldOut, Label, Split, TaskCard
 from abstraction_jax.data.examples import MAX_CLASSES, UNSPLIT, Collection
+from abstraction_jax.data.originals import Originals, Rendering, contents_of
 from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError
 
@@ -25,6 +26,7 @@ class UserData:
     given: dict[str, np.ndarray]
     pixel_max: float | None
     identity: str
+    originals: Originals
 
     @classmethod
     def decode(
@@ -41,7 +43,10 @@ class UserData:
         if len(classes) > MAX_CLASSES:
             raise UserError(f"{source} has {len(classes):,} classes. The limit is {MAX_CLASSES:,}.")
         inputs, white = preparing.decode_together(parts.values(), image_size, pixel_max)
-        return cls(source, inputs, labels, classes, _rows(parts), white, _digest(parts, labels))
+        contents = np.concatenate([contents_of(part, white or 1) for part in parts.values()])
+        originals = Originals(tuple(parts.values()), np.arange(len(labels)), contents)
+        identity = _digest(parts, labels)
+        return cls(source, inputs, labels, classes, _rows(parts), white, identity, originals)
 
     def task(
         self,
@@ -86,9 +91,12 @@ class UserData:
             held_out=held_out,
         )
 
+        rendering = Rendering(0, self.pixel_max or 1, cut.rotate, cut.permute, card.shape[:2])
+        originals = dataclasses.replace(self.originals, rendering=rendering)
+
         def split(some: np.ndarray) -> Split:
             labels = np.searchsorted(kept, self.labels[some]).astype(np.int32)
-            return Split(preparing.transform(card, self.inputs[some]), labels)
+            return Split(preparing.transform(card, self.inputs[some]), labels, originals.take(some))
 
         return Dataset(card, *(split(rows[name]) for name in SPLITS))
 

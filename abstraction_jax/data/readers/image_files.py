@@ -120,6 +120,11 @@ def decode(path: Path, size: pixels.Size) -> np.ndarray:
     return pixels.scaled(values[None], white, size)[0]
 
 
+def picture(path: Path) -> Image.Image:
+    with Image.open(path, formats=_FORMATS) as image:
+        return ImageOps.exif_transpose(image).convert("RGB")
+
+
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:

@@ -1,0 +1,96 @@
+"""Examples as the user gave them, for whatever needs more than the networks' small copies."""
+
+import dataclasses
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from abstraction_jax.data import pixels
+from abstraction_jax.data.examples import Examples
+from abstraction_jax.data.readers import image_files
+from abstraction_jax.digests import digest
+from abstraction_jax.errors import UserError
+
+
+class Rendering(NamedTuple):
+    """How a task turns an example into a picture."""
+
+    black: float = 0.0  # In arrays. Image files state their own range.
+    white: float = 255.0
+    rotation: float = 0.0
+    permutation: int | None = None
+    size: tuple[int, ...] = ()  # At which pixels are permuted.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Originals:
+    """Some rows of a data set. Nothing is decoded until a picture is asked for.
+
+    Attributes:
+        parts: the whole data set.
+        rows: places in `parts`, laid end to end.
+        contents: a uint64 for each row, which its copies share, whatever the task does to them.
+    """
+
+    parts: tuple[Examples, ...]
+    rows: np.ndarray
+    contents: np.ndarray
+    rendering: Rendering = dataclasses.field(default_factory=Rendering)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: np.ndarray | slice) -> "Originals":
+        return dataclasses.replace(self, rows=self.rows[rows], contents=self.contents[rows])
+
+    @property
+    def names(self) -> list[str]:
+        """The file name or row number of each example."""
+        return [part.name(place) for part, place in map(self._find, self.rows.tolist())]
+
+    @property
+    def fingerprints(self) -> np.ndarray:
+        """A uint64 for each example. Equal fingerprints mean equal pictures."""
+        black, white, rotation, permutation, size = self.rendering
+        changes = [
+            (black, white) if black else None,  # From 0, white is already part of the contents.
+            rotation or None,
+            None if permutation is None else (permutation, size),
+        ]
+        return self.contents ^ np.uint64(int(digest(changes), 16) if any(changes) else 0)
+
+    def picture(self, row: int) -> Image.Image:
+        """Returns an example in sRGB, upright and at full resolution. Threads may share this."""
+        part, place = self._find(int(self.rows[row]))
+        black, white, rotation, permutation, size = self.rendering
+        if not isinstance(part.inputs, np.ndarray):
+            picture = image_files.picture(part.inputs[place])
+        elif part.inputs.ndim == 4 and part.inputs.shape[3] in (1, 3):
+            unit = (part.inputs[place].astype(np.float32) - black) / (white - black)
+            picture = Image.fromarray(pixels.as_bytes(pixels.with_channels(unit, 3)))
+        else:
+            raise UserError(f"{part.source} holds neither grey nor colour images.")
+        picture = picture.rotate(rotation, Image.Resampling.BILINEAR) if rotation else picture
+        if permutation is None:
+            return picture
+        small = np.asarray(picture.resize((size[1], size[0]), Image.Resampling.BILINEAR))
+        return Image.fromarray(pixels.permuted(small[None], permutation)[0])
+
+    def _find(self, row: int) -> tuple[Examples, int]:
+        for part in self.parts:
+            if row < len(part.inputs):
+                return part, row
+            row -= len(part.inputs)
+        raise IndexError(row)
+
+
+def contents_of(part: Examples, white: float) -> np.ndarray:
+    def content(example: object) -> bytes:
+        if isinstance(example, np.ndarray):
+            return (example / np.float32(white)).astype(np.float32).tobytes()
+        return example.read_bytes()  # type: ignore[attr-defined]
+
+    digests = (hashlib.sha256(content(example)).digest()[:8] for example in part.inputs)
+    return np.frombuffer(b"".join(digests), "<u8")
