@@ -9,8 +9,8 @@ from abstraction_jax.errors import UserError
 from abstraction_jax.execution.resources import Resources
 from abstraction_jax.execution.slurm.arrays import Slurm
 from abstraction_jax.models.model import Model
-from abstraction_jax.stimulus.generator import Style
 from abstraction_jax.stimulus.generator import generate as stimuli
+from abstraction_jax.stimulus.style import Style
 
 __all__ = [
     "Block",

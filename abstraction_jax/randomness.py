@@ -4,8 +4,6 @@ import zlib
 
 import jax
 
-MAX_SEED = 2**32 - 1  # JAX keeps 32 bits of a seed, so larger ones would repeat smaller ones.
-
 
 def key_at(seed: int, *address: str | int) -> jax.Array:
     """Returns the key at an address such as `("weights", "ang_crs", 0)`."""

@@ -18,8 +18,9 @@ import numpy as np
 from abstraction_jax.data.dataset import SPLITS, Dataset, Split
 from abstraction_jax.execution import machine
 from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.base import Base
 from abstraction_jax.models.layers import PRECISION
-from abstraction_jax.models.model import Model
+from abstraction_jax.models.model import columns_of
 from abstraction_jax.planning import costs
 from abstraction_jax.planning import plan as planning
 from abstraction_jax.planning.runs import saved_columns
@@ -44,8 +45,8 @@ def measure() -> Iterator[Table]:
     task = StimulusTask("ang_crs")
     made = (generator.generate(task.name, n, s) for s, n in zip(SPLITS, task.sizes, strict=True))
     data = Dataset(task.card, *(Split(each.images[..., None], each.labels) for each in made))
-    untrained = Problem(_first(data, BATCH), Architecture.parse(NETWORKS[0]))
-    bases = Model.merge(untrained.models(untrained.start(0, "base", range(3))))
+    untrained = Problem(_first(data, BATCH), Architecture.parse(NETWORKS[0]), repetitions=range(3))
+    bases = columns_of(untrained.models(untrained.start()))
 
     columns = [_network(name, task, data, bases) for name in NETWORKS]
     names = dict.fromkeys(name for column in columns[::-1] for name in column)
@@ -58,15 +59,17 @@ def measure() -> Iterator[Table]:
     )
 
 
-def _network(name: str, task: StimulusTask, data: Dataset, bases: Model) -> dict[str, str]:
+def _network(
+    name: str, task: StimulusTask, data: Dataset, bases: tuple[Base, ...]
+) -> dict[str, str]:
     arch = Architecture.parse(name)
-    bases = bases if arch.is_block else Model()
+    bases = bases if arch.is_block else ()
     run = planning.new_run(task, arch, {}, 0, saved_columns(bases))
-    problem = Problem(data, arch, Recipe(patience=100), bases)
-    group = problem.start(0, "task", range(REPETITIONS))
+    problem = Problem(data, arch, Recipe(patience=100), bases, repetitions=range(REPETITIONS))
+    group = problem.start()
     arguments = loop.epoch_arguments([group], REPETITIONS)
-    compiling = _seconds(lambda: run_epoch.lower(problem.method, *arguments).compile())
-    epochs = loop.train(problem.method, [group])
+    compiling = _seconds(lambda: run_epoch.lower(problem.learner, *arguments).compile())
+    epochs = loop.train(problem.learner, [group])
     steps = REPETITIONS * (len(data.train.labels) // BATCH)
     rivals, difference = _checked_peers(problem)
 
@@ -96,17 +99,18 @@ def _network(name: str, task: StimulusTask, data: Dataset, bases: Model) -> dict
 def _checked_peers(problem: Problem) -> tuple[dict[str, peers.Peer], float]:
     """Builds the installed peers, and checks that they take the same steps as we do."""
     # On bright images the sparsity term is so steep that rounding errors grow within a few steps.
+    problem = dataclasses.replace(problem, repetitions=[0])
     examples = _first(problem.data, PEER_EXAMPLES)
-    examples = examples._replace(train=examples.train._replace(inputs=examples.train.inputs // 8))
+    examples = examples._replace(train=Split(examples.train.inputs // 8, examples.train.labels))
     short = dataclasses.replace(problem, data=_first(examples, CHECKED_STEPS * BATCH))
-    group = short.start(0, "task", [0])
+    group = short.start()
     start = peers.layers_of(short.models(group)[0].columns[-1].params)
-    (group,) = next(loop.train(short.method, [group])).groups
+    (group,) = next(loop.train(short.learner, [group]))
     expected = peers.layers_of(short.models(group)[0].columns[-1].params)
 
-    cached = dataclasses.replace(problem, data=examples).start(0, "task", [0]).lesson.train.cached
+    cached = dataclasses.replace(problem, data=examples).start().inputs.train.cached
     images = examples.train.inputs.reshape(PEER_EXAMPLES, -1) / np.float32(255)
-    frozen = [peers.layers_of(column.params)[:-1] for column in problem.bases.columns]
+    frozen = [peers.layers_of(column.params)[:-1] for column in problem.bases]
     plain = peers.Network(start, frozen, images, examples.train.labels, None)
     networks = {"given activations": plain}
     if frozen:

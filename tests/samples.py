@@ -12,8 +12,8 @@ from PIL import Image
 
 from abstraction_jax.data.dataset import Dataset, Split, TaskCard
 from abstraction_jax.models.architecture import Architecture
-from abstraction_jax.models.model import Model
-from abstraction_jax.training import loop
+from abstraction_jax.models.model import Model, columns_of
+from abstraction_jax.training.fit import fit
 from abstraction_jax.training.problem import Problem
 from abstraction_jax.training.recipe import Recipe
 
@@ -29,6 +29,7 @@ TINY = {
     **{prefix + "train_size": 100 for prefix in ("", "base_")},
     **{prefix + name: 50 for prefix in ("", "base_") for name in ("valid_size", "test_size")},
     **{prefix + "max_epochs": 2 for prefix in ("", "base_")},
+    **{prefix + "min_epoch_steps": 0 for prefix in ("", "base_")},
 }
 
 
@@ -76,24 +77,33 @@ def blob_dataset(seed=0, classes=3):
 
 def problem(arch, data, bases=(), cache=True, **recipe):
     arch = Architecture.parse(arch) if isinstance(arch, str) else arch
-    return Problem(data, arch, Recipe(**recipe), Model.merge(bases), cache)
+    return Problem(data, arch, Recipe(**recipe), columns_of(bases), cache=cache)
 
 
 def untrained(arch, data, bases=(), repetition=0):
     """Returns a model with initial weights and random biases."""
     setting = problem(arch, data, bases)
-    *frozen, column = setting.models(setting.start(0, "base", [repetition]))[0].columns
+    *frozen, column = setting.models(
+        dataclasses.replace(setting, address="base", repetitions=[repetition]).start()
+    )[0].columns
     random = np.random.default_rng(repetition)
     params = {
         name: {**layer, "bias": random.uniform(0, 0.2, len(layer["bias"])).astype(np.float32)}
+        if "bias" in layer
+        else layer
         for name, layer in column.params.items()
     }
     return Model((*frozen, dataclasses.replace(column, params=params)))
 
 
+def started(setting, repetitions=(0,), seed=0):
+    return dataclasses.replace(setting, repetitions=repetitions, seed=seed).start()
+
+
 def trained(setting, repetitions=(0,), seed=0):
-    *_, last = loop.train(setting.method, [setting.start(seed, "task", repetitions)])
-    return last.groups[0]
+    setting = dataclasses.replace(setting, repetitions=repetitions, seed=seed)
+    *_, last = fit([setting], shrink=True)
+    return last.group
 
 
 def trained_model(setting):

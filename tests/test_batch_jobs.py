@@ -13,7 +13,6 @@ import abstraction_jax as aj
 from abstraction_jax.execution import machine, scheduler
 from abstraction_jax.execution.slurm import arrays, requests
 from abstraction_jax.planning import jobs as graph
-from abstraction_jax.planning import sharding
 from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.options import parse_all
 from abstraction_jax.planning.plan import plan
@@ -29,11 +28,11 @@ def paper():
 
 
 def test_shards_are_disjoint_complete_and_balanced(paper):
-    shards = [sharding.shard(paper, f"{i}/7") for i in range(7)]
+    shards = [graph.shard(paper, f"{i}/7") for i in range(7)]
     assert sorted(run.id for shard in shards for run in shard) == sorted(run.id for run in paper)
-    work = [sum(job.work for job in graph.jobs(shard, lambda run: False)) for shard in shards]
+    work = [sum(job.work for job in graph.missing(shard, lambda run: False)) for shard in shards]
     assert max(work) < 1.1 * min(work)
-    assert len(sharding.shard(paper, "bases")) == 6
+    assert len(graph.shard(paper, "bases")) == 6
 
 
 def test_shards_start_from_built_bases_and_need_no_locks(command, tmp_path, monkeypatch):
@@ -49,7 +48,7 @@ def test_shards_start_from_built_bases_and_need_no_locks(command, tmp_path, monk
 
 
 def test_arrays_respect_their_size_and_come_after_their_bases(paper):
-    jobs, seen = graph.jobs(paper, lambda run: False), set()
+    jobs, seen = graph.missing(paper, lambda run: False), set()
     for array in arrays.lay_out(jobs, groups_per_task=4, max_array_size=5):
         held = [job for task in array for job in task]
         assert len(array) <= 5 and all(len(task) <= 4 for task in array)
@@ -66,7 +65,7 @@ def test_a_request_gives_back_the_same_runs(tmp_path):
     options = {"task": tmp_path / "set.npz", "bases": bases, "repetitions": 2, "paired_bases": True}
     catalog, store = Catalog(), Store(tmp_path / "workdir")
     runs = plan(parse_all(options), catalog).runs
-    scheduler.copy_inputs(graph.jobs(runs, store.is_finished), catalog, store, print)
+    scheduler.copy_inputs(graph.missing(runs, store.is_finished), catalog, store, print)
     requests.write(tmp_path / "request.json", runs)
     again = requests.read(tmp_path / "request.json", store)
     assert [(r.id, r.task, r.outline) for r in again] == [(r.id, r.task, r.outline) for r in runs]

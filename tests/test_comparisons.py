@@ -2,16 +2,22 @@
 
 import dataclasses
 import math
+import re
 
 import numpy as np
 import pytest
 import scipy.stats
-from samples import TINY, blobs, noise_dataset, read_csv, untrained
+from samples import REPOSITORY, TINY, blobs, noise_dataset, read_csv, untrained
 
 import abstraction_jax as aj
+from abstraction_jax.execution import scheduler
 from abstraction_jax.execution.slurm import requests
+from abstraction_jax.planning import controls
+from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.controls import CONTROLS
-from abstraction_jax.planning.options import OPTIONS
+from abstraction_jax.planning.options import parse_all
+from abstraction_jax.planning.plan import plan
+from abstraction_jax.planning.runs import searched
 from abstraction_jax.planning.selection import Selection
 from abstraction_jax.report import few_examples, transfer
 from abstraction_jax.report.conditions import Condition
@@ -19,7 +25,9 @@ from abstraction_jax.report.statistics import Estimate
 from abstraction_jax.store import results
 from abstraction_jax.store.results import Row
 from abstraction_jax.store.workdir import Store
+from abstraction_jax.training.recipe import Recipe
 
+ARCHITECTURE = REPOSITORY / "docs" / "architecture.md"
 PAPER = {"task": "ang_crs", "arch": "BA-0-0-50", "bases": "ang_crs_ln,crs_ncrs", "controls": "all"}
 RATES = (1e-7, 0.03, 1e6)  # Too low, right, and high enough to diverge.
 
@@ -56,7 +64,7 @@ def test_one_flag_runs_every_control_on_the_same_data(everything):
     assert {row.dropout for row in rows if row.method == "finetune"} == {0, 0.5}
     assert len({row.data for row in rows}) == 1
     by_method = {row.method: row for row in rows}
-    assert {by_method[name].start for name in CONTROLS[3:]} == {"old", ""}
+    assert {by_method[name].start for name in list(CONTROLS)[3:]} == {"old", ""}
     assert by_method["base_as_is"].epochs == by_method["base_as_is"].trainable_params == 0
     assert by_method["base_as_is"].test_error < 10
     assert by_method["output_only"].trainable_params == (4 + 4 + 1) * 3
@@ -89,7 +97,8 @@ def test_random_bases_have_the_shapes_but_not_the_weights(everything, folder):
         aj.load(folder / "workdir" / next(r.model for r in everything.rows if r.method == method))
         for method in ("block", "random_bases")
     )
-    assert random.sizes == block.sizes and not set(random.ids) & set(block.ids)
+    assert [c.footprint for c in random.columns] == [c.footprint for c in block.columns]
+    assert not set(random.ids) & set(block.ids)
     assert sorted(random.tasks) == ["new", "untrained old", "untrained other"]
 
 
@@ -132,9 +141,9 @@ def test_fine_tuning_and_ewc_carry_one_network_through_a_sequence(folder):
 
 def test_multitask_training_cannot_forget_a_task_that_it_never_knew(everything, folder):
     row = next(row for row in everything.rows if row.method == "multitask" and not row.trial)
-    old, other = Store(folder / "workdir").result(row.run)["old_tasks"]
-    assert (old["task"], old["relearned"], other["relearned"]) == ("old", False, True)
-    assert row.forgetting == old["after"] - old["before"]
+    old, other = Store(folder / "workdir").result(row.run).old_tasks
+    assert (old.task, old.relearned, other.relearned) == ("old", False, True)
+    assert row.forgetting == old.after - old.before
 
 
 def test_a_search_in_which_every_rate_diverges_says_so(folder, command):
@@ -170,19 +179,61 @@ def test_a_saved_base_has_no_data_to_rehearse(everything, folder):
 
 @pytest.mark.parametrize("change", [{}, {"base_arch": "RBF-200", "arch": "BA-100-50-50"}])
 def test_the_same_size_control_has_the_blocks_number_of_parameters(change):
-    sizes = {r.method: r.outline.size.stored for r in Selection.of(**PAPER | change).runs}
+    sizes = {r.method: r.outline.footprint.stored for r in Selection.of(**PAPER | change).runs}
     assert sizes["same_size"] == pytest.approx(sizes["block"], rel=0.01)
 
 
-def test_only_a_fair_comparison_departs_from_the_papers_recipe():
-    def block(**settings):
-        return Selection.of(**PAPER | settings).experiments[0].runs[0]
+def test_every_method_gets_enough_steps_on_a_small_set_and_the_papers_recipe_on_its_own():
+    def recipes(**settings):
+        runs = Selection.of(**PAPER | settings).runs
+        return [run.recipe for run in runs if run.task.name == "ang_crs" and not run.is_trial]
 
-    assert not block(controls="scratch").trials and not block(controls="scratch").recipe.break_ties
-    assert [trial.recipe.learning_rate for trial in block().trials] == [0.003, 0.01, 0.03]
-    assert block().recipe.min_epoch_steps and block().bases[0].recipe.min_epoch_steps == 0
-    assert block(train_size=100).task.sizes.valid == 25
-    assert all(name in OPTIONS["controls"].help for name in CONTROLS)
+    for asked in ("scratch", "all"):
+        for recipe in recipes(controls=asked, train_size=500):
+            assert recipe.passes(500) * 500 // recipe.batch_size >= 1000 and recipe.patience == 10
+        for size in (180_000, 330_000):
+            plain = (r for r in recipes(controls=asked, train_size=size) if not r.dropout)
+            assert set(plain) == {Recipe()}
+
+
+def test_a_search_centres_on_each_methods_own_rate():
+    settings = PAPER | {"base_arch": "RBF-200", "arch": "BA-100-50-50"}
+    asked = Selection.of(**settings).experiments[0].runs
+    rates = {run.method: [trial.recipe.learning_rate for trial in run.trials] for run in asked}
+    assert rates["block"] == [0.003, 0.01, 0.03] and not rates["base_as_is"]
+    assert rates["scratch"] == rates["finetune"] == [0.009, 0.03, 0.09]
+
+
+def test_each_kind_of_base_is_fine_tuned_with_its_own_defaults(tmp_path):
+    data = noise_dataset(shape=(32, 32, 1))
+    for arch in ("NN-6-4", "RBF-5"):
+        aj.save(untrained(arch, data), tmp_path / f"{arch}.npz")
+    settings = {"task": "ang_crs", "arch": "BA-4-4", "bases": list(tmp_path.iterdir())}
+    runs = Selection.of(**settings, controls="finetune", search_rates="none").runs
+    tuned = {(r.arch.kind, r.recipe.learning_rate, r.recipe.weight_decay) for r in runs if r.start}
+    assert tuned == {("NN", 0.01, 0.0001), ("RBF", 0.03, 0)}
+
+
+def test_a_trial_may_vary_any_setting(folder):
+    catalog, store, allowed = Catalog(), Store(folder / "workdir"), aj.Resources(workers=0)
+    options = parse_all({"task": folder / "old.npz", "arch": "NN-6-4", "learning_rate": 0.03})
+    (plain,) = plan(options, catalog).runs
+    asked = searched(plain, [{"max_epochs": 1}, {"max_epochs": 30}])
+    work = scheduler.missing_work([asked], store, allowed)
+    store.remember()
+    scheduler.copy_inputs(work.jobs, catalog, store, print)
+    assert not scheduler.build(work, store, allowed, lambda event: None)
+    assert store.result(asked.id).settled.recipe["max_epochs"] == 30
+
+
+def test_a_control_is_one_record(folder, monkeypatch):
+    example = re.findall(r"```python\n(Control.*?)```", ARCHITECTURE.read_text(), re.DOTALL)
+    record = eval(example[0].rstrip(",\n"), vars(controls))
+    monkeypatch.setitem(CONTROLS, record.name, record)
+    settings = {"controls": record.name, "search_rates": "none"}
+    outcome = run(folder, task=folder / "new.npz", bases=["old"], **settings)
+    (added,) = (row for row in outcome.rows if row.method == record.name)
+    assert added.dropout == 0.5 and record.name in outcome.tables[-1].text()
 
 
 def test_runs_with_choices_survive_the_trip_to_a_batch_job(tmp_path):
@@ -210,7 +261,8 @@ def test_a_paired_interval_is_that_of_the_differences():
 
 def row(**cells):
     needed = (f for f in dataclasses.fields(Row) if f.default is dataclasses.MISSING)
-    return Row(**{field.name: field.type(1) for field in needed} | cells)
+    ones = {field.name: field.type(1) for field in needed if field.name != "recipe"}
+    return Row.from_cells(ones | vars(Recipe()) | cells)
 
 
 @pytest.mark.parametrize(

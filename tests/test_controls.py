@@ -9,7 +9,6 @@ import reference
 from samples import assert_same_bits, blob_dataset, member, problem, trained_model, untrained
 
 from abstraction_jax.data.dataset import Dataset, Split
-from abstraction_jax.models.model import Model
 from abstraction_jax.training.ablation import Ablation
 from abstraction_jax.training.baselines import as_is
 from abstraction_jax.training.baselines.consolidation import Consolidation, fisher
@@ -33,32 +32,41 @@ def continued(kind, base, recipe=RECIPE, **more):
 
 def test_fine_tuning_starts_from_the_base_and_leaves_its_head_alone_under_weight_decay(base):
     setting = continued(FineTuning, base, RECIPE | {"weight_decay": 0.01})
-    start, before = member(setting.start(0, "task", [0]).members.params, 0), base.columns[0].params
+    start, before = member(setting.start().state.params, 0), base.columns[0].params
     assert_same_bits(start["depth_2"], before["depth_2"])
     assert (start["output"]["own_kernel"] != before["output"]["own_kernel"]).all()
     old, new = (model := trained_model(setting)).columns
     assert_same_bits(old.params["output"], before["output"])
     assert_same_bits(old.params["depth_2"], new.params["depth_2"])
     assert (old.params["depth_2"]["fixed_kernel"] != before["depth_2"]["fixed_kernel"]).all()
-    assert model.tasks == ["blobs0", "blobs1"] and model.correct(NEW.test).mean() > 0.9
+    assert model.tasks == ["blobs0", "blobs1"] and model.columns[-1].correct(NEW.test).mean() > 0.9
 
 
 def test_ewc_and_multitask_training_forget_less_than_fine_tuning(base):
     learned, harsh = ((base.columns[0], OLD.train),), RECIPE | {"weight_decay": 0.01}
     settings = [
         continued(FineTuning, base, harsh),
-        continued(Consolidation, base, harsh, learned=learned, strength=1e7),
+        continued(Consolidation, base, harsh, old_tasks=learned, strength=1e7),
         continued(
-            Multitask, base, harsh, rehearsed=((OLD.card, OLD.train), (OTHER.card, OTHER.train))
+            Multitask,
+            base,
+            harsh,
+            old_tasks=(*learned, (untrained("NN-6-4", OTHER).columns[0], OTHER.train)),
         ),
     ]
     tuned, consolidated, shared = models = [trained_model(setting) for setting in settings]
     for model in models:
         assert_same_bits(model.columns[0].params["output"], base.columns[0].params["output"])
-    kept = [model.correct(OLD.test, 0).mean() for model in models]
+    kept = [model.columns[0].correct(OLD.test).mean() for model in models]
     assert kept[0] < 0.8 and min(kept[1:]) > 0.9
     assert shared.tasks == ["blobs0", "blobs2", "blobs1"]
-    assert min(shared.correct(OTHER.test, 1).mean(), shared.correct(NEW.test).mean()) > 0.9
+    assert (
+        min(
+            shared.columns[1].correct(OTHER.test).mean(),
+            shared.columns[-1].correct(NEW.test).mean(),
+        )
+        > 0.9
+    )
     assert consolidated.tasks == tuned.tasks
 
 
@@ -66,12 +74,12 @@ def test_the_ewc_penalty_is_half_the_strength_times_the_weighted_squared_distanc
     learned, column = ((base.columns[0], OLD.train),) * 2, base.columns[0]
     settings = (
         continued(FineTuning, base),
-        continued(Consolidation, base, learned=learned, strength=3),
+        continued(Consolidation, base, old_tasks=learned, strength=3),
     )
-    group = settings[1].start(0, "task", [0])
-    moved = jax.tree.map(lambda leaf: leaf + 0.5, member(group.members.params, 0))
-    arguments = (moved, group.lesson.constants, group.lesson.train.batch(np.arange(20)), None)
-    plain, held = (jax.jit(setting.method.objective)(*arguments)[0] for setting in settings)
+    group = settings[1].start()
+    moved = jax.tree.map(lambda leaf: leaf + 0.5, member(group.state.params, 0))
+    arguments = (moved, group.inputs.constants, group.inputs.train.batch(np.arange(20)), None)
+    plain, held = (jax.jit(setting.learner.objective)(*arguments)[0] for setting in settings)
     total = 2 * sum(leaf.sum() for leaf in jax.tree.leaves(fisher(column, OLD.train)))
     assert held - plain == pytest.approx(3 / 2 * total * 0.5**2, rel=0.02)
 
@@ -109,11 +117,11 @@ def test_a_bases_own_answers_are_matched_to_the_new_classes(base):
         splits = (Split(split.inputs, np.int32(labels)[split.labels]) for split in OLD[1:])
         return Dataset(dataclasses.replace(OLD.card, classes=classes), *splits)
 
-    bases = Model((*untrained("NN-6-4", OLD).columns, *base.columns))
+    bases = (*untrained("NN-6-4", OLD).columns, *base.columns)
     data = relabelled([3, 0, 1], tuple("abcd"))
-    position, model = as_is.best_as_is(bases, data)
+    model, _, _, start = as_is.AsIs(data, bases).solve()
     answers = base.logits(OLD.test.inputs).argmax(axis=1)
-    assert position == 1 and model.columns[0].task == data.card
+    assert start == base.ids[0] and model.columns[0].task == data.card
     assert_same_bits(model.logits(OLD.test.inputs).argmax(axis=1), np.array([3, 0, 1])[answers])
 
 
@@ -127,11 +135,13 @@ def planted(base):
 
 def test_one_useful_base_is_found_among_random_ones(planted):
     model, useful = planted
-    ablation = Ablation(model, OLD.valid)
+    ablation = Ablation(model.columns[-1], OLD.valid)
     whole, *without = ablation.scores([[], *map(ablation.places, range(3))])
     rises = np.array([score.error - whole.error for score in without])
     assert rises[useful] > 30 and np.delete(rises, useful).max() < 5
-    assert ablation.best_bases(1) == [useful] and useful in ablation.best_bases(2)
+    assert ablation.best_bases(1, model.ids) == [model.ids[useful]]
+    assert model.ids[useful] in ablation.best_bases(2, model.ids)
+    assert ablation.best_bases(1, [model.ids[(useful + 1) % 3]]) == [model.ids[(useful + 1) % 3]]
 
 
 def test_a_layer_is_replaced_by_its_mean(planted):
@@ -145,4 +155,6 @@ def test_a_layer_is_replaced_by_its_mean(planted):
     fixed = reference.fixed_inputs((0, 3), x, hidden)
     layers = reference.layers_of(model.columns[-1].params)
     loss, _ = reference.cost_and_gradients(layers, fixed, OLD.valid.labels, sparsity=0, decay=0)
-    assert Ablation(model, OLD.valid).scores([[(useful, 2)]])[0].loss == pytest.approx(loss, 1e-4)
+    assert Ablation(model.columns[-1], OLD.valid).scores([[(useful, 2)]])[0].loss == pytest.approx(
+        loss, 1e-4
+    )

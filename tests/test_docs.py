@@ -9,8 +9,8 @@ from samples import REPOSITORY, blobs, read_csv
 import abstraction_jax as aj
 from abstraction_jax.api import block
 from abstraction_jax.cli import flags
-from abstraction_jax.models import kinds
-from abstraction_jax.store.results import FIELDS
+from abstraction_jax.models import architecture, kinds
+from abstraction_jax.store.results import COLUMNS
 
 DOCS = REPOSITORY / "docs"
 PAGES = [REPOSITORY / "README.md", *sorted(DOCS.glob("*.md"))]
@@ -49,16 +49,17 @@ def test_the_example_sweep_is_valid(command, tmp_path):
 
 
 def test_the_reference_explains_every_column_of_the_results():
-    names = list(FIELDS)
-    settings = names[names.index("optimizer") + 1 : names.index("background")]
+    names = list(COLUMNS)
+    settings = names[names.index("optimizer") + 1 : names.index("fold")]
     text = (DOCS / "reference.md").read_text()
     assert [name for name in names if f"`{name}`" not in text and name not in settings] == []
 
 
 def test_a_new_kind_of_column_takes_one_file_and_one_line(tmp_path, monkeypatch):
-    (tmp_path / "residual.py").write_text(*code(DOCS / "architecture.md", "python"))
+    (tmp_path / "residual.py").write_text(code(DOCS / "architecture.md", "python")[-1])
     monkeypatch.setattr(kinds, "__path__", [*kinds.__path__, str(tmp_path)])
-    monkeypatch.setitem(kinds.KINDS, "RES", "residual:ResidualColumn")
+    record = re.search(r'`"RES": (.*?)`', (DOCS / "architecture.md").read_text())[1]
+    monkeypatch.setitem(architecture.KINDS, "RES", eval(record, vars(architecture)))
     x, y = blobs()
     aj.save(aj.train(x, y, arch="RES-6-6", max_epochs=40), tmp_path / "base.npz")
     assert aj.evaluate(aj.load(tmp_path / "base.npz"), x, y).error < 10

@@ -96,6 +96,7 @@ def test_every_launch_file_parses_from_any_folder(path, command):
         ({"seed": 2**32}, "seed"),
         ({"learning_rate": 0}, "learning_rate"),
         ({"controls": "scrach"}, "Did you mean scratch?"),
+        ({"controls": "all", "bases": None, "arch": None}, "need --bases"),
         ({"activation": "sigmod"}, "Did you mean sigmoid?"),
         ({"window": 5}, "BA-0-0-4 has no setting window"),
         ({"base_arch": "CNN-8"}, "no convolution"),

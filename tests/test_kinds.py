@@ -9,10 +9,9 @@ import pytest
 from samples import assert_same_bits, blob_dataset, problem, trained, trained_model
 
 import abstraction_jax as aj
-from abstraction_jax.models.architecture import Architecture
-from abstraction_jax.models.kinds import KINDS
+from abstraction_jax.models.architecture import KINDS, Architecture
 from abstraction_jax.store import checkpoints
-from abstraction_jax.training import loop
+from abstraction_jax.training.fit import fit
 
 DATA, NEXT = blob_dataset(), blob_dataset(seed=1)
 RECIPE = {"optimizer": "adam", "learning_rate": 0.03, "sparsity": 0, "max_epochs": 8}
@@ -37,7 +36,7 @@ def learned(kind):
 
 @every_kind
 def test_it_learns(kind):
-    assert learned(kind)[2].correct(DATA.test).mean() > 0.9
+    assert learned(kind)[2].columns[-1].correct(DATA.test).mean() > 0.9
 
 
 @every_kind
@@ -52,14 +51,12 @@ def test_it_is_saved_and_loaded(kind, tmp_path):
 @every_kind
 def test_it_resumes_to_the_same_bits(kind, tmp_path):
     setting, unbroken, _ = learned(kind)
-    (stopped,) = next(loop.train(setting.method, [setting.start(0, "task", [0])])).groups
-    checkpoints.save(tmp_path / "saved.npz", stopped, checkpoints.Log([0], {}, [0.0], [[]]))
-    restored = checkpoints.load(tmp_path / "saved.npz").restore(
-        setting.start(0, "task", [0], blank=True)
-    )
-    resumed, _ = loop.finished(setting.method, restored)
-    assert resumed.epoch > 1 and resumed.curves == unbroken.curves
-    assert_same_bits(resumed.members, unbroken.members)
+    stopped = next(fit([setting])).group
+    checkpoints.Checkpoint([0], {}, [[]]).save(tmp_path / "saved.npz", stopped)
+    restored = checkpoints.load(tmp_path / "saved.npz").restore(setting.start(blank=True))
+    *_, (_, resumed, _) = fit([setting], {0: restored})
+    assert resumed.epoch > 1 and resumed.histories == unbroken.histories
+    assert_same_bits(resumed.state, unbroken.state)
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +70,7 @@ def block_on_all():
 def test_it_stays_bit_identical_as_a_base(kind, block_on_all):
     (block, before), base = block_on_all, learned(kind)[2]
     position = block.ids.index(base.ids[-1])
-    assert block.correct(NEXT.test).mean() > 0.9
+    assert block.columns[-1].correct(NEXT.test).mean() > 0.9
     assert_same_bits(block.columns[position].params, before[base.ids[-1]])
     assert_same_bits(block.logits(DATA.test.inputs, position), base.logits(DATA.test.inputs))
 

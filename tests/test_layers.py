@@ -10,9 +10,10 @@ from samples import assert_same_bits, blob_dataset, member, problem, trained
 from abstraction_jax.models import network
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.footprint import footprint_of, parameter_shapes
-from abstraction_jax.models.kinds import centres
+from abstraction_jax.models.kinds import centres, network_of
 from abstraction_jax.models.network import Inputs
 from abstraction_jax.training import loop
+from abstraction_jax.training.fit import fit
 
 RANDOM = np.random.default_rng(0)
 KEY = jax.random.key(0)
@@ -40,7 +41,7 @@ def test_activations(activation, expected):
     params["depth_1"] |= {"fixed_kernel": np.float32([[-2], [3]]), "bias": np.zeros(2)}
     if activation == "parametric":
         params["depth_1"]["slope"] = np.float32([[0.4], [0.7]])
-    hidden, _ = apply(arch.network(2), params, Inputs(np.ones((1, 1)), {}))
+    hidden, _ = apply(network_of(arch, 2), params, Inputs(np.ones((1, 1)), {}))
     np.testing.assert_allclose(hidden[1][0], expected, atol=1e-6)
 
 
@@ -64,7 +65,7 @@ def convolved(image, layer, window, stride, pool):
 def test_a_cnn_matches_scipy(window, stride, pooling):
     arch = Architecture.parse("CNN-3-4-5", window=window, stride=stride, pooling=pooling)
     params, images = random_params(arch, (11, 9, 2)), RANDOM.normal(size=(2, 11, 9, 2))
-    hidden, logits = apply(arch.network(2), params, Inputs(images, {}))
+    hidden, logits = apply(network_of(arch, 2), params, Inputs(images, {}))
     pool = {"max": np.max, "average": np.mean, "none": None}[pooling]
     for i, units in enumerate(images):
         for depth in (3, 2):
@@ -88,7 +89,7 @@ def test_a_radial_unit_by_hand():
         "depth_1": {"centres": np.float32([[1000, 1000], [1003, 1004]]), "width": np.float32(2.5)},
         "output": {"own_kernel": np.float32([[0.3, 0], [0.1, 0]]), "bias": np.zeros(2)},
     }
-    hidden, logits = apply(arch.network(2), params, Inputs(np.float32([[1000, 1000]]), {}))
+    hidden, logits = apply(network_of(arch, 2), params, Inputs(np.float32([[1000, 1000]]), {}))
     np.testing.assert_allclose(hidden[1], [[1, np.exp(-4)]], 1e-5)
     np.testing.assert_allclose(jax.nn.softmax(logits), [[0.75, 0.25]], 1e-5)
 
@@ -134,7 +135,7 @@ def test_in_competitive_learning_only_the_winner_moves():
 def test_the_output_learns_by_the_delta_rule_and_fine_tuning_leaves_the_width_alone():
     data, arch = blob_dataset(), Architecture.parse("RBF-6", centres="competitive")
     setting = problem(arch, data, learning_rate=0.1, sparsity=0, weight_decay=0, max_epochs=1)
-    start = member(setting.start(0, "task", [0]).members.params, 0)
+    start = member(setting.start().state.params, 0)
     placed, (weights, bias) = start["depth_1"], (start["output"][n] for n in ("own_kernel", "bias"))
     distances = scipy.spatial.distance.cdist(
         data.train.inputs.reshape(-1, 16) / 255, placed["centres"]
@@ -143,12 +144,12 @@ def test_the_output_learns_by_the_delta_rule_and_fine_tuning_leaves_the_width_al
     for rows in loop.batch_rows(0, 0, data.train.labels, setting.recipe):
         miss = np.eye(3)[data.train.labels[rows]] - (units[rows] @ weights.T + bias)
         weights, bias = weights + 0.1 * miss.T @ units[rows] / 20, bias + 0.1 * miss.mean(axis=0)
-    end = member(trained(setting).members.params, 0)
+    end = member(trained(setting).state.params, 0)
     np.testing.assert_allclose(end["output"]["own_kernel"], weights, atol=1e-5)
     assert_same_bits(end["depth_1"], placed)
 
     tuning = problem(arch.changed(tune_centres=True), data, **vars(setting.recipe))
-    second_stage = tuning.start(0, "task", [0])
-    assert_same_bits(member(second_stage.members.params, 0), end)
-    tuned = member(loop.finished(tuning.method, second_stage)[0].members.params, 0)["depth_1"]
+    second_stage = tuning.start()
+    assert_same_bits(member(second_stage.state.params, 0), end)
+    tuned = member(next(fit([tuning], {0: second_stage})).group.state.params, 0)["depth_1"]
     assert tuned["width"] == placed["width"] and (tuned["centres"] != placed["centres"]).any()

@@ -5,12 +5,16 @@ import shutil
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image
-from samples import flags, read_csv, run_process
+from samples import TINY, flags, read_csv, run_process
 
 import abstraction_jax as aj
+from abstraction_jax.store.workdir import Store
+from abstraction_jax.training import problem
+from abstraction_jax.training.epoch import initial_state
 
 COLUMNS = (
     "task arch bases method condition train_size test_size seed repetition trainable_params "
@@ -76,7 +80,8 @@ def test_each_model_file_has_the_errors_of_its_row(job):
 
 def test_out_is_the_best_repetition_on_validation_data(job):
     blocks = [row for row in read_csv(job[0] / "workdir" / "results.csv") if row["bases"]]
-    best = min(blocks, key=lambda row: float(row["valid_error"]))
+    store = Store(job[0] / "workdir")
+    best = min(blocks, key=lambda row: store.result(row["run"]).history.best)
     assert aj.load(job[0] / "best.npz").ids == aj.load(job[0] / "workdir" / best["model"]).ids
 
 
@@ -113,10 +118,25 @@ def test_a_dry_run_writes_nothing(command, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_divergence_is_a_message_and_no_row(finished, command):
-    status, out, log = command(*flags(learning_rate=1e6))
-    assert status == 1 and "diverged" in log and "nan" not in out.lower()
-    assert len(read_csv(finished / "results.csv")) == 5
+def test_a_repetition_that_diverges_is_named_and_the_others_finish(command, tmp_path, monkeypatch):
+    def second_is_spoilt(*arguments):
+        state = initial_state(*arguments)
+        return state._replace(params=jax.tree.map(lambda a: a.at[1].set(np.nan), state.params))
+
+    monkeypatch.setattr(problem, "initial_state", second_is_spoilt)
+    job = flags(arch="NN-8-6-4", bases=None, repetitions=3, out="best.npz")
+    for _ in ("trained", "reused"):
+        status, out, log = command(*job)
+        assert status == 1 and "repetition 1 diverged in epoch 1" in log
+        assert "2, 1 diverged" in out and "nan" not in out.lower()
+    rows = read_csv(tmp_path / "workdir" / "results.csv")
+    assert [(row["diverged"], row["epochs"]) for row in rows][:2] == [("False", "2"), ("True", "1")]
+    assert np.isfinite(aj.predict(aj.load("best.npz"), np.zeros((1, 32, 32))).probabilities).all()
+
+
+def test_run_takes_a_memory_budget(tmp_path):
+    with pytest.raises(aj.UserError, match="more memory than the budget"):
+        aj.run(tmp_path, memory_gb=0.5, **TINY)
 
 
 def test_a_damaged_model_is_never_replaced(finished, command):

@@ -6,12 +6,14 @@ import pytest
 import reference
 from hypothesis import given
 from hypothesis import strategies as st
+from jax.flatten_util import ravel_pytree
 from samples import noise_dataset, untrained
 
+from abstraction_jax import Block
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.footprint import footprint_of
-from abstraction_jax.models.model import Model
+from abstraction_jax.models.model import Model, columns_of
 from abstraction_jax.models.preprocessing import Preprocessing
 
 DATA = noise_dataset()
@@ -64,6 +66,15 @@ def test_a_block_on_unequal_bases_matches_the_reference(arch, bases):
     np.testing.assert_allclose(model.logits(DATA.test.inputs), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize(("wiring", "read"), [("aligned", [1]), ("first", [0]), ("all", [0, 1])])
+def test_the_wiring_decides_what_follows_layers_of_width_0(wiring, read, bases):
+    model = untrained(Architecture.parse("BA-0-0-5", wiring=wiring), DATA, bases[:1])
+    base, block = (reference.layers_of(column.params) for column in model.columns)
+    hidden = reference.hidden_of(base, X)
+    expected = reference.forward(block, [[hidden[i] for i in read], [hidden[2]]])[2]
+    np.testing.assert_allclose(model.logits(DATA.test.inputs), expected, atol=1e-5)
+
+
 def test_initial_weights_are_glorot_uniform_over_all_inputs():
     data = noise_dataset(classes=40)
     block = untrained("BA-30-50", data, [untrained("NN-70-60", data)]).columns[-1].params
@@ -77,19 +88,19 @@ def test_a_block_reads_every_hidden_layer_of_a_base_but_not_its_output(layer, ba
     base, block = untrained("BA-0-4-5", DATA, bases[:1]).columns
     bumped = jax.tree.map(lambda leaf: leaf + (0.1 if leaf.ndim == 2 else 0), base.params[layer])
     changed = dataclasses.replace(base, params={**base.params, layer: bumped})
-    other = Model((changed, dataclasses.replace(block, bases=(changed.id,))))
+    other = Model((changed, dataclasses.replace(block, bases=(changed,))))
     same = np.array_equal(*(m.logits(DATA.test.inputs) for m in (Model((base, block)), other)))
     assert same == (layer == "output")
 
 
 def test_merging_keeps_each_column_once_in_an_order_of_its_own(bases):
     block = untrained("BA-0-4-5", DATA, bases)
-    assert Model.merge(bases).ids == Model.merge(bases[::-1]).ids
-    assert Model.merge([block, *bases, block]).ids == block.ids
+    assert columns_of(bases) == columns_of(bases[::-1])
+    assert columns_of([block, *bases, block]) == block.columns
     assert block.tasks == ["noise0#1", "noise0#2", "noise0#3"]
 
 
-def test_a_view_converts_colour_and_size():
+def test_preprocessing_converts_colour_and_size():
     red = np.zeros((1, 8, 8, 3), np.uint8)
     red[..., 0] = 255
     np.testing.assert_allclose(
@@ -105,3 +116,20 @@ def test_standard_centring_ignores_a_feature_that_was_constant_in_training():
     np.testing.assert_array_equal(
         Preprocessing.fit("standard", train)(np.float32([[4, 99]])), [[2, 0]]
     )
+
+
+def test_a_block_is_differentiable_forwards_and_twice():
+    block, hidden = Block("BA-0-3-3", classes=2), [X[:4], X[:4, :5], X[:4, :2]]
+    params = block.init(jax.random.key(0), None, [hidden])
+    flat, unflatten = ravel_pytree(params)
+
+    def loss(flat):
+        return jax.nn.logsumexp(block.apply(unflatten(flat), None, [hidden]), axis=1).sum()
+
+    direction = np.float32(np.random.default_rng(0).normal(size=flat.shape))
+    slope = jax.jit(lambda: jax.jvp(loss, (flat,), (direction,))[1])()
+    gradient, step = jax.jit(jax.grad(loss)), 1e-3 * direction
+    assert slope == pytest.approx(float(gradient(flat) @ direction), rel=1e-4)
+    change = (gradient(flat + step) - gradient(flat - step)) / 2
+    np.testing.assert_allclose(jax.jit(jax.hessian(loss))(flat) @ step, change, atol=2e-5)
+    assert abs(change).max() > 1e-3

@@ -8,14 +8,14 @@ import pytest
 import scipy.stats
 from samples import read_csv
 
-from abstraction_jax.paper import base_variance, claims, differences, published
+from abstraction_jax.paper import base_variance, claims, published
 from abstraction_jax.paper import tables as paper_tables
-from abstraction_jax.paper.study import studies
+from abstraction_jax.paper.study import published_for, studies
 from abstraction_jax.paper.verdicts import Verdict, at_least
 from abstraction_jax.report import comparison
 from abstraction_jax.report.statistics import Estimate, wilson_interval
 from abstraction_jax.report.table import Bold, Table
-from abstraction_jax.stimulus.generator import Style
+from abstraction_jax.stimulus.style import Style
 from abstraction_jax.store import results
 from abstraction_jax.store.results import Row
 from abstraction_jax.training.recipe import Recipe
@@ -45,7 +45,7 @@ def made_up(error=as_claimed, spread=0.1, **changes):
     rows = []
     for number, key in enumerate(published.tables()):
         for repetition in range(5):
-            row = Row(
+            cells = dict(
                 **dataclasses.asdict(Recipe()),
                 **dataclasses.asdict(Style()),
                 **key._replace(bases="+".join(key.bases))._asdict(),
@@ -67,7 +67,7 @@ def made_up(error=as_claimed, spread=0.1, **changes):
                 base_flops=10**4 * len(key.bases),
                 data=f"{key.task}{key.train_size}",
             )
-            rows.append(dataclasses.replace(row, **changes))
+            rows.append(Row.from_cells(cells | changes))
     return rows
 
 
@@ -166,7 +166,7 @@ def test_averaging_conditions_does_not_enlarge_their_test_set():
 def test_the_papers_tables_bold_what_beats_or_ties_scratch():
     tie = {"ang_crs": 20.04, "blt_srp": 20.06}
     study = studies(made_up(lambda key: tie.get(key.task, 1) if key.bases else 20))[0]
-    tables = paper_tables.tables(study)
+    tables = paper_tables.numbered_tables(study)
     assert [len(table.rows) for table in tables] == [6, 8, 9, 9, 7, 6, 7, 6]
     assert tables[0].rows[0][:3] == ("ang_crs", "20.0 (19.8-20.2)", "5.5 (5.4-5.9)")
     bold = {row[0]: isinstance(row[2], Bold) for row in tables[5].rows}
@@ -180,7 +180,7 @@ def test_the_margins_average_a_tables_bases_and_bold_what_the_verdicts_call_a_wi
         return 19.8 if key.bases else 20
 
     rows = [row for row in made_up(error) if len(row.base_names) != 5]
-    table = differences.table(studies(rows)[0])
+    table = paper_tables.differences(studies(rows)[0])
     lines = {tuple(row[:3]): dict(zip(table.header, row, strict=True)) for row in table.rows}
     three = lines["BA-0-50-50", "3", "330,000"]
     # The variances are 15 * 85 and 20 * 80 over 10,000 examples, and 0.005 (1 + 1 / 3) for spread.
@@ -204,13 +204,15 @@ def test_paired_bases_are_compared_with_shared_ones():
 
 def test_other_settings_are_never_mixed_into_the_papers_tables():
     other = [
-        dataclasses.replace(row, condition=f"{row.condition}x", learning_rate=0.5, test_error=1)
+        Row.from_cells(
+            row.cells | {"condition": f"{row.condition}x", "learning_rate": 0.5, "test_error": 1}
+        )
         for row in made_up()
     ]
     paper, variant = studies(made_up() + other)
     assert (paper.changes, variant.changes) == ("", "learning_rate=0.5")
     assert paper.found == studies(made_up())[0].found
-    table = comparison.comparison(made_up()[:5] + other[:5])
+    table = comparison.comparison(made_up()[:5] + other[:5], published_for)
     assert [row[3] for row in table.rows] == ["learning_rate=0.01", "learning_rate=0.5"]
     assert [row[-1] for row in table.rows] == ["5.5 (5.4-5.9)", ""]
 

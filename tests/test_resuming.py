@@ -74,8 +74,7 @@ def test_a_stop_between_two_members_results_changes_nothing(unbroken, tmp_path, 
 
 
 def test_a_checkpoint_goes_when_its_runs_are_copied_from_a_search(tmp_path, monkeypatch):
-    for name, value in {"repetitions": 1, "min_epoch_steps": 0, "break_ties": False}.items():
-        monkeypatch.setitem(GROUP, name, value)  # A search would change the last two.
+    monkeypatch.setitem(GROUP, "repetitions", 1)
     path = interrupt(tmp_path, monkeypatch, 2)
     aj.run(tmp_path, **GROUP, search_rates=[0.01])
     assert path.exists()

@@ -1,19 +1,22 @@
 """Naming runs, and planning which to train. Nothing here trains."""
 
 import pytest
-from samples import TINY
+from samples import TINY, noise_dataset
 
 from abstraction_jax.errors import UserError
 from abstraction_jax.execution import machine, resources, workers
 from abstraction_jax.execution.events import Ended
 from abstraction_jax.execution.machine import Devices
 from abstraction_jax.execution.resources import Resources, Shares
-from abstraction_jax.execution.scheduling import Schedule
+from abstraction_jax.execution.scheduler import Schedule
+from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.planning import defaults
 from abstraction_jax.planning import jobs as graph
 from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.options import parse_all
 from abstraction_jax.planning.plan import plan
 from abstraction_jax.planning.runs import with_prerequisites
+from abstraction_jax.planning.tasks import UserTask
 
 MAIN_JOB = {"task": "ang_crs", "arch": "BA-0-0-50", "bases": "ang_tri_ln,ang_crs_ln,crs_ncrs"}
 CPU = Devices("cpu", 1, None)
@@ -24,7 +27,7 @@ def runs_of(**settings):
 
 
 def jobs_of(**settings):
-    return graph.jobs(runs_of(**settings), lambda run: False)
+    return graph.missing(runs_of(**settings), lambda run: False)
 
 
 def roles(runs):
@@ -52,6 +55,27 @@ def roles(runs):
 def test_a_changed_setting_renames_exactly_what_depends_on_it(change, retrained):
     before, after = roles(runs_of(**TINY)), roles(runs_of(**TINY | change))
     assert {role for run, role in after.items() if run not in before} == retrained
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, (188, 0.9944, 1128)),
+        ({"batch_size": 8}, (47, 0.9779, 282)),
+        ({"patience": 5}, (5, 0.8106, 30)),
+        ({"patience": 5, "max_epochs": 7, "rate_decay": 1}, (5, 1, 7)),
+    ],
+)
+def test_derived_defaults_follow_the_users_settings(given, expected):
+    task = UserTask.of(noise_dataset(train=256), 0)
+    recipe = defaults.recipe_for(task, Architecture.parse("NN-5"), given)
+    assert (recipe.patience, recipe.rate_decay, recipe.max_epochs) == expected
+
+
+def test_a_sequence_of_one_task_is_the_start_of_a_longer_one():
+    settings = {"arch": "BA-8", "base_arch": "NN-8", "repetitions": 1, "controls": "finetune"}
+    short, long = (runs_of(sequence=tasks, **settings) for tasks in ("ang_crs", "ang_crs,blt_srp"))
+    assert str(short[-1].arch) == "NN-8" and {r.id for r in short} < {r.id for r in long}
 
 
 def test_the_order_of_bases_changes_nothing():

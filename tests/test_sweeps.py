@@ -103,7 +103,7 @@ def test_one_failed_run_does_not_stop_the_others(pack, command, tmp_path):
     assert status == 1 and log.splitlines()[-1].startswith("Failed: BA-0-0-4 on ang_crs")
     assert log.endswith("(Row 2 of the sweep.)\n")
     rows = read_csv(tmp_path / "workdir" / "results.csv")
-    assert [(row["learning_rate"], row["table"]) for row in rows] == [
+    assert [(row["learning_rate"], row["table"]) for row in rows if row["diverged"] == "False"] == [
         ("0.01", ""),
         ("0.02", "<i>a"),
         ("0.03", "'=1*1"),

@@ -6,10 +6,14 @@ import numpy as np
 import optax
 import pytest
 import reference
-from samples import member, noise_dataset, problem, trained, untrained
+from samples import member, noise_dataset, problem, started, trained, untrained
 
-from abstraction_jax.training import evaluation, loop
-from abstraction_jax.training.epoch import Scores
+from abstraction_jax.data.dataset import Split
+from abstraction_jax.models.model import Model
+from abstraction_jax.training import loop
+from abstraction_jax.training.batches import frozen
+from abstraction_jax.training.epoch import Scores, wrong_and_loss
+from abstraction_jax.training.fit import best, fit
 from abstraction_jax.training.loop import History
 from abstraction_jax.training.recipe import Recipe
 
@@ -23,7 +27,7 @@ def bases():
 
 def reference_inputs(setting, rows):
     x = setting.data.train.inputs[rows].reshape(len(rows), -1) / 255
-    hidden = [reference.hidden_of(reference.layers_of(c.params), x) for c in setting.bases.columns]
+    hidden = [reference.hidden_of(reference.layers_of(c.params), x) for c in setting.bases]
     return reference.fixed_inputs(setting.arch.widths, x, hidden), setting.data.train.labels[rows]
 
 
@@ -34,12 +38,12 @@ def assert_trees_close(a, b):
 @pytest.mark.parametrize("arch", ["NN-7-6-5", "BA-3-4-5", "BA-0-0-5"])
 def test_cost_and_gradients_match_the_reference(arch, bases):
     setting = problem(arch, DATA, bases if arch.startswith("BA") else ())
-    lesson, rows = setting.start(0, "task", [0]).lesson, np.arange(20)
-    params = untrained(arch, DATA, [setting.bases]).columns[-1].params
+    given, rows = setting.start().inputs, np.arange(20)
+    params = untrained(arch, DATA, [Model(setting.bases)]).columns[-1].params
     # One dead unit and one above 1, so that both ends of the clipping are met.
     params["depth_1"]["bias"][:2] = -50, 3
-    objective = jax.jit(jax.value_and_grad(setting.method.objective, has_aux=True))
-    (cost, _), gradients = objective(params, lesson.constants, lesson.train.batch(rows), None)
+    objective = jax.jit(jax.value_and_grad(setting.learner.objective, has_aux=True))
+    (cost, _), gradients = objective(params, given.constants, given.train.batch(rows), None)
 
     layers = reference.layers_of(params)
     expected, slopes = reference.cost_and_gradients(layers, *reference_inputs(setting, rows))
@@ -47,16 +51,27 @@ def test_cost_and_gradients_match_the_reference(arch, bases):
     reference.assert_close(reference.layers_of(gradients), slopes, 1e-5)
 
 
+def test_the_sparsity_term_can_be_averaged_over_each_layers_units():
+    def cost(**recipe):
+        setting = problem("NN-6-6", DATA, weight_decay=0, **recipe)
+        given, params = setting.start().inputs, untrained("NN-6-6", DATA).columns[0].params
+        batch = given.train.batch(np.arange(20))
+        total, loss = jax.jit(setting.learner.objective)(params, given.constants, batch, None)
+        return float(total - loss)
+
+    assert cost(average_sparsity=True) == pytest.approx(cost() / 6, rel=1e-3)
+
+
 @pytest.mark.parametrize("arch", ["NN-200-100-50", "BA-0-50-50"])
 def test_fifty_steps_of_the_papers_recipe_match_the_reference(arch):
     """Guards the paper's arithmetic, on the path that users get: a group, over two epochs."""
     data = noise_dataset(train=500, shape=(32, 32, 1), classes=2)
     # On bright images the sparsity term is so steep that rounding errors grow within a few steps.
-    data = data._replace(train=data.train._replace(inputs=data.train.inputs // 8))
-    frozen = [untrained("NN-200-100-50", data)] if arch.startswith("BA") else []
-    setting = problem(arch, data, frozen, max_epochs=2)
-    start = setting.start(7, "task", [0, 1]).members.params
-    end = trained(setting, [0, 1], seed=7).members.params
+    data = data._replace(train=Split(data.train.inputs // 8, data.train.labels))
+    base = [untrained("NN-200-100-50", data)] if arch.startswith("BA") else []
+    setting = problem(arch, data, base, max_epochs=2)
+    start = started(setting, [0, 1], 7).state.params
+    end = trained(setting, [0, 1], seed=7).state.params
     for i in (0, 1):
         layers = reference.layers_of(member(start, i))
         for epoch, rate in enumerate([0.01, 0.01 * 0.985]):
@@ -66,12 +81,12 @@ def test_fifty_steps_of_the_papers_recipe_match_the_reference(arch):
 
 
 def test_bases_stay_bit_identical_and_the_optimiser_holds_nothing_for_them(bases):
-    before = jax.tree.map(np.copy, problem("BA-3-4-5", DATA, bases).bases.stack)
+    before = jax.tree.map(np.copy, frozen(problem("BA-3-4-5", DATA, bases).bases))
     setting = problem("BA-3-4-5", DATA, bases, False, momentum=0.9, weight_decay=0.1, max_epochs=2)
     group = trained(setting)
-    for after in (group.lesson.train.bases, setting.models(group)[0].stack[:-1]):
+    for after in (group.inputs.train.bases, frozen(setting.models(group)[0].columns[:-1])):
         jax.tree.map(np.testing.assert_array_equal, before, after)
-    state, params = map(jax.tree.leaves, (group.members.optimizer_state, group.members.params))
+    state, params = map(jax.tree.leaves, (group.state.optimizer_state, group.state.params))
     assert [leaf.shape for leaf in state] == [leaf.shape for leaf in params]
     assert all(leaf.any() for leaf in state)
 
@@ -79,9 +94,9 @@ def test_bases_stay_bit_identical_and_the_optimiser_holds_nothing_for_them(bases
 def test_cached_and_recomputed_activations_agree(bases):
     data = noise_dataset(train=620)  # More than one chunk, and not a whole number of them.
     cached, fresh = (trained(problem("BA-0-0-5", data, bases, c, max_epochs=2)) for c in (1, 0))
-    assert_trees_close(cached.members.params, fresh.members.params)
-    assert cached.lesson.train.examples is None
-    assert {d: a.shape for d, a in cached.lesson.train.cached.items()} == {
+    assert_trees_close(cached.state.params, fresh.state.params)
+    assert cached.inputs.train.examples is None
+    assert {d: a.shape for d, a in cached.inputs.train.cached.items()} == {
         1: (620, 9),
         2: (620, 15),
     }
@@ -90,49 +105,64 @@ def test_cached_and_recomputed_activations_agree(bases):
 def test_a_member_of_a_group_trains_as_it_would_alone():
     setting = problem("NN-7-6-5", DATA, patience=2, learning_rate=0.1)
     group = trained(setting, [0, 1, 2])
-    assert len({curve.epochs for curve in group.curves}) > 1, "members must leave one by one"
-    for i, curve in enumerate(group.curves):
+    assert len({curve.epochs for curve in group.histories}) > 1, "members must leave one by one"
+    for i, curve in enumerate(group.histories):
         alone = trained(setting, [i])
-        assert alone.curves[0].valid_wrong == curve.valid_wrong
+        assert alone.histories[0].valid_wrong == curve.valid_wrong
         assert curve.epochs == curve.best_epoch + 2
-        assert_trees_close(member(alone.members, 0)[:3], member(group.members, i)[:3])
-        wrong = ~setting.models(group)[i].correct(DATA.valid)
+        assert_trees_close(member(alone.state, 0)[:3], member(group.state, i)[:3])
+        wrong = ~setting.models(group)[i].columns[-1].correct(DATA.valid)
         assert wrong.sum() == min(curve.valid_wrong) == curve.valid_wrong[curve.best_epoch - 1]
+
+
+def test_a_member_that_diverges_stops_alone():
+    setting = problem("NN-7-6-5", DATA, max_epochs=3)
+    group = started(setting, [0, 1])
+    spoilt = jax.tree.map(lambda leaf: leaf.at[0].set(np.nan), group.state.params)
+    *_, end = fit([setting], {0: group._replace(state=group.state._replace(params=spoilt))})
+    lost, sound = (each.history for each in end.fitted)
+    assert lost.diverged and lost.epochs == 1 and best({"lost": lost, "sound": sound}) == "sound"
+    assert sound.valid_wrong == trained(setting, [1]).histories[0].valid_wrong
+
+
+def test_the_best_has_the_fewest_errors_and_then_the_lowest_loss():
+    scores = {"a": (3, 0.1), "b": (2, 0.9), "c": (2, 0.5)}
+    assert (
+        best({name: History((1,), (n,), (loss,), 1) for name, (n, loss) in scores.items()}) == "c"
+    )
 
 
 def test_groups_in_one_program_train_as_they_would_alone():
     first = problem("NN-7-6-5", DATA, patience=2, learning_rate=0.1)
     second = problem("NN-7-6-5", noise_dataset(seed=1), max_epochs=1)
-    groups = [first.start(0, "task", [0, 1, 2]), second.start(3, "task", [4])]
-    *_, last = loop.train(first.method, groups, shrink=False)
+    groups = [started(first, [0, 1, 2], 0), started(second, [4], 3)]
+    *_, last = loop.train(first.learner, groups, shrink=False)
     expected = [trained(first, [0, 1, 2]), trained(second, [4], seed=3)]
-    for packed, alone in zip(last.groups, expected, strict=True):
-        assert [c.valid_wrong for c in packed.curves] == [c.valid_wrong for c in alone.curves]
-        assert_trees_close(packed.members, alone.members)
+    for packed, alone in zip(last, expected, strict=True):
+        assert [c.valid_wrong for c in packed.histories] == [c.valid_wrong for c in alone.histories]
+        assert_trees_close(packed.state, alone.state)
 
 
 def test_an_objective_gets_the_key_of_its_repetition_and_step():
     setting = problem("NN-3", DATA, max_epochs=2)
     method = dataclasses.replace(
-        setting.method,
+        setting.learner,
         objective=lambda params, constants, batch, key: (0.0, jax.random.uniform(key)),
         optimizer=lambda constants, epoch: optax.sgd(0.0),
     )
-    group = setting.start(0, "task", [3])
-    key = group.lesson.noise_keys[0]
+    group = started(setting, [3], 0)
+    key = group.inputs.noise_keys[0]
     draws = jax.vmap(lambda step: jax.random.uniform(jax.random.fold_in(key, step)))(jnp.arange(20))
     *_, last = loop.train(method, [group])
-    np.testing.assert_allclose(
-        last.groups[0].curves[0].train_loss, draws.reshape(2, 10).mean(1), 1e-5
-    )
+    np.testing.assert_allclose(last[0].histories[0].train_loss, draws.reshape(2, 10).mean(1), 1e-5)
 
 
 def test_evaluation_counts_every_example():
     setting = problem("NN-7-6-5", noise_dataset(valid=1013))
-    group = setting.start(0, "task", [0])
-    wrong, _ = evaluation.wrong_and_loss(setting.method, group.members.params, group.lesson.valid)
+    group = setting.start()
+    wrong, _ = wrong_and_loss(setting.learner, group.state.params, group.inputs.valid)
     x, labels = setting.data.valid.inputs, setting.data.valid.labels
-    layers = reference.layers_of(member(group.members.params, 0))
+    layers = reference.layers_of(member(group.state.params, 0))
     logits = reference.forward(layers, [[x.reshape(-1, 16) / 255], [], [], []])[2]
     assert wrong[0] == (logits.argmax(axis=1) != labels).sum()
 
@@ -140,7 +170,7 @@ def test_evaluation_counts_every_example():
 def test_a_tie_is_progress_only_when_ties_are_broken_by_the_loss():
     slow = {"learning_rate": 1e-4, "max_epochs": 3, "sparsity": 0}
     data = DATA._replace(valid=DATA.train)
-    paper, own = (trained(problem("NN-3", data, break_ties=b, **slow)).curves[0] for b in (0, 1))
+    paper, own = (trained(problem("NN-3", data, break_ties=b, **slow)).histories[0] for b in (0, 1))
     assert len(set(paper.valid_wrong)) == 1
     assert (paper.best_epoch, own.best_epoch) == (1, 3)
 

@@ -61,7 +61,7 @@ def test_every_column_sees_the_same_transformed_image(learned):
     model = aj.load(learned[0] / "model.npz")
     turned, hidden = np.rot90(X, axes=(1, 2)).reshape(len(X), -1) / 255, []
     for column in model.columns:
-        x = (turned - column.view.shift) / column.view.scale
+        x = (turned - column.preprocessing.shift) / column.preprocessing.scale
         fixed = reference.fixed_inputs(column.arch.widths, x, hidden)
         _, layers, logits = reference.forward(reference.layers_of(column.params), fixed)
         hidden.append(layers)

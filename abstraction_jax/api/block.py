@@ -9,9 +9,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from abstraction_jax.errors import UserError
-from abstraction_jax.models import network, stack
+from abstraction_jax.models import network
 from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.kinds import network_of
 from abstraction_jax.models.network import Inputs, Network, Params
+from abstraction_jax.training.batches import side_by_side
 
 # For each base, its hidden layers' activations from first to last, each (batch, ...).
 Activations = Sequence[Sequence[ArrayLike]]
@@ -47,7 +49,7 @@ class Block:
         arch = Architecture.parse(self.arch)
         if arch.kind not in ("BA", "NN"):
             raise UserError(f"A block is dense, as BA-0-50-50 is, and cannot be {arch}.")
-        return arch.network(self.classes)
+        return network_of(arch, self.classes)
 
     def _inputs(self, x: ArrayLike | None, bases: Activations) -> Inputs:
         arch = self._network.arch
@@ -58,7 +60,7 @@ class Block:
         hidden = [dict(enumerate(map(_flat, reversed(layers)), start=1)) for layers in bases]
         widths = [tuple(layer.shape[1] for layer in reversed(each.values())) for each in hidden]
         depths = arch.lateral_widths(widths)
-        lateral = jax.lax.stop_gradient(stack.side_by_side(hidden, depths))
+        lateral = jax.lax.stop_gradient(side_by_side(hidden, depths))
         return Inputs(None if x is None else _flat(x), lateral)
 
 

@@ -16,13 +16,20 @@ from abstraction_jax.execution.slurm.arrays import Slurm
 from abstraction_jax.execution.tensorboard import TensorBoard
 from abstraction_jax.files import Location
 from abstraction_jax.models import model_file
+from abstraction_jax.paper.study import published_for
 from abstraction_jax.planning import jobs as graph
+from abstraction_jax.planning.catalog import Catalog
+from abstraction_jax.planning.runs import Run
 from abstraction_jax.planning.selection import Selection
 from abstraction_jax.report import comparison, sequences, transfer
-from abstraction_jax.report.dry_run import plan_table
 from abstraction_jax.report.table import Table
+from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row
 from abstraction_jax.store.workdir import Store
+from abstraction_jax.training import fit
+from abstraction_jax.training.recipe import Recipe
+
+_LOG = logging.getLogger("abstraction_jax")
 
 
 class Outcome(NamedTuple):
@@ -35,7 +42,7 @@ class Outcome(NamedTuple):
 
 def _log(event: Event) -> None:
     if isinstance(event, Note):
-        logging.getLogger("abstraction_jax").info(event.text)
+        _LOG.info(event.text)
 
 
 def run(
@@ -44,6 +51,7 @@ def run(
     out: Location | None = None,
     dry_run: bool = False,
     tensorboard: bool = False,
+    memory_gb: float | None = None,
     resources: Resources = Resources(workers=0),
     listener: Listener = _log,
     **settings: Any,
@@ -55,35 +63,60 @@ def run(
         out: a file for the repetition that is best on validation data.
         dry_run: only list what would be trained and what reused.
         tensorboard: also write learning curves to the work directory's `tensorboard` folder.
-        resources: workers and memory. By default, training happens in this process.
+        memory_gb: the memory budget. By default, half of the machine's.
+        resources: workers and more. By default, training happens in this process.
         listener: is told of progress.
         **settings: as the flags: `task`, `bases`, `sweep`, `tables`, `shard` and so on.
     """
-    store = Store(workdir, resources.locks)
+    if memory_gb is not None:
+        resources = dataclasses.replace(resources, memory_gb=memory_gb)
+    store = resources.store(workdir)
     store.require_usable()
     if tensorboard:
         listener = to_all(listener, TensorBoard(store.tensorboard))
     selection = Selection.of(**settings)
     export = _export_path(out, selection, store) if out else None
     if dry_run:
-        return Outcome([], [plan_table(selection, store)], [])
+        return Outcome([], [_plan_table(selection, store)], [])
 
-    failed = scheduler.build(selection.runs, selection.catalog, store, resources, listener)
-    places = {group: f" (Row {row} of the sweep.)" for group, row in selection.sweep_rows.items()}
-    failures = [line + places.get(group, "") for group, line in failed.items()]
-    selection.remember(store)
+    failed = {}
+    if work := scheduler.missing_work(selection.runs, store, resources):
+        store.remember()
+        scheduler.copy_inputs(work.jobs, selection.catalog, store, lambda t: listener(Note(t)))
+        selection = dataclasses.replace(selection, catalog=Catalog())  # Frees the user's data.
+        failed = scheduler.build(work, store, resources, listener)
+    store.remember(selection.experiments)
     all_rows, results = rebuild(store)
-    by_run = {row.run: row for row in all_rows}
     asked = {run.id for run in selection.runs}
     rows = [row for row in all_rows if row.run in asked]
-    if export and not failures:
+    if export and not failed:
         candidates = selection.experiments[0].folds[0][-1].runs
-        best = min(candidates, key=lambda run: by_run[run.id].valid_error)
-        if export.exists() and export.read_bytes() != store.model_path(best).read_bytes():
-            listener(Note(f"Replacing the model that was in {export}."))
-        model_file.save(store.model(best), export)
+        if best := fit.best({run: results[run.id].history for run in candidates}):
+            model_file.save(store.model(best), export)
+    failures = _failures(selection, failed, results)
+    return Outcome(rows, _tables(selection, rows, results, store), failures)
 
-    tables = [comparison.recipes(rows), comparison.comparison(rows)]
+
+def _failures(
+    selection: Selection, failed: dict[str, str], results: dict[str, Result]
+) -> list[str]:
+    lines, sweep_rows = list(failed.items()), selection.sweep_rows
+    # That a rate is too high is what a trial is there to find out.
+    for run in (run for run in selection.runs if run.id in results and not run.is_trial):
+        if (result := results[run.id]).history.diverged:
+            cause = result.history.divergence(Recipe.from_stored(result.settled.recipe))
+            lines.append((run.group, f"{run}: repetition {run.repetition} {cause}"))
+    return [
+        f"{line} (Row {sweep_rows[group]} of the sweep.)" if group in sweep_rows else line
+        for group, line in lines
+    ]
+
+
+def _tables(
+    selection: Selection, rows: list[Row], results: dict[str, Result], store: Store
+) -> list[Table]:
+    by_run = {row.run: row for row in rows}
+    tables = [comparison.recipes(rows), comparison.comparison(rows, published_for)]
     chains = [chain for experiment in selection.experiments for chain in experiment.sequences]
     for chain in chains:
         tables += sequences.tables(chain, by_run, results, "sequence")
@@ -93,7 +126,26 @@ def run(
     tables += [
         transfer.table(each, "controls") for each in transfer.comparisons(pairs, rows, store)
     ]
-    return Outcome(rows, [table for table in tables if table.rows], failures)
+    return [table for table in tables if table.rows]
+
+
+def _plan_table(selection: Selection, store: Store) -> Table:
+    runs, sweep_rows = selection.runs, selection.sweep_rows
+    conditions: dict[str, list[Run]] = {}
+    for each in runs:
+        conditions.setdefault(each.condition, []).append(each)
+    lines, reused = [], 0
+    for condition, members in conditions.items():
+        done = sum(map(store.is_finished, members))
+        reused += done
+        sizes = (members[0].task.sizes.train, members[0].outline.footprint.parameters)
+        counts = (f"{n:,}" for n in (*sizes, len(members) - done, done))
+        row = [str(sweep_rows.get(members[0].group, ""))] if sweep_rows else []
+        lines.append([str(members[0]), condition, *counts, *row])
+    header = ["network", "condition", "examples", "parameters", "to train", "to reuse"]
+    header += ["sweep row"] if sweep_rows else []
+    totals = f"{len(runs) - reused} to train and {reused} to reuse"
+    return Table("plan", "Dry run", header, lines, f"{totals}, in {len(lines)} conditions.")
 
 
 def submit(
@@ -110,7 +162,7 @@ def submit(
     Returns a line for each job, or in a dry run each command with its script. `resources` apply
     inside each task, and by default follow its allocation.
     """
-    store = Store(workdir, resources.locks)
+    store = resources.store(workdir)
     store.require_usable()
     if not (dry_run or commands.available()):
         raise UserError("sbatch is not on the PATH. Submit from a login node, or try --dry_run.")
@@ -121,16 +173,16 @@ def submit(
     flags = [f"--{name}={value}" for name, value in given.items() if value is not None]
 
     def missing() -> list[graph.Job]:
-        return submission.not_under_way(graph.jobs(selection.runs, store.is_finished), store)
+        return submission.not_under_way(graph.missing(selection.runs, store.is_finished), store)
 
     if dry_run:
         return submission.submit(jobs, store, slurm, flags, True) if (jobs := missing()) else []
-    selection.remember(store)
+    store.remember(selection.experiments)
     with store.lock(store.slurm / "lock"):  # Two submissions at once would each miss the other.
         if not (jobs := missing()):
             return []
-        scheduler.copy_inputs(jobs, selection.catalog, store, _log)
-        status.note_asked(store, jobs)
+        scheduler.copy_inputs(jobs, selection.catalog, store, _LOG.info)
+        status.note(store, jobs)
         return submission.submit(jobs, store, slurm, flags, False)
 
 

@@ -16,7 +16,7 @@ from abstraction_jax.errors import UserError
 from abstraction_jax.files import Location
 from abstraction_jax.models import model_file
 from abstraction_jax.models.model import Model
-from abstraction_jax.planning import plan as planning
+from abstraction_jax.planning.options import parse_all
 from abstraction_jax.report.statistics import wilson_interval
 
 
@@ -104,7 +104,7 @@ def evaluate(
 def _collection(
     inputs: ArrayLike | Location, labels: ArrayLike | None, pixel_max: float | None, labelled: bool
 ) -> Collection:
-    planning.require_ranges({} if pixel_max is None else {"pixel_max": pixel_max})
+    parse_all({"pixel_max": pixel_max})
     if isinstance(inputs, str | os.PathLike):
         return reading.read(Path(inputs).expanduser(), labelled)
     if labelled and labels is None:

@@ -1,5 +1,6 @@
 """Reading a work directory: its report and its status."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,11 +8,12 @@ from abstraction_jax.errors import UserError
 from abstraction_jax.execution import status as states
 from abstraction_jax.execution.slurm import submission
 from abstraction_jax.files import Location
-from abstraction_jax.planning.options import listed
-from abstraction_jax.store import merging
+from abstraction_jax.paper.study import published_for
+from abstraction_jax.settings import listed
 from abstraction_jax.store import results as results_file
+from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row
-from abstraction_jax.store.workdir import Result, Store
+from abstraction_jax.store.workdir import Store
 
 
 def write_report(
@@ -43,36 +45,24 @@ def status(workdir: Location, locks: bool = True) -> list[states.Entry]:
 def rebuild(store: Store, paths: Sequence[Path] = ()) -> tuple[list[Row], dict[str, Result]]:
     """Writes the results and the report, with the rows of the files at `paths` merged in."""
     # Imported here because Matplotlib takes a second to load, and workers never need it.
-    from abstraction_jax.report import page as writing
+    from abstraction_jax.paper.sections import paper_sections
+    from abstraction_jax.report import page, sections
 
-    writing.require_nothing_lost(store)
-    given = _read_without_conflict(paths)
+    page.require_nothing_lost(store)
+    others = {str(path): results_file.read(path) for path in paths}
     rewrites_results = list(paths) != [store.results_csv]
     if rewrites_results and store.results_csv in paths:
         results_file.require_no_other_columns(store.results_csv)
-    with store.locked():
+    # Files that disagree must leave no folder behind, and a lock would make one.
+    with store.locked() if store.root.exists() else contextlib.nullcontext():
         results = store.results()
-        rows = _merged_into(store, results_file.rows_of(results, store), given)
+        kept = results_file.read(store.merged_csv) if store.merged_csv.exists() else []
+        earlier = {f"the rows merged earlier (to drop them, delete {store.merged_csv})": kept}
+        rows = results_file.merge(results_file.rows_of(results, store), earlier | others)
+        if others and store.exists():  # The next training here must find them.
+            results_file.write(store.merged_csv, (row for row in rows if row.run not in results))
         if rewrites_results:
             results_file.write(store.results_csv, rows)
-        writing.write_report(store, rows, results)
+        content = sections.sections(rows, results, store, paper_sections(rows), published_for)
+        page.write(store, content, rows)
     return rows, results
-
-
-def _read_without_conflict(paths: Sequence[Path]) -> dict[str, list[Row]]:
-    """Refuses files that disagree with each other now, before any folder is made."""
-    given = {str(path): results_file.read(path) for path in paths}
-    for source, rows in given.items():
-        merging.require_consistent(source, rows)
-    merging.merge(given)
-    return given
-
-
-def _merged_into(store: Store, own: list[Row], given: dict[str, list[Row]]) -> list[Row]:
-    """Returns all rows. A work directory keeps those of others, for its next training to find."""
-    kept = results_file.read(store.merged_csv) if store.merged_csv.exists() else []
-    others = {f"the rows merged earlier (to drop them, delete {store.merged_csv})": kept, **given}
-    rows = merging.merge({str(store.root): own, **others})
-    if given and store.exists():
-        results_file.write(store.merged_csv, merging.merge(others))
-    return rows

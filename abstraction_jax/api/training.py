@@ -10,16 +10,17 @@ from abstraction_jax.data.cuts import Cut
 from abstraction_jax.data.examples import UNSPLIT, Examples, normal_name
 from abstraction_jax.data.user_data import UserData
 from abstraction_jax.errors import UserError, suggestion
-from abstraction_jax.execution import machine, resources, runner
+from abstraction_jax.execution import machine, resources
 from abstraction_jax.execution.resources import Resources
 from abstraction_jax.models.architecture import Architecture
-from abstraction_jax.models.model import Model
-from abstraction_jax.planning import jobs as graph
-from abstraction_jax.planning import plan as planning
+from abstraction_jax.models.model import Model, columns_of
+from abstraction_jax.planning import defaults
+from abstraction_jax.planning.jobs import Job
 from abstraction_jax.planning.options import NETWORK, RECIPE, parse_all, pick
+from abstraction_jax.planning.plan import new_run
 from abstraction_jax.planning.runs import saved_columns
 from abstraction_jax.planning.tasks import UserTask
-from abstraction_jax.training import loop
+from abstraction_jax.training import fit
 from abstraction_jax.training.problem import Problem
 
 _SETTINGS = (
@@ -61,11 +62,9 @@ def train(
         if setting not in _SETTINGS:
             raise UserError(f"train has no setting {setting!r}.{suggestion(setting, _SETTINGS)}")
     options = parse_all(settings)
-    planning.require_ranges(options)
     models = [bases] if isinstance(bases, Model) else list(bases)
     if not all(isinstance(model, Model) for model in models):
         raise UserError("bases must be models from train or load. For other networks, see Block.")
-    frozen = Model.merge(models)
 
     collection = {"train" if valid else UNSPLIT: Examples.of_arrays("x", x, y)}
     collection |= {"valid": Examples.of_arrays("valid", *valid)} if valid else {}
@@ -73,23 +72,19 @@ def train(
     data_seed = options.get("data_seed", 0)
     data = decoded.task(Cut(normal_name(name)), {}, data_seed, with_test=False)
     task = UserTask.of(data, data_seed)
-    named = options.get("arch") or planning.default_arch(task, bool(models))
+    named = options.get("arch") or defaults.arch_for(task, bool(models))
     arch = Architecture.parse(named, **pick(options, NETWORK))
-    run = planning.new_run(
-        task, arch, pick(options, RECIPE), options.get("seed", 0), saved_columns(frozen)
-    )
+    saved = saved_columns(column for model in models for column in model.columns)
+    run = new_run(task, arch, pick(options, RECIPE), options.get("seed", 0), saved)
     count = options.get("repetitions", 1)
-    job = resources.fit(
-        graph.Job((run,) * count), Resources(memory_gb=memory_gb), machine.devices()
-    )
+    job = resources.fit(Job((run,) * count), Resources(memory_gb=memory_gb), machine.devices())
 
     _LOG.info("%s: %s, %s", run, task.sizes, run.recipe)
-    problem = Problem(data, arch, run.recipe, frozen, job.cache)
-    group = problem.start(run.seed, task.address, range(count))
-    for epoch in loop.train(problem.method, [group], runner.shrinks(run)):
-        (group,) = epoch.groups
-        _LOG.info("epoch %d: validation error %.2f%%", group.epoch, group.valid_error)
-    if group.diverged:
-        raise UserError(group.divergence())
-    fewest_wrong = [min(curve.valid_wrong) for curve in group.curves]
-    return problem.models(group)[fewest_wrong.index(min(fewest_wrong))]
+    address = run.seed, task.address, range(count)
+    problem = Problem(data, arch, run.recipe, columns_of(models), *address, job.cache)
+    for progress in fit.fit([problem], shrink=job.shrinks):
+        if group := progress.group:
+            _LOG.info("epoch %d: validation error %.2f%%", group.epoch, group.valid_error)
+    if (best := fit.best({each.model: each.history for each in progress.fitted})) is None:
+        raise UserError(f"Training {progress.fitted[0].history.divergence(run.recipe)}")
+    return best

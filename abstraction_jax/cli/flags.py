@@ -12,50 +12,42 @@ from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.execution.resources import Resources
 from abstraction_jax.execution.slurm.arrays import Slurm
 from abstraction_jax.planning import options
-from abstraction_jax.planning.options import Option
+from abstraction_jax.planning.controls import CONTROLS
+from abstraction_jax.settings import Setting
+from abstraction_jax.stimulus.generator import TASKS
 
 MODES = ("train", "predict", "evaluate", "stimuli", "report", "status", "job")
 
-_GROUPS = {
+_SECTIONS = {
     "The command": {
-        "mode": Option(str, f"{', '.join(MODES)} [train]"),
-        "workdir": Option(str, "keeps data, runs, results.csv and report.html [workdir]"),
-        "out": Option(
+        "mode": Setting(str, f"{', '.join(MODES)} [train]"),
+        "workdir": Setting(str, "keeps data, runs, results.csv and report.html [workdir]"),
+        "out": Setting(
             str,
             "train: a file for the best model; predict, evaluate: a .csv; stimuli: an .npz or .png",
         ),
-        "sweep": Option(str, "a CSV file with one experiment a row; its columns override flags"),
-        "tables": Option(tuple, "only the sweep's rows with these values in its table column"),
-        "dry_run": Option(bool, "list what would be trained and what reused"),
-        "tensorboard": Option(bool, "write learning curves to the work directory's tensorboard/"),
+        "sweep": Setting(str, "a CSV file with one experiment a row; its columns override flags"),
+        "tables": Setting(tuple, "only the sweep's rows with these values in its table column"),
+        "dry_run": Setting(bool, "list what would be trained and what reused"),
+        "tensorboard": Setting(bool, "write learning curves to the work directory's tensorboard/"),
     },
-    **options.GROUPS,
-    "The machine": {
-        "workers": Option(int, "processes that train [one for each core or accelerator]"),
-        "memory_gb": Option(float, "budget for the whole command [half of what it may use]"),
-        "cache_activations": Option(bool, "compute bases' activations once, if they fit [true]"),
-        "pack": Option(int, "most groups that advance in one program [1; on an accelerator 32]"),
-        "require_device": Option(str, "gpu, tpu or cpu: fail at once if JAX would use another"),
-        "locks": Option(bool, "lock the work directory's files against other commands [true]"),
-    },
+    **options.SECTIONS,
+    "The machine": Resources.declared(),
     "Batch jobs": {
-        "slurm": Option(bool, "submit to Slurm, as job arrays"),
-        "slurm_sbatch": Option(str, "options for sbatch, such as '--gres=gpu:1 --time=2:00:00'"),
-        "slurm_setup": Option(str, "shell code to run first in each job: 'module load cuda'"),
-        "slurm_throttle": Option(int, "most tasks that run at once"),
-        "slurm_groups_per_task": Option(int, "groups of repetitions in each task [1]"),
-        "shard": Option(str, "i/n: only shard i (from 0) of n; bases: only what blocks read"),
+        "slurm": Setting(bool, "submit to Slurm, as job arrays"),
+        **{f"slurm_{name}": setting for name, setting in Slurm.declared().items()},
+        "shard": Setting(str, "i/n: only shard i (from 0) of n; bases: only what blocks read"),
     },
     "Other modes": {
-        "model": Option(str, "predict, evaluate: a model file"),
-        "inputs": Option(str, "predict, evaluate: an array file, an image or a folder"),
-        "count": Option(int, "stimuli: how many [100]"),
-        "split": Option(str, "stimuli: train, valid or test [train]"),
-        "results": Option(tuple, "report: results.csv files to merge in"),
-        "request": Option(str, "job: the runs of one Slurm task. The job scripts pass it"),
+        "model": Setting(str, "predict, evaluate: a model file"),
+        "inputs": Setting(str, "predict, evaluate: an array file, an image or a folder"),
+        "count": Setting(int, "stimuli: how many [100]"),
+        "split": Setting(str, "stimuli: train, valid or test [train]"),
+        "results": Setting(tuple, "report: results.csv files to merge in"),
+        "request": Setting(str, "job: the runs of one Slurm task. The job scripts pass it"),
     },
 }
-_ALL = {name: option for group in _GROUPS.values() for name, option in group.items()}
+_ALL = {name: option for section in _SECTIONS.values() for name, option in section.items()}
 # Training flags may stay in a launch file whatever the mode. These are a sign of the wrong mode.
 _ONLY_IN = {
     "model": ("predict", "evaluate"),
@@ -123,7 +115,7 @@ def parse(arguments: Sequence[str]) -> Command:
         if given.get(name) and mode not in modes:
             raise UserError(f"--{name} belongs to --mode={' or '.join(modes)}, not to {mode}.")
     settings = {name: given.pop(name) for name in options.OPTIONS if name in given}
-    machine = {name: given.pop(name) for name in _GROUPS["The machine"] if name in given}
+    machine = {name: given.pop(name) for name in _SECTIONS["The machine"] if name in given}
     how = {n.removeprefix("slurm_"): given.pop(n) for n in list(given) if n.startswith("slurm_")}
     if how and "slurm" not in given and mode == "train":
         raise UserError(f"--slurm_{next(iter(how))} needs --slurm, or --noslurm to train here.")
@@ -134,7 +126,7 @@ def parse(arguments: Sequence[str]) -> Command:
 def _given(arguments: list[str]) -> dict[str, Any]:
     values = flags.FlagValues()
     for name, option in _ALL.items():
-        define: Any = flags.DEFINE_boolean if option.kind is bool else flags.DEFINE_string
+        define: Any = flags.DEFINE_boolean if option.type is bool else flags.DEFINE_string
         define(name, None, option.help, flag_values=values)
     try:
         _, *stray = values(["abstraction_jax", *arguments])
@@ -151,15 +143,15 @@ def _given(arguments: list[str]) -> dict[str, Any]:
 
 def help_text() -> str:
     lines = [_USAGE]
-    for title, group in _GROUPS.items():
+    for title, section in _SECTIONS.items():
         lines += ["", title]
-        for name, option in group.items():
-            flag = f"  --{'[no]' if option.kind is bool else ''}{name}".ljust(27)
+        for name, option in section.items():
+            flag = f"  --{'[no]' if option.type is bool else ''}{name} ".ljust(27)
             lines += textwrap.wrap(
-                option.help,
+                option.full_help,
                 100,
                 initial_indent=flag,
                 subsequent_indent=" " * 27,
                 break_on_hyphens=False,
             )
-    return "\n".join(lines)
+    return "\n".join([*lines, "", f"Tasks: {', '.join(TASKS)}", f"Controls: {', '.join(CONTROLS)}"])

@@ -19,11 +19,13 @@ from abstraction_jax.execution.status import STATES
 from abstraction_jax.execution.tensorboard import TensorBoard
 from abstraction_jax.models import model_file
 from abstraction_jax.paper import claims
-from abstraction_jax.paper.study import studies
+from abstraction_jax.paper.study import published_for, studies
 from abstraction_jax.planning.options import STYLE, pick
-from abstraction_jax.report import comparison, contact_sheet
+from abstraction_jax.report import comparison
+from abstraction_jax.report.plots import contact_sheet
 from abstraction_jax.report.table import Table
 from abstraction_jax.stimulus import generator
+from abstraction_jax.stimulus.style import Style
 from abstraction_jax.store.workdir import Store
 
 _MOST_CLASSES_PRINTED = 30
@@ -51,7 +53,7 @@ def train(command: Command) -> int:
 
 def job(command: Command) -> int:
     command.require("request")
-    store = Store(command.workdir, command.resources.locks)
+    store = command.resources.store(command.workdir)
     runs = requests.read(Path(command.request), store)
     with contextlib.closing(Progress(sys.stderr)) as progress:
         boards = [TensorBoard(store.tensorboard)] if command.tensorboard else []
@@ -79,7 +81,7 @@ def status(command: Command) -> int:
 
 def report(command: Command) -> int:
     rows = reports.write_report(command.workdir, command.results, command.resources.locks)
-    print(comparison.comparison(rows).text() if rows else "No run has finished yet.")
+    print(comparison.comparison(rows, published_for).text() if rows else "No run has finished yet.")
     for study in studies(rows):
         print(f"\nThe paper's claims{study.changes and ', with '}{study.changes}")
         for claim in claims.judge(study):
@@ -133,7 +135,7 @@ def export_stimuli(command: Command) -> int:
     if is_sheet:
         require_range("The count of a contact sheet", command.count, 1, contact_sheet.MOST_IMAGES)
     # Nothing else is random in this mode, so --seed can only mean the seed of the data.
-    style = generator.Style(**{"data_seed": settings.get("seed", 0), **pick(settings, STYLE)})
+    style = Style(**{"data_seed": settings.get("seed", 0), **pick(settings, STYLE)})
     made = generator.generate(settings["task"].lower(), command.count, command.split, style)
     if is_sheet:
         files.write_bytes(out, contact_sheet.contact_sheet(made.images[..., None]))

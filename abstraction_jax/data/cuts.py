@@ -6,7 +6,7 @@ from pathlib import Path
 
 from abstraction_jax.data.examples import normal_name
 from abstraction_jax.errors import UserError, require_range
-from abstraction_jax.randomness import MAX_SEED
+from abstraction_jax.settings import MAX_SEED
 
 _OPTION = re.compile(r":(\w+)=")
 _GENERIC_NAMES = ("data", "dataset", "images", "raw", "train")

@@ -1,82 +1,112 @@
-"""Loads what a run needs from the store, and poses it as a problem for the training loop."""
+"""Loads what a run needs from the store, and makes its choices on validation data alone."""
 
-import dataclasses
 import functools
+from collections.abc import Callable, Sequence
 
-from abstraction_jax.data.dataset import Split
-from abstraction_jax.execution import settling
-from abstraction_jax.models.model import Model
-from abstraction_jax.planning.runs import Base, Run
+from abstraction_jax.data.dataset import SPLITS, Dataset
+from abstraction_jax.errors import UserError
+from abstraction_jax.models.base import Base, Stored, nothing_stored, with_ancestors
+from abstraction_jax.models.model import Column
+from abstraction_jax.planning import controls
+from abstraction_jax.planning.jobs import Job
+from abstraction_jax.planning.runs import PlannedBase, Run, all_bases
+from abstraction_jax.store.activations import ActivationStore
 from abstraction_jax.store.datasets import DataStore
 from abstraction_jax.store.workdir import Store
-from abstraction_jax.training.baselines.as_is import best_as_is
-from abstraction_jax.training.baselines.consolidation import Consolidation
-from abstraction_jax.training.baselines.finetuning import FineTuning
-from abstraction_jax.training.baselines.multitask import Multitask
-from abstraction_jax.training.baselines.untrained import untrained
+from abstraction_jax.training import fit
+from abstraction_jax.training.ablation import Ablation
 from abstraction_jax.training.problem import Problem
 
 
 class Prepared:
-    """What the repetitions of one group share. `run` is the first, with its choices made."""
+    """What the repetitions of one job share. Each part is loaded when it is first needed."""
 
-    def __init__(self, asked: Run, store: Store, data: DataStore) -> None:
-        self.store, self.data_store = store, data
+    def __init__(self, job: Job, store: Store, say: Callable[[str], None]) -> None:
+        self.job, self.store, self.datasets = job, store, DataStore(store, say)
+        self.stored: Stored = ActivationStore(store) if job.cache else nothing_stored
+        self.method = controls.method(job.first.method)
         self.model = functools.cache(store.model)  # For finished runs, whose files never change.
-        self.data, digests = data.dataset(asked.task)
-        self._at_best_rate = settling.with_best_rate(asked, store)
-        self.run = settling.with_best_bases(self._at_best_rate, store, self.model, self.data.valid)
-        self.bases = Model.merge(map(self.model, self.run.bases))
-        self._by_column = {self.model(base).ids[-1]: base for base in self.run.bases}
-        self.digests = {**digests, "bases": "+".join(self.bases.ids)}
 
-    def finished_twin(self, repetition: int) -> Run | None:
-        run = dataclasses.replace(self._at_best_rate, repetition=repetition)
-        return settling.finished_twin(run, self.store)
-
-    def problem(self, cache: bool) -> Problem:
-        run = self.run
-        if run.start is None:
-            bases = self.bases
-            if run.control == "random_bases":
-                bases = untrained(bases, self.data.train.inputs, run.seed)
-            return Problem(self.data, run.arch, run.recipe, bases, cache)
-
-        common, old = (self.data, run.arch, run.recipe), self.model(run.start)
-        tasks = [base for base in self.answered if isinstance(base, Run)]
-        if run.control == "multitask":
-            rehearsed = tuple((base.task.card, self._training_set(base)) for base in tasks)
-            return Multitask(*common, old=old, rehearsed=rehearsed)
-        if run.control == "ewc":
-            learned = tuple((self.model(b).columns[-1], self._training_set(b)) for b in tasks)
-            return Consolidation(*common, old=old, learned=learned, strength=run.ewc_strength)
-        return FineTuning(*common, old=old)
-
-    def as_is(self) -> Model:
-        """Returns the best base as an answer to the task, and notes it as the run's start."""
-        position, model = best_as_is(self.bases, self.data)
-        best = self._by_column[self.bases.ids[position]]
-        self.run = dataclasses.replace(self.run, arch=model.columns[-1].arch, start=best)
-        return model
+    def column(self, base: PlannedBase) -> Column:
+        if isinstance(base, Run) and self.store.result(base.id).history.diverged:
+            raise UserError(f"It needs {base}, which diverged. Lower that one's learning rate.")
+        return self.model(base).columns[-1]
 
     @functools.cached_property
-    def answered(self) -> list[Base]:
+    def data(self) -> Dataset:
+        return self.datasets.dataset(self.job.first.task)
+
+    @functools.cached_property
+    def best_trial(self) -> Run:
+        """The run with the settings that won its search, if it has one."""
+        asked = self.job.first
+        if not asked.trials:
+            return asked
+        winner = fit.best({trial: self.store.result(trial.id).history for trial in asked.trials})
+        if winner is None:
+            lowest = min(trial.recipe.learning_rate for trial in asked.trials)
+            raise UserError(f"Training diverged at every rate, down to {lowest:g}. Try lower ones.")
+        return winner.changed(is_trial=asked.is_trial, repetition=asked.repetition)
+
+    @functools.cached_property
+    def run(self) -> Run:
+        """The job's first run, with its settings and its bases chosen."""
+        run = self.best_trial
+        if run.judge is None:
+            # In a sequence, the start's own architecture was a choice too.
+            return run.changed(arch=self.column(run.start).arch) if run.start else run
+        ablation = Ablation(self.column(run.judge), self.data.valid, self.stored)
+        by_column = {self.column(base).id: base for base in run.bases}
+        if run.keep:
+            kept = ablation.best_bases(run.keep, by_column)
+            return run.changed(bases=all_bases(map(by_column.__getitem__, kept)), judge=None)
+        alike = [
+            name for name, base in by_column.items() if base.outline.arch.kind == run.arch.kind
+        ]
+        start = by_column[ablation.best_bases(1, alike)[0]]
+        return run.changed(arch=start.outline.arch, start=start, judge=None)
+
+    @functools.cached_property
+    def bases(self) -> dict[Base, PlannedBase]:
+        """The run's bases as they were trained, in the order in which a block reads them."""
+        planned = {self.column(base).id: base for base in self.run.bases}
+        ordered = with_ancestors(map(self.column, self.run.bases))
+        return {base: planned[base.id] for base in ordered if base.id in planned}
+
+    @functools.cached_property
+    def answered(self) -> list[PlannedBase]:
         """The bases whose tasks the finished model still answers, in the order of its columns."""
-        run = self.run
-        if run.control in ("random_bases", "base_as_is"):
-            return []
-        if run.start is None:
-            return [self._by_column[column] for column in self.bases.ids]
-        has_past = isinstance(run.start, Run) and run.start.control
-        earlier = self.store.result(run.start.id)["answered"] if has_past else []
-        by_id = {base.id: base for base in run.bases}
-        carried = [by_id.pop(name) for name in (*earlier, run.start.id)]
-        return carried + (list(by_id.values()) if run.control == "multitask" else [])
-
-    def relearns(self, base: Base) -> bool:
-        """Tells whether an old task is new to this network, so that it cannot be forgotten."""
         start = self.run.start
-        return start is not None and self.answered.index(base) > self.answered.index(start)
+        if not self.method.answers_old_tasks:
+            return []
+        if start is None:
+            return list(self.bases.values())
+        is_carried = isinstance(start, Run) and start.control
+        earlier = self.store.result(start.id).answered if is_carried else []
+        others = {base.id: base for base in self.run.bases}
+        inherited = [others.pop(name) for name in (*earlier, start.id)]
+        return inherited + list(others.values() if self.method.rehearses else ())
 
-    def _training_set(self, base: Run) -> Split:
-        return self.data_store.split(base.task, "train")[0]
+    @property
+    def digests(self) -> dict[str, str]:
+        splits = {name: getattr(self.data, name).digest for name in SPLITS}
+        return splits | {"bases": "+".join(base.id for base in self.bases)}
+
+    def finished_twin(self, repetition: int) -> Run | None:
+        """Returns a finished run that is the same network, such as the trial that won a search."""
+        twins = (self.best_trial.changed(repetition=repetition, is_trial=t) for t in (True, False))
+        return next(filter(self.store.is_finished, twins), None)
+
+    def problem(self, repetitions: Sequence[int]) -> Problem | fit.ClosedForm:
+        run, cache = self.run, self.job.cache
+        address = run.seed, run.task.address, repetitions
+        bases = tuple(self.bases)
+        plain = Problem(self.data, run.arch, run.recipe, bases, *address, cache, self.stored)
+        loaded = controls.Loaded(run, plain)
+        if run.start:
+            loaded = loaded._replace(start=self.model(run.start))
+        if self.method.needs_old_data:
+            old = [base for base in self.answered if isinstance(base, Run)]
+            tasks = [(self.column(base), self.datasets.split(base.task, "train")) for base in old]
+            loaded = loaded._replace(old_tasks=tasks)
+        return self.method.problem(loaded)

@@ -3,11 +3,13 @@
 import dataclasses
 from typing import NamedTuple
 
-from abstraction_jax.errors import UserError, require_range
 from abstraction_jax.execution import machine
+from abstraction_jax.files import Location
 from abstraction_jax.planning import jobs as graph
 from abstraction_jax.planning.costs import PROCESS_BYTES
 from abstraction_jax.planning.jobs import Job
+from abstraction_jax.settings import Settings, optional, setting
+from abstraction_jax.store.workdir import ACTIVATIONS_GB, Store
 
 _PARENT_BYTES = 400_000_000
 _SMALLEST_DEFAULT_BYTES = 2_000_000_000
@@ -16,31 +18,29 @@ _USABLE_SHARE_OF_AN_ACCELERATOR = 0.8
 
 
 @dataclasses.dataclass(frozen=True)
-class Resources:
-    """What the user allows. None of it changes which network a run describes.
+class Resources(Settings):
+    """What the user allows. None of it changes which network a run describes."""
 
-    Attributes:
-        workers: processes that train. None: one for each core or accelerator. 0: this process.
-        memory_gb: for the whole command. None: half of what the machine or job may use.
-        cache_activations: compute the bases' activations once, where they fit.
-        pack: the most groups that advance in one program. None: 1 on a CPU, many elsewhere.
-        require_device: "cpu", "gpu" or "tpu": fail if JAX would use another.
-        locks: guard the work directory against other commands with file locks.
-    """
+    workers: int | None = optional(
+        int, "processes that train; 0 for this one [one for each core or accelerator]", (0, 1024)
+    )
+    memory_gb: float | None = optional(
+        float, "budget for the whole command [half of what it may use]", (0.01, 1e6)
+    )
+    cache_activations: bool = setting(True, "compute bases' activations once, if they fit")
+    pack: int | None = optional(
+        int, "most groups that advance in one program [1; on an accelerator 32]", (1, 1024)
+    )
+    require_device: str | None = optional(
+        str, "fail at once if JAX would use another", choices=("cpu", "gpu", "tpu")
+    )
+    locks: bool = setting(True, "lock the work directory's files against other commands")
+    activations_gb: float = setting(
+        ACTIVATIONS_GB, "disk for bases' activations, kept for later commands", (0, 1e6)
+    )
 
-    workers: int | None = None
-    memory_gb: float | None = None
-    cache_activations: bool = True
-    pack: int | None = None
-    require_device: str | None = None
-    locks: bool = True
-
-    def __post_init__(self) -> None:
-        for name, low, high in (("workers", 0, 1024), ("memory_gb", 0.01, 1e6), ("pack", 1, 1024)):
-            if (value := getattr(self, name)) is not None:
-                require_range(name, value, low, high)
-        if self.require_device not in (None, "cpu", "gpu", "tpu"):
-            raise UserError(f"require_device must be cpu, gpu or tpu, not {self.require_device!r}.")
+    def store(self, workdir: Location) -> Store:
+        return Store(workdir, self.locks, self.activations_gb)
 
     @property
     def budget(self) -> int:

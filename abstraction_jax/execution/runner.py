@@ -1,168 +1,137 @@
-"""Trains jobs in this process: lock, resume, loop, checkpoint and record."""
+"""Runs jobs in this process: lock, resume, fit, checkpoint and record."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Sequence
 
 import filelock
-import jax
 
 from abstraction_jax import files
 from abstraction_jax.errors import UserError
-from abstraction_jax.execution import settling
+from abstraction_jax.execution import measure
 from abstraction_jax.execution.events import Ended, EpochDone, Listener, Note
-from abstraction_jax.execution.measure import Recorder
 from abstraction_jax.execution.prepare import Prepared
-from abstraction_jax.planning import costs
 from abstraction_jax.planning.jobs import Job
-from abstraction_jax.planning.runs import Run
 from abstraction_jax.store import checkpoints
-from abstraction_jax.store.datasets import DataStore
+from abstraction_jax.store.checkpoints import Checkpoint
 from abstraction_jax.store.workdir import Store
-from abstraction_jax.training import diagnostics, loop
+from abstraction_jax.training.fit import Fitted, Progress, fit
+from abstraction_jax.training.loop import Group
+from abstraction_jax.training.problem import Problem
 
 CHECKPOINT_SECONDS = 5.0
-_WORK_THAT_REPAYS_COMPILING = 1.5e10  # An epoch of about a quarter of a second on one core.
 
 
 def execute(jobs: Sequence[Job], store: Store, listener: Listener) -> None:
     """Trains jobs of one shape together, and sends `Ended` for each that no other process holds."""
     with contextlib.ExitStack() as locks:
-        trainees = []
+        running: list[_Running] = []
+        started: dict[int, Group] = {}
         for job in jobs:
             try:
                 locks.enter_context(store.group_lock(job.id))
-                if not all(map(store.is_finished, job.runs)):
-                    setup = Prepared(job.first, store, DataStore(store, listener))
-                    _record_without_training(job, setup)
-                if all(map(store.is_finished, job.runs)):
-                    store.checkpoint(job.id).unlink(missing_ok=True)
-                    listener(Ended(job.id))
-                else:
-                    trainees.append(_Trainee(job, setup, listener))
+                prepared = Prepared(job, store, lambda text: listener(Note(text)))
+                _copy_twins(prepared)
+                each = _Running(prepared, listener)
+                if not each.missing:
+                    each.end()
+                    continue
+                if group := each.start():
+                    started[len(running)] = group
+                running.append(each)
             except filelock.Timeout:
                 continue
             except UserError as error:
                 listener(Ended(job.id, str(error)))
-        if trainees:
-            _train(trainees)
+        problems = [each.problem for each in running]
+        for progress in fit(problems, started, jobs[0].shrinks, time.perf_counter):
+            running[progress.position].advance(progress)
 
 
-def shrinks(run: Run) -> bool:
-    """Tells whether members that have stopped are worth a compilation to leave out."""
-    return jax.default_backend() == "cpu" and costs.epoch_work(run) > _WORK_THAT_REPAYS_COMPILING
+def _copy_twins(prepared: Prepared) -> None:
+    store = prepared.store
+    for run in prepared.job.runs:
+        if not store.is_finished(run) and (twin := prepared.finished_twin(run.repetition)):
+            result = store.result(twin.id)
+            fitted = Fitted(store.model(twin), result.history, result.seconds)
+            measure.record(prepared, run, fitted, result.inside.first_gradient)
 
 
-def _record_without_training(job: Job, setup: Prepared) -> None:
-    store, recorder = setup.store, Recorder(setup)
-    for run in job.runs:
-        if store.is_finished(run):
-            continue
-        if run.control == "base_as_is":
-            model = setup.as_is()
-            wrong = int((~model.correct(setup.data.valid)).sum())
-            recorder.record(run, model, loop.History(valid_wrong=(wrong,)), 0.0, [])
-        elif twin := setup.finished_twin(run.repetition):
-            result, curve = store.result(twin.id), settling.curve_of(twin, store)
-            first_gradient = result.get("health", {}).get("first_gradient", [])
-            recorder.record(run, store.model(twin), curve, result["seconds"], first_gradient)
-
-
-def _train(trainees: list["_Trainee"]) -> None:
-    for trainee in trainees:
-        if not trainee.group.active:  # Stopped between its last checkpoint and its results.
-            trainee.finish()
-    method, shrink = trainees[0].problem.method, shrinks(trainees[0].setup.run)
-    groups = [trainee.group for trainee in trainees]
-    for epoch in loop.train(method, groups, shrink, clock=time.perf_counter):
-        share = epoch.seconds / sum(len(trainee.group.active) for trainee in trainees)
-        for trainee, group in zip(trainees, epoch.groups, strict=True):
-            if trainee.group.active:
-                trainee.advance(group, share)
-
-
-class _Trainee:
+class _Running:
     """One job on its way from a checkpoint, or from nothing, to its results."""
 
-    def __init__(self, job: Job, setup: Prepared, listener: Listener) -> None:
-        run, store = job.first, setup.store
-        self._job, self._store, self._listener = job, store, listener
-        self.setup, self.problem = setup, setup.problem(job.cache)
-        self._path = store.checkpoint(job.id)
-        self._saved_at = float("-inf")
+    def __init__(self, prepared: Prepared, listener: Listener) -> None:
+        self._prepared, self._job, self._listener = prepared, prepared.job, listener
+        self._path, self._saved_at = prepared.store.checkpoint(self._job.id), float("-inf")
+        self.missing = [r.repetition for r in self._job.runs if not prepared.store.is_finished(r)]
 
-        missing = [run.repetition for run in job.runs if not store.is_finished(run)]
-        if checkpoint := self._usable_checkpoint(missing):
-            # Members that are finished come along: the group's size decides its rounding.
-            self._log = checkpoint.log
-            blank = self.problem.start(
-                run.seed, run.task.address, self._log.repetitions, blank=True
-            )
-            self.group = checkpoint.restore(blank)
-            listener(Note(f"{run}: resuming after epoch {self.group.epoch}."))
-        else:
-            self.group = self.problem.start(run.seed, run.task.address, missing, time.perf_counter)
-            seconds = [self.group.earlier_seconds / len(missing)] * len(missing)
-            models = self.problem.models(self.group)
-            gradients = [diagnostics.measure(model, setup.data.train).gradient for model in models]
-            self._log = checkpoints.Log(missing, setup.digests, seconds, gradients)
-        if run.arch.is_block and not job.cache:
-            listener(Note(f"{run}: recomputing the bases' activations for each batch."))
+    def start(self) -> Group | None:
+        """Poses the problem. Returns its group, if it is one that trains by epochs."""
+        prepared, saved = self._prepared, self._usable_checkpoint()
+        # Members that are finished come along: the group's size decides its rounding.
+        self._log = saved or Checkpoint(self.missing, prepared.digests, [[]] * len(self.missing))
+        self.problem = prepared.problem(self._log.repetitions)
+        if not isinstance(self.problem, Problem):
+            return None
+        if self.problem.bases and not self.problem.cache:
+            self._say("recomputing the bases' activations for each batch")
+        if saved:
+            self._say(f"resuming after epoch {max(each.epochs for each in saved.histories)}")
+            return saved.restore(self.problem.start(blank=True))
+        group = self.problem.start(time.perf_counter)
+        gradients = [measure.gradient(prepared, model) for model in self.problem.models(group)]
+        self._log = self._log._replace(first_gradients=gradients)
+        return group
 
-    def advance(self, group: loop.Group, seconds_each: float) -> None:
-        trained, self.group = self.group.active, group
-        for i in trained:
-            self._log.seconds[i] += seconds_each
-        if not group.diverged:
-            self._listener(self._progress(trained))
-            if not group.active or time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
-                checkpoints.save(self._path, group, self._log)
+    def advance(self, progress: Progress) -> None:
+        if group := progress.group:
+            self._listener(self._epoch_done(group))
+            if progress.fitted or time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
+                self._log.save(self._path, group)
                 self._saved_at = time.monotonic()
-        if not group.active:
-            self.finish()
-
-    def finish(self) -> None:
-        # That a rate is too high is what a trial is there to find out.
-        failure = "" if self._job.first.is_trial else self.group.divergence()
-        if failure and self._job.first.trials:
-            failure += " It suited the first repetition only, so leave it out of search_rates."
-        if not failure:
+        if progress.fitted:
             runs = {run.repetition: run for run in self._job.runs}
-            models, recorder = self.problem.models(self.group), Recorder(self.setup)
-            for i, run in enumerate(runs[repetition] for repetition in self._log.repetitions):
-                if not self._store.is_finished(run):
-                    curve, gradient = self.group.curves[i], self._log.first_gradients[i]
-                    recorder.record(run, models[i], curve, self._log.seconds[i], gradient)
-        self._path.unlink(missing_ok=True)
-        self._listener(Ended(self._job.id, failure))
+            members = zip(self._log.repetitions, self._log.first_gradients, strict=True)
+            for (repetition, gradient), fitted in zip(members, itertools.cycle(progress.fitted)):
+                if repetition in self.missing:
+                    measure.record(self._prepared, runs[repetition], fitted, gradient)
+            self.end()
 
-    def _progress(self, trained: list[int]) -> EpochDone:
-        group = self.group
+    def end(self) -> None:
+        self._path.unlink(missing_ok=True)
+        self._listener(Ended(self._job.id))
+
+    def _epoch_done(self, group: Group) -> EpochDone:
         scores = {
-            self._log.repetitions[i]: {
-                "train_loss": group.curves[i].train_loss[-1],
-                "valid_loss": group.curves[i].valid_loss[-1],
-                "valid_error": 100 * group.curves[i].valid_wrong[-1] / len(group.lesson.valid),
+            repetition: {
+                "train_loss": history.train_loss[-1],
+                "valid_loss": history.valid_loss[-1],
+                "valid_error": 100 * history.valid_wrong[-1] / len(group.inputs.valid),
             }
-            for i in trained
+            for repetition, history in zip(self._log.repetitions, group.histories, strict=True)
+            if history.epochs == group.epoch
         }
-        left = sum(curve.epochs_left(group.recipe) for curve in group.curves)
+        left = sum(history.epochs_left(group.recipe) for history in group.histories)
         return EpochDone(self._job.id, group.epoch, scores, left, group.valid_error)
 
-    def _usable_checkpoint(self, missing: list[int]) -> checkpoints.Checkpoint | None:
+    def _usable_checkpoint(self) -> Checkpoint | None:
         if not self._path.exists():
             return None
         try:
-            checkpoint = checkpoints.load(self._path)
+            saved = checkpoints.load(self._path)
         except files.DamagedFileError:
-            problem = "is damaged"
+            fault = "is damaged"
         else:
             asked = {run.repetition for run in self._job.runs}
-            if checkpoint.log.digests != self.setup.digests:
-                problem = "was made with other data or other base weights"
-            elif not set(missing) <= set(checkpoint.log.repetitions) <= asked:
-                problem = "holds other repetitions"
+            if saved.digests != self._prepared.digests:
+                fault = "was made with other data or other base weights"
+            elif not set(self.missing) <= set(saved.repetitions) <= asked:
+                fault = "holds other repetitions"
             else:
-                return checkpoint
-        self._listener(Note(f"{self._job.first}: its checkpoint {problem}. Starting again."))
+                return saved
+        self._say(f"its checkpoint {fault}. Starting again")
         return None
+
+    def _say(self, text: str) -> None:
+        self._listener(Note(f"{self._job.first}: {text}."))

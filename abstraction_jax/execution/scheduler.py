@@ -4,13 +4,14 @@ import contextlib
 import functools
 import multiprocessing.connection
 import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from abstraction_jax.data.dataset import SPLITS
 from abstraction_jax.errors import UserError
 from abstraction_jax.execution import machine, resources, status, workers
-from abstraction_jax.execution.events import Ended, Listener, Planned, to_all
-from abstraction_jax.execution.resources import Resources
-from abstraction_jax.execution.scheduling import Schedule
+from abstraction_jax.execution.events import Ended, Event, Listener, Note, Planned, to_all
+from abstraction_jax.execution.resources import Resources, Shares
 from abstraction_jax.models import model_file
 from abstraction_jax.planning import costs
 from abstraction_jax.planning import jobs as graph
@@ -22,29 +23,47 @@ from abstraction_jax.store.datasets import DataStore
 from abstraction_jax.store.workdir import Store
 
 _POLL_SECONDS = 0.5
+_RETRY_SECONDS = 1.0
 
 
-def build(
-    runs: list[Run], catalog: Catalog, store: Store, allowed: Resources, listener: Listener
-) -> dict[str, str]:
-    """Trains the runs that `store` lacks, and returns a line for each group that failed."""
-    jobs = graph.jobs(with_prerequisites(runs), store.is_finished)
-    if not jobs:
-        return {}
+class Work(NamedTuple):
+    jobs: list[Job]
+    devices: machine.Devices
+
+
+def missing_work(runs: list[Run], store: Store, allowed: Resources) -> Work | None:
+    """Returns what `store` lacks, and refuses it if it cannot run here."""
+    if not (jobs := graph.missing(with_prerequisites(runs), store.is_finished)):
+        return None
     devices = _devices(allowed)
-    jobs = [resources.fit(job, allowed, devices) for job in jobs]
-    store.create()
-    copy_inputs(jobs, catalog, store, listener)
-    catalog.release()
-    return _work(jobs, store, devices, allowed, to_all(listener, status.note_asked(store, jobs)))
+    return Work([resources.fit(job, allowed, devices) for job in jobs], devices)
+
+
+def build(work: Work, store: Store, allowed: Resources, listener: Listener) -> dict[str, str]:
+    """Trains jobs whose inputs are in the store. Returns a line for each group that failed."""
+
+    def host_memory(job: Job) -> int:  # An accelerator keeps the activations itself.
+        return costs.memory(job.first, len(job.runs), job.cache and devices.platform == "cpu")
+
+    jobs, devices = work
+    status.note(store, jobs)
+    listener = to_all(listener, status.failure_notes(store, jobs))
+    listener(_planned(jobs, store))
+    shares = resources.share_out(allowed, devices, [host_memory(job) for job in jobs])
+    schedule = Schedule(jobs, shares, host_memory, listener)
+    if allowed.workers == 0:
+        _work_here(schedule, store)
+    else:
+        _work_in_processes(schedule, store, devices, shares.workers)
+    return schedule.failures
 
 
 def build_submitted(
     runs: list[Run], store: Store, allowed: Resources, listener: Listener
 ) -> list[str]:
     """As `build`, for a batch job: its inputs are in the store, and its bases are others' work."""
-    jobs = graph.jobs(runs, store.is_finished)
-    ledger, failures, ready = status.note_asked(store, jobs), [], []
+    jobs = graph.missing(runs, store.is_finished)
+    failures, ready = [], []
     devices = functools.cache(lambda: _devices(allowed))
     for job in jobs:
         try:
@@ -53,17 +72,19 @@ def build_submitted(
                     raise UserError(f"It needs {base}, which was not trained.")
             ready.append(resources.fit(job, allowed, devices()))
         except UserError as error:
-            ledger(Ended(job.id, str(error)))
+            status.note(store, [job], str(error))
             failures.append(f"{job.first}: {error}")
     if ready:
-        failures += _work(ready, store, devices(), allowed, to_all(listener, ledger)).values()
+        failures += build(Work(ready, devices()), store, allowed, listener).values()
     return failures
 
 
-def copy_inputs(jobs: list[Job], catalog: Catalog, store: Store, listener: Listener) -> None:
+def copy_inputs(
+    jobs: list[Job], catalog: Catalog, store: Store, say: Callable[[str], None]
+) -> None:
     """Puts users' data and saved bases where workers find them."""
     runs = with_prerequisites(job.first for job in jobs)
-    data = DataStore(store, listener)
+    data = DataStore(store, say)
     for task in {run.task for run in runs}:
         if isinstance(task, UserTask):
             for name in SPLITS:
@@ -91,20 +112,60 @@ def _devices(allowed: Resources) -> machine.Devices:
     return devices
 
 
-def _work(
-    jobs: list[Job], store: Store, devices: machine.Devices, allowed: Resources, listener: Listener
-) -> dict[str, str]:
-    def host_memory(job: Job) -> int:  # An accelerator keeps the activations itself.
-        return costs.memory(job.first, len(job.runs), job.cache and devices.platform == "cpu")
+class Schedule:
+    """Jobs in order of priority, until each has ended.
 
-    listener(_planned(jobs, store))
-    shares = resources.share_out(allowed, devices, [host_memory(job) for job in jobs])
-    schedule = Schedule(jobs, shares, host_memory, listener)
-    if allowed.workers == 0:
-        _work_here(schedule, store)
-    else:
-        _work_in_processes(schedule, store, devices, shares.workers)
-    return schedule.failures
+    Args:
+        host_memory: the bytes of the host's memory that a job takes.
+    """
+
+    def __init__(
+        self, jobs: list[Job], shares: Shares, host_memory: Callable[[Job], int], listener: Listener
+    ) -> None:
+        self.left = {job.id: job for job in jobs}
+        self.failures: dict[str, str] = {}  # By job: its name, and the cause.
+        self._shares, self._host_memory, self._listener = shares, host_memory, listener
+        self._not_before: dict[str, float] = {}
+
+    def next_pack(self, running: Sequence[Job]) -> list[Job]:
+        """Returns jobs of one shape that are ready, and that fit beside those that are running."""
+        taken = {job.id for job in running}
+        host = self._shares.host_bytes - sum(map(self._host_memory, running))
+        device = self._shares.device_bytes
+        pack: list[Job] = []
+        for job in self.left.values():
+            if len(pack) == self._shares.pack:
+                break
+            if job.id in taken or not self._is_ready(job) or (pack and job.shape != pack[0].shape):
+                continue
+            if (self._host_memory(job) <= host and job.memory <= device) or not (running or pack):
+                pack.append(job)
+                host, device = host - self._host_memory(job), device - job.memory
+        return pack
+
+    def hear(self, event: Event) -> None:
+        if isinstance(event, Ended) and event.group not in self.left:
+            return
+        self._listener(event)
+        if isinstance(event, Ended):
+            ended = self.left.pop(event.group)
+            if event.failure:
+                self.failures[ended.id] = f"{ended.first}: {event.failure}"
+                for job in list(self.left.values()):
+                    if any(base.group == ended.id for base in job.first.prerequisites):
+                        self.hear(Ended(job.id, f"It needs {ended.first}, which failed."))
+
+    def returned(self, jobs: Sequence[Job]) -> None:
+        """Takes jobs back from a worker. Those that have not ended are held by another command."""
+        for job in jobs:
+            if job.id in self.left:
+                if job.id not in self._not_before:
+                    self._listener(Note(f"{job.first}: another command is training it. Waiting."))
+                self._not_before[job.id] = time.monotonic() + _RETRY_SECONDS
+
+    def _is_ready(self, job: Job) -> bool:
+        waiting = any(base.group in self.left for base in job.first.prerequisites)
+        return not waiting and time.monotonic() >= self._not_before.get(job.id, 0)
 
 
 def _planned(jobs: list[Job], store: Store) -> Planned:

@@ -1,7 +1,7 @@
 """What is done, running, failed and waiting in a work directory."""
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from abstraction_jax import files
@@ -20,46 +20,46 @@ class Entry(NamedTuple):
     detail: str = ""
 
 
-def note_asked(store: Store, jobs: list[Job]) -> Listener:
-    """Leaves a note of each group for `entries`. Returns a listener that adds failures to them."""
-    by_id = {job.id: job for job in jobs}
+def note(store: Store, jobs: Iterable[Job], failure: str = "") -> None:
+    """Leaves a note of each group for `entries`."""
+    with store.locked():
+        for job in jobs:
+            content = {"name": str(job.first), "runs": [r.id for r in job.runs], "failure": failure}
+            files.write_json(store.asked / f"{job.id}.json", content)
 
-    def write(job: Job, failure: str) -> None:
-        note = {"name": str(job.first), "runs": [run.id for run in job.runs], "failure": failure}
-        with store.locked():
-            files.write_json(store.asked / f"{job.id}.json", note)
 
-    def note_failure(event: Event) -> None:
+def failure_notes(store: Store, jobs: list[Job]) -> Listener:
+    def listener(event: Event) -> None:
         if isinstance(event, Ended) and event.failure:
-            write(by_id[event.group], event.failure)
+            note(store, (job for job in jobs if job.id == event.group), event.failure)
 
-    for job in jobs:
-        write(job, failure="")
-    return note_failure
+    return listener
 
 
 def entries(store: Store, queued: Mapping[str, str]) -> list[Entry]:
     """Returns a line for each group. `queued` gives the Slurm job of each run that has one."""
     results, found = store.results(), []
     for path in sorted(store.asked.glob("*.json")):
-        note = files.read_json(path)
-        if not (missing := [run for run in note["runs"] if run not in results]):
+        asked = files.read_json(path)
+        if not (missing := [run for run in asked["runs"] if run not in results]):
             continue
         job = f"Slurm job {queued[missing[0]]}" if missing[0] in queued else ""
         if store.is_training(path.stem):
             state, detail = "running", job
-        elif note["failure"] and not job:
-            state, detail = "failed", note["failure"].strip().splitlines()[-1]
+        elif asked["failure"] and not job:
+            state, detail = "failed", asked["failure"].strip().splitlines()[-1]
         else:
             resumable = store.checkpoint(path.stem).exists()
             state, detail = "waiting", job or ("has a checkpoint" if resumable else "")
-        found.append(Entry(state, note["name"], len(missing), detail))
+        found.append(Entry(state, asked["name"], len(missing), detail))
 
-    done: collections.Counter[tuple[str, str]] = collections.Counter()
+    ended: collections.Counter[tuple[str, str, bool]] = collections.Counter()
     for result in results.values():
-        description, bases = result["description"], "+".join(result["bases"])
-        task, control = description["task"]["name"], description.get("control", "")
-        name = run_name(description["arch"], task, bases, control)
-        done[name, result["condition"]] += 1
-    found += [Entry("done", name, count) for (name, _), count in sorted(done.items())]
+        run, bases = result.description, "+".join(result.bases)
+        name = run_name(run.arch, run.task["name"], bases, run.control)
+        ended[name, result.condition, result.history.diverged and not run.is_trial] += 1
+    for (name, _, diverged), count in sorted(ended.items()):
+        found.append(
+            Entry("failed", name, count, "diverged") if diverged else Entry("done", name, count)
+        )
     return sorted(found, key=lambda entry: STATES.index(entry.state))

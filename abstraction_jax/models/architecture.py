@@ -1,24 +1,58 @@
-"""Architecture names such as `BA-0-50-50`, their settings, and which layers read what.
-
-Layers are located by *depth*, counted back from the output: the output has depth 0 and the last
-hidden layer depth 1. A block's layer at depth d reads its bases' layers at depth d + 1.
-"""
+"""Architecture names such as `BA-0-50-50`, the kinds of column, and their settings."""
 
 import dataclasses
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from abstraction_jax.errors import UserError
-from abstraction_jax.models.kinds import KINDS, network_class
-
-if TYPE_CHECKING:
-    from abstraction_jax.models.network import Network
+from abstraction_jax.models.wiring import WIRINGS
+from abstraction_jax.settings import Setting
 
 MAX_LAYERS = 64
 MAX_WIDTH = 100_000
 
 Units = tuple[int, ...]  # How many values each hidden layer exposes, first layer first.
+
+
+class Kind(NamedTuple):
+    network: str  # Its class in `models/kinds`, as "module:Class".
+    settings: Mapping[str, Setting]
+    recipe: Mapping[str, Any] = {}  # Defaults that replace those of the task.
+
+
+_ANY = {"bagging": Setting.of(1, "average this many networks, each on its own resample", (1, 100))}
+_DENSE = _ANY | {
+    "activation": Setting.of(
+        "relu", "of hidden units", choices=("relu", "leaky", "parametric", "softplus", "sigmoid")
+    )
+}
+_BLOCK = _DENSE | {
+    "wiring": Setting.of("aligned", "BA: what follows layers of width 0 reads", None, (*WIRINGS,))
+}
+_CONVOLUTIONAL = _DENSE | {
+    "window": Setting.of(3, "CNN: the side of a convolution's window", (1, 11)),
+    "stride": Setting.of(1, "CNN: pixels from one window to the next", (1, 8)),
+    "pooling": Setting.of("max", "CNN: 2x2, after each one", None, ("max", "average", "none")),
+    "dense_layers": Setting.of(1, "CNN: how many of the last layers are dense", (0, 63)),
+}
+_RADIAL = _ANY | {
+    "centres": Setting.of("kmeans", "RBF: placement", None, ("kmeans", "random", "competitive")),
+    "width_rule": Setting.of("neighbour", "RBF: how the width is set", None, ("neighbour", "span")),
+    "tune_centres": Setting.of(False, "RBF: afterwards, fine-tune centres and output together"),
+}
+KINDS = {
+    "NN": Kind("dense:DenseColumn", _DENSE),
+    "BA": Kind("dense:DenseColumn", _BLOCK),
+    # Summed over thousands of positions, the sparsity term would outweigh the loss.
+    "CNN": Kind("convolutional:ConvolutionalColumn", _CONVOLUTIONAL, {"sparsity": 0.0}),
+    # The units are weak and alike, so the output needs large weights, and long steps to reach them.
+    "RBF": Kind(
+        "radial:RadialColumn",
+        _RADIAL,
+        {"sparsity": 0.0, "weight_decay": 0.0, "learning_rate": 0.03},
+    ),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,23 +92,20 @@ class Architecture:
         return "-".join([self.kind, *map(str, self.widths)])
 
     def __getitem__(self, name: str) -> Any:
-        return dict(self.settings).get(name, network_class(self.kind).SETTINGS[name].default)
+        return dict(self.settings).get(name, KINDS[self.kind].settings[name].default)
 
     def __contains__(self, name: str) -> bool:
-        return name in network_class(self.kind).SETTINGS
+        return name in KINDS[self.kind].settings
 
     def changed(self, **settings: Any) -> "Architecture":
-        known = network_class(self.kind).SETTINGS
+        known = KINDS[self.kind].settings
         for name, value in settings.items():
             if name not in known:
                 raise UserError(f"{self} has no setting {name}. It has {', '.join(known)}.")
-            known[name].require_valid(name, value)
+            known[name].check(name, value)
         every = sorted((dict(self.settings) | settings).items())
         unusual = tuple((name, value) for name, value in every if value != known[name].default)
         return dataclasses.replace(self, settings=unusual)
-
-    def network(self, classes: int) -> "Network":
-        return network_class(self.kind)(self, classes)
 
     @property
     def is_block(self) -> bool:
@@ -92,11 +123,7 @@ class Architecture:
 
     def reads(self, depth: int) -> tuple[int, ...]:
         """Returns the depths of the bases that the layer at `depth` reads."""
-        wiring = self["wiring"] if self.is_block else "aligned"
-        skipped = tuple(range(len(self.widths), depth, -1))
-        if wiring == "aligned" or depth != max(self.hidden, default=0) or not skipped:
-            return (depth + 1,)
-        return skipped[:1] if wiring == "first" else skipped
+        return WIRINGS[self["wiring"] if self.is_block else "aligned"](self.widths, depth)
 
     def lateral_widths(self, bases: Sequence[Units]) -> dict[int, int]:
         """Returns how many of the bases' units this column reads at each of their depths."""

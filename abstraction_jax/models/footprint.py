@@ -10,6 +10,7 @@ from flax import traverse_util
 
 from abstraction_jax.models import network as networks
 from abstraction_jax.models.architecture import Architecture, Units
+from abstraction_jax.models.kinds import network_of
 from abstraction_jax.models.network import Inputs, Outputs, Params, layer_name
 
 
@@ -26,7 +27,7 @@ class Footprint(NamedTuple):
 def _traced(
     arch: Architecture, shape: tuple[int, ...], classes: int, bases: tuple[Units, ...]
 ) -> tuple[Params, Outputs]:
-    widths, network = arch.lateral_widths(bases), arch.network(classes)
+    widths, network = arch.lateral_widths(bases), network_of(arch, classes)
 
     def run() -> tuple[Params, Outputs]:
         lateral = {depth: jnp.zeros((1, width)) for depth, width in widths.items()}
@@ -49,7 +50,7 @@ def footprint_of(
     arch: Architecture, shape: tuple[int, ...], classes: int, bases: tuple[Units, ...] = ()
 ) -> Footprint:
     params, (hidden, _) = _traced(arch, shape, classes, bases)
-    network = arch.network(classes)
+    network = network_of(arch, classes)
     positions = {layer_name(depth): n for depth, n in network.positions(shape).items()}
     trained = stored = hidden_products = step_products = 0
     largest = max((layer.shape[1] for layer in hidden.values()), default=0)

@@ -12,16 +12,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from abstraction_jax.models.settings import Setting
-
 # Accelerators would otherwise round the factors of a float32 product to 10 or 7 bits.
 PRECISION = "float32"
 
 LEAKY_SLOPE = 0.01
 FIRST_PARAMETRIC_SLOPE = 0.25
-ACTIVATION = Setting(
-    "relu", "of the hidden units", ("relu", "leaky", "parametric", "softplus", "sigmoid")
-)
 
 
 def activate(layer: nn.Module, name: str, total: Array, slopes: tuple[int, ...]) -> Array:
@@ -46,17 +41,17 @@ class Layer(nn.Module):
     activation: str | None = None
 
     @nn.compact
-    def __call__(self, own: Array | None, fixed: Array | None = None) -> Array:
-        """Maps `own` (units, batch) and `fixed` (batch, features) to (width, batch)."""
-        own_size = 0 if own is None else own.shape[0]
+    def __call__(self, units: Array | None, fixed: Array | None = None) -> Array:
+        """Maps `units` (units, batch) and `fixed` (batch, features) to (width, batch)."""
+        count = 0 if units is None else units.shape[0]
         fixed_size = 0 if fixed is None else fixed.shape[1]
-        draw = glorot(own_size + fixed_size, self.width)
+        draw = glorot(count + fixed_size, self.width)
 
         total = self.param("bias", nn.initializers.zeros, (self.width,), jnp.float32)[:, None]
         if fixed is not None:
             total += row_products(self.param("fixed_kernel", draw, (self.width, fixed_size)), fixed)
-        if own is not None:
-            total += _own_product(self.param("own_kernel", draw, (self.width, own_size)), own)
+        if units is not None:
+            total += _units_product(self.param("own_kernel", draw, (self.width, count)), units)
         return activate(self, self.activation, total, (self.width, 1)) if self.activation else total
 
 
@@ -69,18 +64,18 @@ def row_products(a: Array, b: Array) -> Array:
     return jax.lax.dot_general(a, b, (((1,), (1,)), ((), ())), precision=PRECISION)
 
 
-@jax.custom_vjp
-def _own_product(kernel: Array, units: Array) -> Array:
+@jax.custom_jvp
+def _units_product(kernel: Array, units: Array) -> Array:
     return product(kernel, units)
 
 
-def _own_product_backward(factors: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
-    kernel, units = factors
-    # XLA's fast CPU matmul takes no transposed left factor, so kernel.T @ cotangent is computed as
-    # (cotangent.T @ kernel).T. The barriers keep XLA from folding the transposes back in.
+@_units_product.defjvp
+def _units_product_jvp(
+    factors: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    (kernel, units), (kernel_dot, units_dot) = factors, tangents
+    # XLA's fast CPU matmul takes no transposed left factor. Written like this, the backward pass is
+    # (cotangent.T @ kernel).T, and the barriers keep XLA from folding the transposes back in.
     barrier: Callable[[Array], Array] = jax.lax.optimization_barrier
-    to_units = barrier(product(barrier(cotangent.T), kernel)).T
-    return row_products(cotangent, units), to_units
-
-
-_own_product.defvjp(lambda *factors: (_own_product(*factors), factors), _own_product_backward)
+    from_units = barrier(row_products(barrier(units_dot.T), kernel)).T
+    return product(kernel, units), product(kernel_dot, units) + from_units

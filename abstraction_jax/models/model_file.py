@@ -13,6 +13,7 @@ from abstraction_jax import files
 from abstraction_jax.data.dataset import TaskCard
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.base import units_of
 from abstraction_jax.models.footprint import parameter_shapes
 from abstraction_jax.models.model import Column, Model
 from abstraction_jax.models.preprocessing import Preprocessing
@@ -26,10 +27,11 @@ def save(model: Model, path: Path) -> None:
     for position, column in enumerate(model.columns):
         card = dataclasses.asdict(column.task)
         arch = {"arch": str(column.arch), "network": dict(column.arch.settings)}
-        wiring = {"bases": column.bases, "shape": column.view.shape}
+        shape, shift, scale = vars(column.preprocessing).values()
+        wiring = {"bases": [base.id for base in column.bases], "shape": shape}
         columns.append({"id": column.id, "task": card, **arch, **wiring})
-        view = {"shift": column.view.shift, "scale": column.view.scale}
-        tree = {"params": column.params, "view": view if column.view.shift is not None else {}}
+        centring = {} if shift is None else {"shift": shift, "scale": scale}
+        tree = {"params": column.params, "view": centring}
         arrays |= traverse_util.flatten_dict({str(position): tree}, sep="/")
     files.write_archive(path, {"columns": columns}, arrays)
 
@@ -68,12 +70,11 @@ def is_model(path: Path) -> bool:
 def _column(entry: dict[str, Any], tree: dict[str, Any], earlier: dict[str, Column]) -> Column:
     card = TaskCard.from_json(entry["task"])
     arch = Architecture.parse(entry["arch"], **entry.get("network", {}))
-    view = Preprocessing(tuple(entry.get("shape", card.shape)), **tree.get("view", {}))
-    column = Column(card, arch, view, tree["params"], tuple(entry["bases"]))
+    preprocessing = Preprocessing(tuple(entry.get("shape", card.shape)), **tree.get("view", {}))
+    bases = tuple(earlier[base] for base in entry["bases"])
+    column = Column(card, arch, preprocessing, tree["params"], bases)
 
-    sizes = dict(zip(earlier, Model(tuple(earlier.values())).sizes, strict=True))
-    bases = tuple(sizes[base].units for base in column.bases)
-    expected = parameter_shapes(arch, view.shape, len(card.classes), bases)
+    expected = parameter_shapes(arch, preprocessing.shape, len(card.classes), units_of(bases))
     if jax.tree.map(np.shape, column.params) != jax.tree.map(lambda leaf: leaf.shape, expected):
         raise ValueError(f"its weights do not fit {arch}")
     if column.id != entry["id"]:

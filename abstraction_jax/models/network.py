@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax import traverse_util
 from jax import Array
 
 from abstraction_jax.models.architecture import Architecture
-from abstraction_jax.models.settings import Setting
 
 Params = dict[str, Any]
 Thinning = Callable[[int, Array], Array]  # (depth, activations) -> what the next layer gets
@@ -20,8 +20,8 @@ Thinning = Callable[[int, Array], Array]  # (depth, activations) -> what the nex
 class Inputs(NamedTuple):
     """What a column reads. No gradient flows into it."""
 
-    x: Array | None  # (batch, ...), or None if the first layer has width 0
-    lateral: dict[int, Array]  # The bases' units side by side, (batch, units), by depth
+    x: Any  # (batch, ...), or None if the first layer has width 0
+    lateral: dict[int, Any]  # The bases' units side by side, (batch, units), by depth
 
 
 class Outputs(NamedTuple):
@@ -42,6 +42,12 @@ def trunk(params: Params) -> Params:
     return {name: layer for name, layer in params.items() if name.startswith("depth_")}
 
 
+def kernels(params: Params) -> dict[tuple[str, ...], Array]:
+    """Returns the weights by path. Biases, slopes, centres and widths are not weights."""
+    leaves = traverse_util.flatten_dict(params).items()
+    return {path: leaf for path, leaf in leaves if path[-1].endswith("kernel")}
+
+
 class Network(nn.Module):
     """One network. A kind writes `__call__`, and overrides whatever else does not suit it.
 
@@ -52,10 +58,6 @@ class Network(nn.Module):
     arch: Architecture
     classes: int
 
-    SETTINGS: ClassVar[dict[str, Setting]] = {
-        "bagging": Setting(1, "average this many networks, each on its own resample", (), (1, 100))
-    }
-    RECIPE: ClassVar[dict[str, Any]] = {}  # Defaults that replace those of the task.
     EXAMPLES_TO_INITIALISE: ClassVar[int] = 1  # The most that the first call gets to see.
     CAN_PRETRAIN: ClassVar[bool] = False  # Whether a dense decoder suits its layers.
 

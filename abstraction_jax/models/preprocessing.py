@@ -8,8 +8,6 @@ from jax import Array
 
 from abstraction_jax.data.pixels import LUMA
 
-CENTRINGS = ("none", "range", "standard")
-
 _EXAMPLES_FOR_STATISTICS = 20_000
 
 
@@ -23,7 +21,7 @@ class Preprocessing:
 
     @classmethod
     def fit(cls, centring: str, inputs: np.ndarray) -> "Preprocessing":
-        """Returns the view of a new column, from its training inputs alone."""
+        """Returns the preprocessing of a new column, from its training inputs alone."""
         shape = inputs.shape[1:]
         if centring == "none":
             return cls(shape)

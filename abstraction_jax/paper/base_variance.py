@@ -1,4 +1,4 @@
-"""How much the luck of the bases adds to the spread between a block's repetitions."""
+"""How much the bases' own initial weights add to the spread between a block's repetitions."""
 
 import math
 import statistics
@@ -35,7 +35,7 @@ def table(study: Study, others: Sequence[Study]) -> Table:
         overall = [f"{_relative_spread(side):.1%}" for side in zip(*pairs, strict=True)]
         lines.append(["all", "", "", overall[0], "", overall[1]])
     header = ["task", "block", "shared bases", "sd, shared", "paired bases", "sd, paired"]
-    return Table("luck_of_the_bases", "The luck of the bases", header, lines, _NOTE)
+    return Table("base_variance", "Variance due to the bases", header, lines, _NOTE)
 
 
 def _cells(condition: Condition) -> list[str]:

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from abstraction_jax.paper.computation import cached, recomputed
 from abstraction_jax.paper.published import Key, keys
-from abstraction_jax.paper.study import Study, scratch
+from abstraction_jax.paper.study import Study, cached, recomputed, scratch
 from abstraction_jax.paper.verdicts import Verdict, at_least, at_most, every
-from abstraction_jax.planning.plan import PAPER_BASE
+from abstraction_jax.planning.defaults import PAPER_BASE
 from abstraction_jax.report.statistics import Estimate
 from abstraction_jax.report.table import Bold, Table
 from abstraction_jax.stimulus.generator import TASKS, sister

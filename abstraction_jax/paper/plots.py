@@ -7,9 +7,9 @@ from matplotlib.ticker import NullFormatter
 
 from abstraction_jax.paper.study import Study, scratch
 from abstraction_jax.planning.tasks import PAPER_SIZES
-from abstraction_jax.report import charts
-from abstraction_jax.report.charts import COLOURS
 from abstraction_jax.report.conditions import Condition
+from abstraction_jax.report.plots import charts
+from abstraction_jax.report.plots.charts import COLOURS
 from abstraction_jax.stimulus.generator import TASKS
 
 _BLOCKS = {"BA-0-50-50": "o", "BA-0-0-50": "s", "BA-100-50-50": "^"}

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 
 from abstraction_jax.paper import published
 from abstraction_jax.paper.published import Key
-from abstraction_jax.planning.plan import PAPER_BASE
+from abstraction_jax.planning.defaults import PAPER_BASE
 from abstraction_jax.planning.tasks import PAPER_SIZES
 from abstraction_jax.report import conditions
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.statistics import Estimate
-from abstraction_jax.stimulus.generator import Style
+from abstraction_jax.stimulus.style import Style
 from abstraction_jax.store.results import SETTINGS, Row
 from abstraction_jax.training.recipe import Recipe
 
@@ -59,6 +59,15 @@ def scratch(task: str, arch: str = PAPER_BASE) -> Key:
     return Key(arch, task, (), PAPER_SIZES.train)
 
 
+def cached(row: Row) -> float:
+    """Returns a run's training operations in TFLOP, if the bases see each example once."""
+    return row.train_size * (row.epochs * row.train_flops + row.base_flops) / 1e12
+
+
+def recomputed(row: Row) -> float:
+    return row.train_size * row.epochs * (row.train_flops + row.base_flops) / 1e12
+
+
 def published_for(row: Row) -> str:
     """Returns the paper's value, if it has one and the row's settings are its own, seeds aside."""
     comparable = set(_changed(row)) <= {"seed", "data_seed"} and not row.base_settings
@@ -75,14 +84,14 @@ def studies(rows: Sequence[Row]) -> list[Study]:
     for condition in conditions.group(rows):
         row = condition.first
         if row.has_stimuli and not row.is_control and published.key_of(row) in published.tables():
-            own = " ".join(f"{name}={getattr(row, name)}" for name in _changed(row))
-            families[own, row.base_settings][published.key_of(row)] = condition
+            ours = " ".join(f"{name}={getattr(row, name)}" for name in _changed(row))
+            families[ours, row.base_settings][published.key_of(row)] = condition
 
     found = []
-    for (own, of_bases), members in sorted(families.items()):
+    for (ours, of_bases), members in sorted(families.items()):
         # Networks without bases have no base settings, and serve all studies of their own ones.
-        plain = {key: c for key, c in families.get((own, ""), {}).items() if not key.bases}
-        study = Study(f"{own} {of_bases}".strip(), plain | members)
+        plain = {key: c for key, c in families.get((ours, ""), {}).items() if not key.bases}
+        study = Study(f"{ours} {of_bases}".strip(), plain | members)
         if not study.changes or len(study.blocks) >= 2:
             found.append(study)
     return found

@@ -1,15 +1,27 @@
-"""The paper's eight tables, with our results and the published ones."""
+"""The paper's eight tables beside our results, and the numbers behind its claims."""
+
+import collections
+import statistics
+from collections.abc import Callable, Sequence
 
 from abstraction_jax.paper import published
+from abstraction_jax.paper.claims import beats
 from abstraction_jax.paper.published import Key
-from abstraction_jax.paper.study import Study, scratch
-from abstraction_jax.planning.plan import PAPER_REPETITIONS
+from abstraction_jax.paper.study import Study, cached, recomputed, scratch
+from abstraction_jax.paper.verdicts import Verdict
+from abstraction_jax.planning.defaults import PAPER_REPETITIONS
 from abstraction_jax.report.table import Bold, Table
+from abstraction_jax.stimulus.generator import TASKS
+from abstraction_jax.store.results import Row
 
 LEGEND = (
     "Test error in percent: mean (best-worst) of five repetitions, or of n. Bold beats or ties "
     "scratch (NN-200-100-50 on 330,000 examples) at the precision shown. Published values stand "
     "beside ours where we have them; all others are not available to us."
+)
+_DIFFERENCES = (
+    "A table's sets of bases are averaged for each task, and the 95% interval is that of the "
+    "verdicts. Below zero the block is better. Bold beats scratch by the verdicts' rule."
 )
 _NOT_RUN = "not run"
 _TITLES = {
@@ -24,7 +36,7 @@ _TITLES = {
 }
 
 
-def tables(study: Study) -> list[Table]:
+def numbered_tables(study: Study) -> list[Table]:
     return [_table(study, number) for number in _TITLES]
 
 
@@ -61,3 +73,50 @@ def _cell(study: Study, key: Key) -> str:
     if rival and rival is not condition and round(condition.mean, 1) <= round(rival.mean, 1):
         return Bold(text)
     return text
+
+
+def differences(study: Study) -> Table:
+    def cell(number: int, arch: str, task: str) -> str:
+        if not (keys := published.keys(number, arch=arch, task=task)):
+            return ""
+        block, plain = study.estimate(keys), study.estimate([scratch(task)])
+        if block is None or plain is None:
+            return "not run"
+        return (Bold if beats(block, plain) is Verdict.HOLDS else str)(block - plain)
+
+    kinds = {(key.arch, number): key for key, number in published.tables().items() if key.bases}
+    lines = [
+        [arch, str(len(key.bases)), f"{key.train_size:,}", *(cell(number, arch, t) for t in TASKS)]
+        for (arch, number), key in sorted(kinds.items())
+    ]
+    title = "A block's test error less that of scratch, in points"
+    return Table("differences", title, ["block", "bases", "examples", *TASKS], lines, _DIFFERENCES)
+
+
+def computation(study: Study) -> Table:
+    by_run = {row.run: row for condition in study.found.values() for row in condition.rows}
+    kinds: dict[tuple[int, str, int], list[Row]] = collections.defaultdict(list)
+    for key, condition in study.found.items():
+        if key.bases or key == scratch(key.task):
+            kinds[len(key.bases), key.arch, -key.train_size] += condition.rows
+
+    def mean(rows: Sequence[Row], value: Callable[[Row], float]) -> str:
+        return f"{statistics.fmean(map(value, rows)):.1f}"
+
+    def of_bases(row: Row) -> float:
+        return sum(cached(by_run[run]) for run in row.base_runs.split("+"))
+
+    lines = []
+    for (bases, arch, _), rows in sorted(kinds.items()):
+        known = all(run in by_run for row in rows for run in row.base_runs.split("+"))
+        costs = [mean(rows, lambda row: row.epochs), mean(rows, cached), mean(rows, recomputed)]
+        earlier = mean(rows, of_bases) if known else ""
+        lines.append([arch, str(bases), f"{rows[0].train_size:,}", *costs, earlier])
+    return Table(
+        "computation",
+        "Computation for one network, TFLOP",
+        ["network", "bases", "examples", "epochs", "cached", "recomputed", "training the bases"],
+        lines,
+        "Matrix products of the training steps, averaged over tasks and repetitions. Cached passes "
+        "each example through the bases once, and recomputed once in every epoch.",
+    )

@@ -12,9 +12,10 @@ from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.models import model_file
 from abstraction_jax.models.model import Model
 from abstraction_jax.planning.options import SIZES, STYLE, pick
-from abstraction_jax.planning.runs import Base, SavedColumn, all_bases, saved_columns
+from abstraction_jax.planning.runs import PlannedBase, SavedColumn, all_bases, saved_columns
 from abstraction_jax.planning.tasks import PAPER_SIZES, StimulusTask, Task, UserTask
 from abstraction_jax.stimulus import generator
+from abstraction_jax.stimulus.style import Style
 
 
 class Catalog:
@@ -29,7 +30,7 @@ class Catalog:
     def task(self, name: str, options: Mapping[str, Any], prefix: str = "", fold: int = 0) -> Task:
         """Returns a task with the sizes that `options` give under `prefix`."""
         sizes = {n.removesuffix("_size"): size for n, size in pick(options, SIZES, prefix).items()}
-        style = generator.Style(**pick(options, STYLE))
+        style = Style(**pick(options, STYLE))
         path, cut = cuts.parse(name)
         if name in generator.TASKS or (name.lower() in generator.TASKS and not path.exists()):
             # Few training examples must not come with thousands of labels to stop on.
@@ -56,11 +57,6 @@ class Catalog:
             self.datasets[self._tasks[key].content] = data
         return self._tasks[key]
 
-    def release(self) -> None:
-        """Frees the memory of all that was read, once the store has its copies."""
-        for held in (self.datasets, self.models, self._files, self._tasks):
-            held.clear()
-
     def saved_columns(self, name: str) -> list[SavedColumn]:
         """Returns the columns of a model file, or none if the name is not that of a model."""
         path = Path(name).expanduser()
@@ -68,11 +64,13 @@ class Catalog:
         if name in generator.TASKS or not (foreign or model_file.is_model(path)):
             return []
         model = model_file.load(path)
-        columns = saved_columns(model)
-        self.models |= {column.id: model.up_to(i) for i, column in enumerate(columns)}
+        columns = saved_columns(model.columns)
+        self.models |= {
+            saved.id: Model.of(c) for saved, c in zip(columns, model.columns, strict=True)
+        }
         return columns
 
-    def require_unseen_test_set(self, task: Task, bases: Sequence[Base]) -> None:
+    def require_unseen_test_set(self, task: Task, bases: Sequence[PlannedBase]) -> None:
         """Refuses a saved base that was trained on examples that this task keeps for testing."""
         ours = task.card
         for base in all_bases(bases):

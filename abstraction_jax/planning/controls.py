@@ -1,121 +1,149 @@
-"""The runs that a block is compared with."""
+"""The methods that a block is compared with. Each is one record, and nothing else names them."""
 
 import bisect
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from abstraction_jax.errors import UserError, require_range, suggestion
+from abstraction_jax.data.dataset import Split
+from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.models.architecture import MAX_WIDTH, Architecture
 from abstraction_jax.models.footprint import footprint_of
-from abstraction_jax.planning.runs import Base, Run, all_bases
-from abstraction_jax.training.recipe import Recipe
+from abstraction_jax.models.model import Column, Model
+from abstraction_jax.planning import defaults
+from abstraction_jax.planning.options import RECIPE, Options, pick
+from abstraction_jax.planning.runs import Run, all_bases
+from abstraction_jax.training.baselines.as_is import AsIs
+from abstraction_jax.training.baselines.consolidation import Consolidation
+from abstraction_jax.training.baselines.finetuning import FineTuning
+from abstraction_jax.training.baselines.multitask import Multitask
+from abstraction_jax.training.baselines.untrained import untrained
+from abstraction_jax.training.fit import ClosedForm
+from abstraction_jax.training.problem import Problem
 
-CARRIED = ("finetune", "multitask", "ewc")  # One network, which goes on from task to task.
-CONTROLS = ("scratch", "same_size", "random_bases", "base_as_is", "output_only", *CARRIED)
-NEED_OLD_DATA = ("multitask", "ewc")
 FINETUNE_DROPOUT = 0.5
 EWC_STRENGTH = 1000.0
 
 
-def asked_for(options: Mapping[str, Any], has_old_data: bool) -> tuple[str, ...]:
-    """Returns the controls to run. `all` stands for those that are possible."""
-    known = (*CONTROLS, "all", "none")
-    names = {name.lower() for name in options.get("controls", ("scratch",))}
-    for name in sorted(names):
-        if name not in known:
-            raise UserError(
-                f"Unknown control {name!r}.{suggestion(name, known)} "
-                f"Choose from {', '.join(known)}."
-            )
-        if name in NEED_OLD_DATA and not has_old_data:
-            raise UserError(
-                f"The control {name} needs the old tasks' examples, which a model file lacks. "
-                "Name the bases by their data."
-            )
-    possible = (name for name in CONTROLS if has_old_data or name not in NEED_OLD_DATA)
-    return tuple(name for name in possible if names & {name, "all"})
-
-
-@dataclasses.dataclass(frozen=True)
-class Rivals:
-    """Makes the first repetition of each control for one block.
+class Comparison(NamedTuple):
+    """What a control's runs are made from.
 
     Attributes:
-        block: before its search for a rate.
-        judge: the block on all its bases, which tells which base to fine-tune.
-        plain: the architecture of a network from scratch.
-        recipe: returns the block's recipe, with the defaults that suit some architectures.
-        strengths: of elastic weight consolidation.
+        block: its first repetition, before any search for a rate.
+        judge: the block on all its bases, which tells which base to start from.
+        scratch: the architecture of a network from scratch.
+        earlier: in a sequence, the control's runs on the task before.
     """
 
     block: Run
     judge: Run
-    plain: Architecture
-    recipe: Callable[[Sequence[Architecture]], Recipe]
-    strengths: Sequence[float]
+    scratch: Architecture
+    options: Options
+    earlier: Sequence[Run] = ()
 
-    def of(self, name: str, earlier: Sequence[Run] = ()) -> list[Run]:
-        """Returns a control's variants. Those of a carried one go on from the `earlier` ones."""
-        block = self.block
-        match name:
-            case "scratch":
-                return [self._alone(self.plain, "")]
-            case "same_size":
-                return [self._alone(_of_the_same_size(self.plain, block), name)]
-            case "random_bases":
-                return [dataclasses.replace(block, control=name)]
-            case "output_only":
-                arch = dataclasses.replace(block.arch, widths=(0,) * len(block.arch.widths))
-                return [dataclasses.replace(block, control=name, arch=arch)]
-            case "base_as_is":
-                return [dataclasses.replace(self._from_a_base(name), judge=None, start=None)]
-        variants = self._variants(self._from_a_base(name))
-        for i, last in enumerate(earlier):
-            variants[i] = dataclasses.replace(
-                variants[i], arch=last.arch, bases=all_bases([last]), start=last, judge=None
-            )
-        return variants
-
-    def _alone(self, arch: Architecture, control: str) -> Run:
-        return Run(self.block.task, arch, self.recipe([arch]), self.block.seed, control=control)
-
-    def _from_a_base(self, control: str) -> Run:
-        """Until the base is chosen, the run has the architecture of the largest."""
-        roots: list[Base] = [base for base in self.block.bases if not base.outline.arch.is_block]
-        largest = max(roots, key=lambda base: base.outline.size.stored)
-        return dataclasses.replace(
-            self._alone(largest.outline.arch, control),
-            recipe=self.recipe([base.outline.arch for base in roots]),
-            bases=self.block.bases,
-            start=largest if len(roots) == 1 else None,
-            judge=None if len(roots) == 1 else self.judge,
-        )
-
-    def _variants(self, run: Run) -> list[Run]:
-        if run.control == "finetune":
-            rates = (0.0, run.recipe.dropout or FINETUNE_DROPOUT)
-            recipes = (dataclasses.replace(run.recipe, dropout=rate) for rate in rates)
-            return [dataclasses.replace(run, recipe=recipe) for recipe in recipes]
-        if run.control == "ewc":
-            for strength in self.strengths:
-                require_range("ewc_strength", strength, 1e-6, 1e12)
-            return [dataclasses.replace(run, ewc_strength=s) for s in sorted(set(self.strengths))]
-        return [run]
+    def new_run(self, arch: Architecture, **fields: Any) -> Run:
+        recipe = defaults.recipe_for(self.block.task, arch, pick(self.options, RECIPE))
+        return Run(self.block.task, arch, recipe, self.block.seed, **fields)
 
 
-def _of_the_same_size(plain: Architecture, block: Run) -> Architecture:
-    """Scales a network to the block's number of parameters, or as near as can be.
+class Loaded(NamedTuple):
+    """What a control's problem is made from.
+
+    Attributes:
+        plain: the run as a new column that reads its bases.
+        start: the model whose weights it starts from.
+        old_tasks: each earlier task's column as it was when learned, and its training set.
+    """
+
+    run: Run
+    plain: Problem
+    start: Model = Model()
+    old_tasks: Sequence[tuple[Column, Split]] = ()
+
+    def continued(self, method: type[FineTuning], **more: Any) -> Problem:
+        return method(**vars(dataclasses.replace(self.plain, bases=())), old=self.start, **more)
+
+
+@dataclasses.dataclass(frozen=True)
+class Control:
+    """A method to compare a block with.
+
+    Attributes:
+        runs: makes the first repetition of each of its variants.
+        problem: poses one of those for `fit`.
+        variant: the column of the results that tells its variants apart.
+        trains: if not, it needs neither repetitions nor a search for a rate.
+        answers_old_tasks: whether its model still answers the tasks of the bases that it uses.
+        carried: whether it is one network, which goes on from task to task and may forget.
+        needs_old_data: whether it reads the training sets of the old tasks.
+        rehearses: whether each step takes a second batch, from all the old tasks.
+        extra_copies: of its weights, that it holds in memory beyond those of plain training.
+    """
+
+    name: str
+    runs: Callable[[Comparison], list[Run]]
+    problem: Callable[[Loaded], Problem | ClosedForm] = lambda loaded: loaded.plain
+    variant: str = ""
+    trains: bool = True
+    answers_old_tasks: bool = True
+    carried: bool = False
+    needs_old_data: bool = False
+    rehearses: bool = False
+    extra_copies: int = 0
+
+
+def _from_a_base(given: Comparison, variants: Sequence[dict[str, Any]] = ({},)) -> list[Run]:
+    """Returns each variant for each kind of base, since each kind has its own defaults.
+
+    Until the base is chosen, a run has the architecture of the largest.
+    """
+    if given.earlier:
+        runs = [given.new_run(run.arch, bases=all_bases([run]), start=run) for run in given.earlier]
+        return [run.changed(**each) for run, each in zip(runs, itertools.cycle(variants))]
+    roots, runs = [base for base in given.block.bases if not base.outline.arch.is_block], []
+    for kind in dict.fromkeys(base.outline.arch.kind for base in roots):
+        alike = [base for base in roots if base.outline.arch.kind == kind]
+        largest = max(alike, key=lambda base: base.outline.footprint.stored)
+        choice: dict[str, Any] = {"start": largest} if len(alike) == 1 else {"judge": given.judge}
+        runs.append(given.new_run(largest.outline.arch, bases=given.block.bases, **choice))
+    return [run.changed(**each) for run in runs for each in variants]
+
+
+def _as_is(given: Comparison) -> list[Run]:
+    roots = (base.outline for base in given.block.bases if not base.outline.arch.is_block)
+    largest = max(roots, key=lambda base: base.footprint.stored)
+    return [given.new_run(largest.arch, bases=given.block.bases)]
+
+
+def _output_only(given: Comparison) -> list[Run]:
+    arch = dataclasses.replace(given.block.arch, widths=(0,) * len(given.block.arch.widths))
+    return [dataclasses.replace(given.block, arch=arch)]
+
+
+def _finetuned(given: Comparison) -> list[Run]:
+    rates = (0.0, given.options.get("dropout") or FINETUNE_DROPOUT)
+    return _from_a_base(given, [{"dropout": rate} for rate in rates])
+
+
+def _consolidated(given: Comparison) -> list[Run]:
+    strengths = sorted(set(given.options.get("ewc_strength") or [EWC_STRENGTH]))
+    return _from_a_base(given, [{"ewc_strength": strength} for strength in strengths])
+
+
+def _same_size(given: Comparison) -> list[Run]:
+    """Scales scratch to the block's number of parameters, or as near as can be.
 
     An RBF network's centres count too: by its output weights alone it would be enormous.
     """
-    card, target = block.task.card, block.outline.size.parameters
+    plain, card = given.scratch, given.block.task.card
 
     def excess(widths: tuple[int, ...]) -> int:
         arch = dataclasses.replace(plain, widths=widths)
-        return footprint_of(arch, card.shape, len(card.classes)).stored - target
+        stored = footprint_of(arch, card.shape, len(card.classes)).stored
+        return stored - given.block.outline.footprint.parameters
 
-    def fitted(fixed: tuple[int, ...], free: tuple[int, ...]) -> list[tuple[int, ...]]:
+    def nearest(fixed: tuple[int, ...], free: tuple[int, ...]) -> list[tuple[int, ...]]:
         """Returns the widths just below and just above the target, with `free` in proportion."""
 
         def scaled(first: int) -> tuple[int, ...]:
@@ -127,7 +155,81 @@ def _of_the_same_size(plain: Architecture, block: Run) -> Architecture:
         above = bisect.bisect(range(most), 0, lo=1, key=lambda first: excess(scaled(first)))
         return [scaled(max(above - 1, 1)), scaled(above)]
 
-    found = fitted((), plain.widths)
+    found = nearest((), plain.widths)
     if len(plain.widths) > 1:  # The first layer moves in large steps, so the others fill the gap.
-        found += fitted(found[0][:1], plain.widths[1:])
-    return dataclasses.replace(plain, widths=min(found, key=lambda widths: abs(excess(widths))))
+        found += nearest(found[0][:1], plain.widths[1:])
+    widths = min(found, key=lambda widths: abs(excess(widths)))
+    return [given.new_run(dataclasses.replace(plain, widths=widths))]
+
+
+def _on_random_bases(loaded: Loaded) -> Problem:
+    plain = loaded.plain
+    return dataclasses.replace(plain, bases=untrained(plain.bases, plain.data.train, plain.seed))
+
+
+BLOCK = Control("block", lambda given: [given.block])
+SCRATCH = Control("scratch", lambda given: [given.new_run(given.scratch)])
+_RECORDS = (
+    SCRATCH,
+    Control("same_size", _same_size),
+    Control("random_bases", BLOCK.runs, _on_random_bases, answers_old_tasks=False),
+    Control(
+        "base_as_is",
+        _as_is,
+        lambda loaded: AsIs(loaded.plain.data, loaded.plain.bases, loaded.plain.stored),
+        trains=False,
+        answers_old_tasks=False,
+    ),
+    Control("output_only", _output_only),
+    Control(
+        "finetune",
+        _finetuned,
+        lambda loaded: loaded.continued(FineTuning),
+        variant="dropout",
+        carried=True,
+    ),
+    Control(
+        "multitask",
+        _from_a_base,
+        lambda loaded: loaded.continued(Multitask, old_tasks=loaded.old_tasks),
+        carried=True,
+        needs_old_data=True,
+        rehearses=True,
+    ),
+    Control(
+        "ewc",
+        _consolidated,
+        lambda loaded: loaded.continued(
+            Consolidation, old_tasks=loaded.old_tasks, strength=loaded.run.ewc_strength
+        ),
+        variant="ewc_strength",
+        carried=True,
+        needs_old_data=True,
+        extra_copies=32,
+    ),
+)
+CONTROLS = {control.name: control for control in _RECORDS}
+
+
+def method(name: str) -> Control:
+    """Returns the record of a run's `method`."""
+    return CONTROLS.get(name, BLOCK)
+
+
+def asked_for(options: Options, has_old_data: bool) -> list[Control]:
+    """Returns the controls to run. `all` stands for those that are possible."""
+    known = (*CONTROLS, "all", "none")
+    names = {name.lower() for name in options.get("controls", [SCRATCH.name])}
+    possible = [each for each in CONTROLS.values() if has_old_data or not each.needs_old_data]
+    for name in sorted(names):
+        if name not in known:
+            raise UserError(
+                f"Unknown control {name!r}.{suggestion(name, known)} "
+                f"Choose from {', '.join(known)}."
+            )
+        if name in CONTROLS and CONTROLS[name] not in possible:
+            raise UserError(
+                f"The control {name} needs the old tasks' examples, which a model file lacks. "
+                "Name the bases by their data."
+            )
+    return [control for control in possible if names & {control.name, "all"}]

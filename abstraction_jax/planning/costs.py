@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from abstraction_jax.models.kinds import network_class
-from abstraction_jax.models.model import EXAMPLES_AT_ONCE
+from abstraction_jax.models.base import EXAMPLES_AT_ONCE
+from abstraction_jax.models.kinds import network_of
+from abstraction_jax.planning import controls
 from abstraction_jax.planning.runs import Run
 from abstraction_jax.planning.tasks import Task
 
@@ -13,7 +14,6 @@ PROCESS_BYTES = 750_000_000  # Python, JAX and the compiler.
 _FLOAT_BYTES = 4
 # Current and best weights, the optimiser's state, the gradient, and copies made to pick or save.
 _COPIES_OF_PARAMETERS = 12
-_COPIES_FOR_FISHER = 32
 _TYPICAL_EPOCHS = 35
 
 
@@ -28,9 +28,9 @@ NO_WORK = Operations(0, 0)
 
 
 def operations(run: Run) -> Operations:
-    batches = 2 if run.control == "multitask" else 1
-    of_bases = sum(base.size.hidden_products for base in run.reads)
-    return Operations(2 * batches * run.outline.size.step_products, 2 * of_bases)
+    batches = 2 if controls.method(run.method).rehearses else 1
+    of_bases = sum(base.footprint.hidden_products for base in run.reads)
+    return Operations(2 * batches * run.outline.footprint.step_products, 2 * of_bases)
 
 
 def epoch_work(run: Run) -> float:
@@ -45,23 +45,23 @@ def likely_epochs(run: Run) -> int:
 
 def memory(run: Run, members: int, cache: bool) -> int:
     """Returns the bytes that training a group needs, beyond those of the process itself."""
-    sizes, values, size = run.task.sizes, math.prod(run.task.card.shape), run.outline.size
-    floats = size.stored * members * _COPIES_OF_PARAMETERS
-    floats += size.stored * _COPIES_FOR_FISHER * (run.control == "ewc")
-    floats += 4 * sum(base.outline.size.stored for base in run.bases)
+    sizes, values, size = run.task.sizes, math.prod(run.task.card.shape), run.outline.footprint
+    method = controls.method(run.method)
+    floats = size.stored * (members * _COPIES_OF_PARAMETERS + method.extra_copies)
+    floats += 4 * sum(base.outline.footprint.stored for base in run.bases)
     at_once = max(EXAMPLES_AT_ONCE, min(run.recipe.batch_size, sizes.train))
-    widest_base = max((base.size.largest_layer for base in run.reads), default=0)
+    widest_base = max((base.footprint.largest_layer for base in run.reads), default=0)
     floats += (
         4 * at_once * (values + widest_base + members * (sum(size.units) + size.largest_layer))
     )
-    sample = min(network_class(run.arch.kind).EXAMPLES_TO_INITIALISE, sizes.train)
+    sample = min(network_of(run.arch, 2).EXAMPLES_TO_INITIALISE, sizes.train)
     floats += 2 * sample * values * members * run.arch["bagging"]
     # Labels, the batch order, and the figures while generating.
     floats += sizes.train * (32 + run.recipe.passes(sizes.train))
     if cache:
-        read = run.arch.lateral_widths([base.size.units for base in run.reads])
+        read = run.arch.lateral_widths([base.footprint.units for base in run.reads])
         floats += (sizes.train + sizes.valid) * sum(read.values())
-    rehearsed = run.trained_bases if run.control == "multitask" else []
+    rehearsed = run.trained_bases if method.rehearses else []
     return sum(_data_bytes(each.task) for each in (run, *rehearsed)) + _FLOAT_BYTES * floats
 
 

@@ -3,12 +3,14 @@
 import collections
 import dataclasses
 import functools
+import re
 from collections.abc import Callable
 
 from abstraction_jax.errors import UserError
 from abstraction_jax.planning import costs
-from abstraction_jax.planning.runs import Run
-from abstraction_jax.training.learner import Switches
+from abstraction_jax.planning.runs import Run, with_prerequisites
+
+_WORK_THAT_REPAYS_COMPILING = 1.5e10  # An epoch of about a quarter of a second on one core.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,18 +37,23 @@ class Job:
         return len(self.runs) * costs.epoch_work(self.first) * costs.likely_epochs(self.first)
 
     @property
+    def shrinks(self) -> bool:
+        """Whether members that have stopped are worth a compilation to leave out."""
+        return costs.epoch_work(self.first) > _WORK_THAT_REPAYS_COMPILING
+
+    @property
     def shape(self) -> object:
         """Equal for jobs that can advance in one program."""
         run, recipe = self.first, self.first.recipe
         data = (run.task.card.shape, len(run.task.card.classes), run.task.bytes_per_value)
-        batches = (run.task.sizes.train, recipe.batch_size, recipe.min_epoch_steps, recipe.centring)
+        batches = (run.task.sizes.train, recipe.batch_size, recipe.min_epoch_steps)
         bases = tuple((base.arch, base.shape) for base in run.reads)
         # What a run makes of its start or its judge is not known yet, only that it is the same.
         past = [run.control, *(each.id for each in (run.start, run.judge) if each)]
-        return (run.arch, data, batches, Switches.of(recipe), bases, past, self.cache)
+        return (run.arch, data, batches, sorted(recipe.switches), bases, past, self.cache)
 
 
-def jobs(runs: list[Run], is_finished: Callable[[Run], bool]) -> list[Job]:
+def missing(runs: list[Run], is_finished: Callable[[Run], bool]) -> list[Job]:
     """Returns the groups with work left. Those at the head of the most work come first."""
     groups = collections.defaultdict(list)
     for run in runs:
@@ -73,3 +80,23 @@ def within_memory(job: Job, room: int, cache: bool) -> Job:
         f"{job.first} needs {(choice.memory - room) / 1e9:.2f} GB more memory than the budget, "
         "even without cached activations. Raise --memory_gb, or ask for less."
     )
+
+
+def shard(runs: list[Run], which: str) -> list[Run]:
+    """Returns shard "i/n" (from 0) of runs, or with "bases" those that others are built on.
+
+    The shards are disjoint and of about equal work. They depend on the runs alone, not on what is
+    finished, so jobs that start at different times agree on them.
+    """
+    if which == "bases":
+        return with_prerequisites(base for run in runs for base in run.prerequisites)
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", which)
+    if not match or int(match[1]) >= int(match[2]):
+        raise UserError(f"shard must be 'bases', or i/n with i from 0 to n - 1, not {which!r}.")
+    loads = [0.0] * int(match[2])
+    ours: list[Run] = []
+    for job in sorted(missing(runs, lambda run: False), key=lambda job: (-job.work, job.id)):
+        lightest = loads.index(min(loads))
+        loads[lightest] += job.work
+        ours += job.runs if lightest == int(match[1]) else ()
+    return ours

@@ -2,41 +2,31 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from abstraction_jax.data.preparing import describe_shape
-from abstraction_jax.errors import UserError, require_range
+from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.footprint import footprint_of
-from abstraction_jax.models.kinds import network_class
+from abstraction_jax.models.kinds import network_of
 from abstraction_jax.models.preprocessing import can_convert
-from abstraction_jax.planning import controls, variants
+from abstraction_jax.planning import controls, defaults
 from abstraction_jax.planning.catalog import Catalog
-from abstraction_jax.planning.options import NETWORK, RECIPE, SIZES, pick
-from abstraction_jax.planning.runs import Base, Run, all_bases
-from abstraction_jax.planning.tasks import StimulusTask, Task, UserTask
-from abstraction_jax.randomness import MAX_SEED
-from abstraction_jax.store.workdir import SequenceStep
-from abstraction_jax.training.recipe import Recipe
+from abstraction_jax.planning.controls import SCRATCH, Control
+from abstraction_jax.planning.options import NETWORK, RECIPE, Options, pick
+from abstraction_jax.planning.runs import PlannedBase, Run, all_bases, repeated, searched
+from abstraction_jax.planning.tasks import Task, UserTask
 
-PAPER_BASE = "NN-200-100-50"
-PAPER_REPETITIONS = 5
 MAX_PARAMETERS = 500_000_000
 RATE_FACTORS = (0.3, 1, 3)
-# The paper's recipe counts in epochs, so on a small set it would stop before it has begun to learn.
-# A comparison must not be won that way. The defaults for users' data allow for this already.
-ENOUGH_STEPS = {"min_epoch_steps": 1000, "patience": 10, "break_ties": True}
 
-_RANGES = {
-    "repetitions": (1, 1000),
-    "seed": (0, MAX_SEED),
-    "data_seed": (0, MAX_SEED),
-    "folds": (2, 100),
-    "image_size": (2, 1024),
-    "pixel_max": (1e-6, 1e12),
-    "best_bases": (1, 1000),
-    **{prefix + size: (2, 5_000_000) for prefix in ("", "base_") for size in SIZES},
-}
+
+class SequenceStep(NamedTuple):
+    """One task of a sequence, as the ids of first repetitions."""
+
+    run: str
+    scratch: str = ""
+    carried: Sequence[str] = []  # The controls that take one network from task to task.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,11 +37,10 @@ class Step:
     controls: tuple[tuple[Run, ...], ...]
 
     @property
-    def stage(self) -> SequenceStep:
-        firsts = [repetitions[0] for repetitions in self.controls]
-        scratch = next((run.id for run in firsts if run.method == "scratch"), "")
-        carried = [run.id for run in firsts if run.method in controls.CARRIED]
-        return SequenceStep(self.runs[0].id, scratch, carried)
+    def ids(self) -> SequenceStep:
+        firsts = [(controls.method(runs[0].method), runs[0].id) for runs in self.controls]
+        scratch = next((run for control, run in firsts if control is SCRATCH), "")
+        return SequenceStep(self.runs[0].id, scratch, [run for c, run in firsts if c.carried])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,7 +69,7 @@ class Experiment:
 
     @property
     def sequences(self) -> list[list[SequenceStep]]:
-        return [[step.stage for step in steps] for steps in self.folds if len(steps) > 1]
+        return [[step.ids for step in steps] for steps in self.folds if len(steps) > 1]
 
     @property
     def comparisons(self) -> dict[str, list[str]]:
@@ -93,33 +82,36 @@ class Experiment:
         }
 
 
-def plan(options: Mapping[str, Any], catalog: Catalog) -> Experiment:
+def plan(options: Options, catalog: Catalog) -> Experiment:
     """Returns the experiment that typed options describe, or says what is wrong with them."""
-    require_ranges(options)
     if bool(options.get("task")) == bool(options.get("sequence")):
         raise UserError("Give either a task to learn (--task) or a list of them (--sequence).")
     if "best_bases" in options and (options.get("sequence") or not options.get("bases")):
         raise UserError("best_bases chooses among the --bases of one --task.")
+    if not has_block(options) and _goes_beyond_scratch(controls.asked_for(options, True)):
+        raise UserError("Controls are what a block is compared with, so they need --bases.")
     folds = range(options.get("folds", 1))
     return Experiment(tuple(_Planner(options, catalog, fold).steps() for fold in folds))
 
 
-def require_ranges(options: Mapping[str, Any]) -> None:
-    for name, limits in _RANGES.items():
-        if name in options:
-            require_range(name, options[name], *limits)
+def has_block(options: Options) -> bool:
+    return bool(options.get("bases") or options.get("sequence"))
 
 
 def new_run(
-    task: Task, arch: Architecture, recipe: Mapping[str, Any], seed: int, bases: Sequence[Base] = ()
+    task: Task,
+    arch: Architecture,
+    recipe: Mapping[str, Any],
+    seed: int,
+    bases: Sequence[PlannedBase] = (),
 ) -> Run:
     """Returns a first repetition, with the default recipe where `recipe` is silent."""
     if arch.is_block and not bases:
         raise UserError(f"{arch} is a block and needs bases. For a network by itself, use NN.")
     if bases and not arch.is_block:
         raise UserError(f"{arch} cannot read bases. Use a block, such as BA-0-50-50.")
-    run = Run(task, arch, _recipe(task, [arch], recipe), seed, bases=all_bases(bases))
-    if run.recipe.pretrain_epochs and not network_class(arch.kind).CAN_PRETRAIN:
+    run = Run(task, arch, defaults.recipe_for(task, arch, recipe), seed, bases=all_bases(bases))
+    if run.recipe.pretrain_epochs and not network_of(arch, 2).CAN_PRETRAIN:
         raise UserError(f"pretrain_epochs is for dense networks, not for {arch}.")
     for base in (base.outline for base in run.bases):
         if not can_convert(task.card.shape, base.shape):
@@ -127,119 +119,105 @@ def new_run(
                 f"{task.name} has {describe_shape(task.card.shape)}, but the base {base.name} "
                 f"takes {describe_shape(base.shape)}."
             )
-    if (count := run.outline.size.stored) > MAX_PARAMETERS:
+    if (count := run.outline.footprint.stored) > MAX_PARAMETERS:
         raise UserError(f"{run} has {count:,} parameters. The limit is {MAX_PARAMETERS:,}.")
     return run
 
 
-def default_arch(task: Task, has_bases: bool) -> str:
-    if not has_bases:
-        return PAPER_BASE
-    # A user's bases may have seen nothing like the new task, so the block also reads the input.
-    return "BA-100-50-50" if isinstance(task, UserTask) else "BA-0-50-50"
-
-
-def _recipe(task: Task, archs: Sequence[Architecture], given: Mapping[str, Any]) -> Recipe:
-    """Where several kinds of column would have different defaults, the lowest suits them all."""
-    each = [vars(task.default_recipe) | network_class(arch.kind).RECIPE for arch in archs]
-    return Recipe(**{name: min(own[name] for own in each) for name in RECIPE} | dict(given))
-
-
-def _strongest(default: Architecture, bases: Sequence[Base]) -> Architecture:
-    """Returns what to train from scratch. Against an MLP, a saved CNN would pass for transfer."""
-    archs = {default: 0}
-    for base in (base.outline for base in bases if not isinstance(base, Run)):
-        if not base.arch.is_block and base.size.parameters == base.size.stored:
-            archs[base.arch] = (
-                base.size.hidden_products - footprint_of(default, base.shape, 2).hidden_products
-            )
-    return max(archs, key=archs.__getitem__)
+def _goes_beyond_scratch(asked: Sequence[Control]) -> bool:
+    return any(control is not SCRATCH for control in asked)
 
 
 class _Planner:
-    def __init__(self, options: Mapping[str, Any], catalog: Catalog, fold: int) -> None:
+    """Plans one fold of an experiment."""
+
+    def __init__(self, options: Options, catalog: Catalog, fold: int) -> None:
         self._options, self._catalog, self._fold = options, catalog, fold
-        self._seed, self._settings = options.get("seed", 0), pick(options, NETWORK)
-        name = options.get("base_arch", PAPER_BASE)
-        base_arch = Architecture.parse(name, **pick(options, NETWORK, "base_"))
-        if base_arch.is_block:
-            raise UserError(
-                f"base_arch must be a network without bases, not the block {base_arch}."
-            )
-        self._bases = [b for name in options.get("bases", ()) for b in self._base(name, base_arch)]
-        rival = base_arch if "base_arch" in options else _strongest(base_arch, self._bases)
-        # A network from scratch gets whatever help the block gets, such as bagging.
-        self._plain = rival.changed(**{n: v for n, v in self._settings.items() if n in rival})
-        self._names = options.get("sequence") or (options["task"],)
-        asked = controls.asked_for(options, all(isinstance(base, Run) for base in self._bases))
-        self._controls = asked if self._bases or len(self._names) > 1 else ()
-        self._beyond_scratch = bool(set(self._controls) - {"scratch"})
+        self._seed = options.get("seed", 0)
+        name = options.get("base_arch", defaults.PAPER_BASE)
+        self._base_arch = Architecture.parse(name, **pick(options, NETWORK, "base_"))
+        if self._base_arch.is_block:
+            raise UserError(f"base_arch must be a network without bases, not the block {name}.")
+        self._bases = [base for name in options.get("bases", ()) for base in self._named(name)]
+        has_old_data = all(isinstance(base, Run) for base in self._bases)
+        self._controls = controls.asked_for(options, has_old_data)
 
     def steps(self) -> tuple[Step, ...]:
-        tasks = [self._catalog.task(name, self._options, fold=self._fold) for name in self._names]
-        own = [isinstance(task, UserTask) for task in tasks]
-        if "folds" in self._options and not all(own):
+        names = self._options.get("sequence") or [self._options["task"]]
+        tasks = [self._catalog.task(name, self._options, fold=self._fold) for name in names]
+        is_users = [isinstance(task, UserTask) for task in tasks]
+        if "folds" in self._options and not all(is_users):
             raise UserError("folds is for your own data. The six tasks have test sets of any size.")
-        count = self._options.get("repetitions", 1 if any(own) else PAPER_REPETITIONS)
-        paired = self._options.get("paired_bases", False)
+        count = self._options.get("repetitions", 1 if any(is_users) else defaults.PAPER_REPETITIONS)
 
-        def repetitions(run: Run) -> tuple[Run, ...]:
-            varies = paired or run.method != "base_as_is"
-            return tuple(variants.repeated(run, i, paired) for i in range(count if varies else 1))
-
-        steps, bases = [], self._bases
-        rivals: dict[str, list[Run]] = {}
+        steps, bases, rivals = [], self._bases, dict[str, list[Run]]()
         for task in tasks:
             self._catalog.require_unseen_test_set(task, bases)
-            run, rivals = self._step(task, bases, rivals)
-            others = (repetitions(each) for some in rivals.values() for each in some)
-            steps.append(Step(repetitions(run), tuple(others)))
+            run, judge = self._network(task, bases)
+            if bases:
+                given = controls.Comparison(run, judge, self._scratch_arch(), self._options)
+                rivals = {c.name: self._rivals(c, given, rivals) for c in self._controls}
+            run = self._with_search(run)
+            others = (self._repetitions(each, count) for some in rivals.values() for each in some)
+            steps.append(Step(self._repetitions(run, count), tuple(others)))
             bases = [run]
         return tuple(steps)
 
-    def _step(
-        self, task: Task, bases: Sequence[Base], earlier: Mapping[str, list[Run]]
-    ) -> tuple[Run, dict[str, list[Run]]]:
-        """Returns the first repetition of a task's network, and of each of its controls."""
-        given, rates = pick(self._options, RECIPE), self._rates(task)
-        if (rates or self._beyond_scratch) and isinstance(task, StimulusTask):
-            given = ENOUGH_STEPS | given
-        run = new_run(task, self._arch(task, bool(bases)), given, self._seed, bases)
-        judge = variants.searched(run, rates)
-        if (keep := self._options.get("best_bases", 0)) > len(run.bases):
-            raise UserError(f"best_bases is {keep}, but there are only {len(run.bases)} bases.")
-        if 0 < keep < len(run.bases):
-            judge = dataclasses.replace(judge, is_trial=True)
-            run = dataclasses.replace(run, judge=judge, keep=keep)
-
-        strengths = self._options.get("ewc_strength") or (controls.EWC_STRENGTH,)
-        rivals = controls.Rivals(
-            run, judge, self._plain, lambda archs: _recipe(task, archs, given), strengths
-        )
-        others = {
-            name: [
-                variants.searched(each, () if name == "base_as_is" else rates)
-                for each in rivals.of(name, earlier.get(name, ()))
-            ]
-            for name in (self._controls if bases else ())
-        }
-        return variants.searched(run, rates), others
-
-    def _arch(self, task: Task, has_bases: bool) -> Architecture:
-        asked = self._options.get("arch")
-        begins_sequence = asked and len(self._names) > 1 and Architecture.parse(asked).is_block
-        if not has_bases and (begins_sequence or not asked):
-            return self._plain if len(self._names) > 1 else self._plain.changed(**self._settings)
-        return Architecture.parse(asked or default_arch(task, has_bases), **self._settings)
-
-    def _rates(self, task: Task) -> Sequence[float]:
-        if "search_rates" in self._options or not self._beyond_scratch:
-            return self._options.get("search_rates", ())
-        usual = self._options.get("learning_rate", task.default_recipe.learning_rate)
-        return [float(f"{factor * usual:.6g}") for factor in RATE_FACTORS]
-
-    def _base(self, name: str, arch: Architecture) -> Sequence[Base]:
+    def _named(self, name: str) -> Sequence[PlannedBase]:
         if saved := self._catalog.saved_columns(name):
             return saved
         task = self._catalog.task(name, self._options, "base_", self._fold)
-        return [new_run(task, arch, pick(self._options, RECIPE, "base_"), self._seed)]
+        return [new_run(task, self._base_arch, pick(self._options, RECIPE, "base_"), self._seed)]
+
+    def _network(self, task: Task, bases: Sequence[PlannedBase]) -> tuple[Run, Run]:
+        """Returns the run that was asked for, and the one that ranks its bases."""
+        arch = self._arch(task, bool(bases))
+        run = new_run(task, arch, pick(self._options, RECIPE), self._seed, bases)
+        judge, keep = self._with_search(run), self._options.get("best_bases", len(run.bases))
+        if keep > len(run.bases):
+            raise UserError(f"best_bases is {keep}, but there are only {len(run.bases)} bases.")
+        if keep == len(run.bases):
+            return run, judge
+        judge = dataclasses.replace(judge, is_trial=True)
+        return dataclasses.replace(run, judge=judge, keep=keep), judge
+
+    def _arch(self, task: Task, has_bases: bool) -> Architecture:
+        asked, settings = self._options.get("arch"), pick(self._options, NETWORK)
+        begins_sequence = self._options.get("sequence") and not has_bases
+        if begins_sequence and (not asked or Architecture.parse(asked).is_block):
+            return self._scratch_arch()
+        if asked or has_bases:
+            return Architecture.parse(asked or defaults.arch_for(task, has_bases), **settings)
+        return self._base_arch.changed(**settings)
+
+    def _scratch_arch(self) -> Architecture:
+        """Against an MLP, a saved CNN would pass for transfer. So the strongest base is copied."""
+        arch, lead = self._base_arch, 0
+        for base in () if "base_arch" in self._options else (base.outline for base in self._bases):
+            usual = footprint_of(self._base_arch, base.shape, 2).hidden_products
+            is_plain = not base.arch.is_block and base.footprint.parameters == base.footprint.stored
+            if is_plain and base.footprint.hidden_products - usual > lead:
+                arch, lead = base.arch, base.footprint.hidden_products - usual
+        # It gets whatever help the block gets, such as bagging.
+        return arch.changed(**pick(self._options, (name for name in NETWORK if name in arch)))
+
+    def _rivals(
+        self, control: Control, given: controls.Comparison, earlier: Mapping[str, list[Run]]
+    ) -> list[Run]:
+        runs = control.runs(given._replace(earlier=earlier.get(control.name, ())))
+        # Scratch has no mark, so that it is the same run as that network trained by itself.
+        mark = "" if control is SCRATCH else control.name
+        return [self._with_search(dataclasses.replace(run, control=mark)) for run in runs]
+
+    def _with_search(self, run: Run) -> Run:
+        rates = self._options.get("search_rates")
+        if rates is None and _goes_beyond_scratch(self._controls):
+            rates = [float(f"{factor * run.recipe.learning_rate:.6g}") for factor in RATE_FACTORS]
+        if not (rates and controls.method(run.method).trains):
+            return run
+        return searched(run, [{"learning_rate": rate} for rate in sorted(set(rates))])
+
+    def _repetitions(self, run: Run, count: int) -> tuple[Run, ...]:
+        paired = self._options.get("paired_bases", False)
+        varies = paired or controls.method(run.method).trains
+        return tuple(repeated(run, i, paired) for i in range(count if varies else 1))

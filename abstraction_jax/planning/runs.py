@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from abstraction_jax.digests import digest
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.footprint import Footprint, footprint_of
-from abstraction_jax.models.model import Model
+from abstraction_jax.models.model import Column
 from abstraction_jax.planning.tasks import Task
 from abstraction_jax.training.recipe import Recipe
 
@@ -23,7 +23,7 @@ class ColumnOutline(NamedTuple):
     name: str
     arch: Architecture
     shape: tuple[int, ...]
-    size: Footprint
+    footprint: Footprint
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +36,7 @@ class SavedColumn:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Run:
-    """One network to train. Choices that `trials` and `judge` decide are made by `settling`.
+    """One network to train. Choices that `trials` and `judge` decide are made in `prepare`.
 
     Attributes:
         bases: every column that it may draw on, ancestors included, as `all_bases` returns them.
@@ -44,7 +44,7 @@ class Run:
         control: the name of a control other than scratch.
         start: the base whose weights it starts from.
         ewc_strength: of the pull towards those weights.
-        trials: this run at several learning rates. It takes the best on validation data.
+        trials: this run with several settings. It takes the best on validation data.
         judge: a block on all the bases, which shows on validation data which of them matter.
         keep: how many bases a block keeps after that. Any other run keeps one, as its start.
         is_trial: whether it is only there for such a choice.
@@ -55,17 +55,19 @@ class Run:
     recipe: Recipe
     seed: int = 0
     repetition: int = 0
-    bases: tuple["Base", ...] = ()
+    bases: tuple["PlannedBase", ...] = ()
     paired: bool = False
     control: str = ""
-    start: "Base | None" = None
+    start: "PlannedBase | None" = None
     ewc_strength: float = 0.0
     trials: tuple["Run", ...] = ()
     judge: "Run | None" = None
     keep: int = 0
     is_trial: bool = False
 
-    def describe(self, name: Callable[["Base"], str] = operator.attrgetter("id")) -> dict[str, Any]:
+    def describe(
+        self, name: Callable[["PlannedBase"], str] = operator.attrgetter("id")
+    ) -> dict[str, Any]:
         """Returns the canonical description. Settings that are off are left out of it."""
         description = {
             "maths": MATHS_VERSION,
@@ -80,6 +82,16 @@ class Run:
             **{field: getattr(self, field) for field in PLAIN_FIELDS},
         }
         return _without_off(description)
+
+    def changed(self, **settings: Any) -> "Run":
+        """Returns this run with other settings, of its recipe, its network or its own."""
+        of_recipe = {name: settings.pop(name) for name in Recipe.declared() if name in settings}
+        of_network = {name: settings.pop(name) for name in list(settings) if name in self.arch}
+        recipe, arch = (
+            dataclasses.replace(self.recipe, **of_recipe),
+            self.arch.changed(**of_network),
+        )
+        return dataclasses.replace(self, **{"recipe": recipe, "arch": arch, **settings})
 
     @functools.cached_property
     def id(self) -> str:
@@ -120,7 +132,7 @@ class Run:
         outlines = [base.outline for base in self.bases] if self.arch.is_block else []
 
         def offered(base: ColumnOutline) -> tuple[int, int]:
-            units = base.size.units[-len(self.arch.hidden) - 1 :]
+            units = base.footprint.units[-len(self.arch.hidden) - 1 :]
             return len(units), sum(units)
 
         outlines.sort(key=offered, reverse=True)
@@ -128,14 +140,14 @@ class Run:
 
     @functools.cached_property
     def outline(self) -> ColumnOutline:
-        card, bases = self.task.card, tuple(base.size.units for base in self.reads)
+        card, bases = self.task.card, tuple(base.footprint.units for base in self.reads)
         # A network that starts from a base sees the task as that base does.
-        shape = card.shape if self.arch.is_block or not self.bases else self._largest_view
+        shape = card.shape if self.arch.is_block or not self.bases else self._largest_input
         size = footprint_of(self.arch, shape, len(card.classes), bases)
         return ColumnOutline(card.name, self.arch, shape, size)
 
     @property
-    def _largest_view(self) -> tuple[int, ...]:
+    def _largest_input(self) -> tuple[int, ...]:
         return max(base.outline.shape for base in ([self.start] if self.start else self.bases))
 
     def __str__(self) -> str:
@@ -145,7 +157,7 @@ class Run:
         return f"{name}, trial at rate {self.recipe.learning_rate:g}" if is_rate_trial else name
 
 
-Base = Run | SavedColumn
+PlannedBase = Run | SavedColumn
 PLAIN_FIELDS = ("seed", "repetition", "paired", "control", "ewc_strength", "keep", "is_trial")
 
 
@@ -153,20 +165,20 @@ def run_name(arch: str, task: str, bases: str, control: str = "") -> str:
     return f"{control} {arch} on {task}".lstrip() + (f" over {bases}" if bases else "")
 
 
-def saved_columns(model: Model) -> list[SavedColumn]:
+def saved_columns(columns: Iterable[Column]) -> list[SavedColumn]:
     # A block embeds its bases with their cards, so renaming a base's classes makes a new run.
     return [
         SavedColumn(
             digest([c.id, dataclasses.asdict(c.task)]),
-            ColumnOutline(c.task.name, c.arch, c.view.shape, size),
+            ColumnOutline(c.task.name, c.arch, c.preprocessing.shape, c.footprint),
         )
-        for c, size in zip(model.columns, model.sizes, strict=True)
+        for c in columns
     ]
 
 
-def all_bases(named: Iterable[Base]) -> tuple[Base, ...]:
+def all_bases(named: Iterable[PlannedBase]) -> tuple[PlannedBase, ...]:
     """Returns the named bases and their ancestors, each once, whatever their order."""
-    found: dict[str, Base] = {}
+    found: dict[str, PlannedBase] = {}
     for base in named:
         ancestors = base.bases if isinstance(base, Run) else ()
         found |= {column.id: column for column in (*ancestors, base)}
@@ -182,6 +194,32 @@ def with_prerequisites(runs: Iterable[Run]) -> list[Run]:
             found[run.id] = run
             waiting += run.prerequisites
     return sorted(found.values(), key=lambda run: run.level)
+
+
+def searched(run: Run, variants: Iterable[Mapping[str, Any]]) -> Run:
+    """Returns a first repetition that takes the best of several settings."""
+    trials = (run.changed(**settings, is_trial=True) for settings in variants)
+    return dataclasses.replace(run, trials=tuple(trials))
+
+
+def repeated(run: Run, repetition: int, paired: bool) -> Run:
+    """With `paired`, the run's bases become that repetition too, and its choices are its own."""
+    if not (paired and run.trained_bases):
+        return dataclasses.replace(run, repetition=repetition)
+    # Ancestors come first, so that each is renumbered once however long the chain is.
+    new: dict[str, Run] = {}
+    for old in with_prerequisites([run]):
+        new[old.id] = dataclasses.replace(old, repetition=repetition)
+        if old.trained_bases:
+            new[old.id] = dataclasses.replace(
+                new[old.id],
+                paired=True,
+                bases=all_bases(new.get(base.id, base) for base in old.bases),
+                start=old.start and new.get(old.start.id, old.start),
+                trials=tuple(new[trial.id] for trial in old.trials),
+                judge=old.judge and new[old.judge.id],
+            )
+    return new[run.id]
 
 
 def _without_off(settings: dict[str, Any]) -> dict[str, Any]:

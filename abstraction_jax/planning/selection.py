@@ -7,13 +7,13 @@ from typing import Any
 from abstraction_jax import shipped
 from abstraction_jax.errors import UserError
 from abstraction_jax.files import Location
-from abstraction_jax.planning import sharding
+from abstraction_jax.planning import jobs
 from abstraction_jax.planning.catalog import Catalog
-from abstraction_jax.planning.options import listed, parse_all
+from abstraction_jax.planning.options import parse_all
 from abstraction_jax.planning.plan import Experiment, plan
 from abstraction_jax.planning.runs import Run, with_prerequisites
 from abstraction_jax.planning.sweep import plan_sweep
-from abstraction_jax.store.workdir import Store
+from abstraction_jax.settings import listed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,17 +43,10 @@ class Selection:
             experiments = [plan(options, catalog)]
         runs = with_prerequisites(run for each in experiments for run in each.runs)
         if shard:
-            runs = with_prerequisites(sharding.shard(runs, shard))
+            runs = with_prerequisites(jobs.shard(runs, shard))
         return cls(experiments, runs, catalog, is_whole=not shard)
 
     @property
     def sweep_rows(self) -> dict[str, int]:
         """The first row of the sweep that names each group."""
         return {run.group: e.row for e in reversed(self.experiments) if e.row for run in e.runs}
-
-    def remember(self, store: Store) -> None:
-        store.remember(
-            {(r.condition, label) for e in self.experiments for r in e.runs for label in e.labels},
-            [chain for each in self.experiments for chain in each.sequences],
-            [pair for each in self.experiments for pair in each.comparisons.items()],
-        )

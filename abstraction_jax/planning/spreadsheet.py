@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from abstraction_jax import files
 from abstraction_jax.errors import UserError
-from abstraction_jax.planning.options import Option
+from abstraction_jax.settings import parse
 
 MAX_BYTES = 50_000_000
 _MOST_LINES_BEFORE_THE_HEADER = 50
@@ -70,7 +70,7 @@ def read(path: Path, known: Collection[str]) -> Sheet:
 
 def number(name: str, cell: str, kind: type) -> Any:
     """Reads a cell as an `int` or a `float`."""
-    return Option(kind, "").parse(name, _plain_number(cell, whole=kind is int))
+    return parse(kind, name, _plain_number(cell, whole=kind is int))
 
 
 def _plain_number(cell: str, whole: bool) -> str:

@@ -9,8 +9,9 @@ from typing import Any
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.planning import spreadsheet
 from abstraction_jax.planning.catalog import Catalog
-from abstraction_jax.planning.options import OPTIONS, Numbers
-from abstraction_jax.planning.plan import Experiment, plan
+from abstraction_jax.planning.options import OPTIONS
+from abstraction_jax.planning.plan import Experiment, has_block, plan
+from abstraction_jax.settings import Numbers
 
 MAX_ROWS = 10_000
 _COLUMNS = (*OPTIONS, "table")
@@ -30,11 +31,13 @@ def plan_sweep(
     if not 0 < len(rows) <= MAX_ROWS:
         raise UserError(f"{path} has {len(rows):,} experiments. It may have 1 to {MAX_ROWS:,}.")
 
-    experiments = []
+    experiments, any_block = [], any(map(has_block, rows.values()))
     for number, row in rows.items():
         table = row.pop("table", "")
         try:
             cells = {name: _parse(name, cell) for name, cell in row.items()}
+            if not has_block({**options, **cells}) and any_block:
+                cells.setdefault("controls", ("none",))  # Those given are for the other rows.
             experiment = plan({**options, **cells}, catalog)
             experiments.append(dataclasses.replace(experiment, table=table, row=number))
         except UserError as error:
@@ -52,13 +55,13 @@ def plan_sweep(
 
 def _parse(name: str, cell: str) -> Any:
     option = OPTIONS[name]
-    if option.kind in (int, float):
-        return spreadsheet.number(name, cell, option.kind)
-    if option.kind is Numbers and cell.lower() != "none":
+    if option.type in (int, float):
+        return option.parse(name, spreadsheet.number(name, cell, option.type))
+    if option.type is Numbers and cell.lower() != "none":
         if re.fullmatch(r"[1-9]\d*,\d+", cell):
             raise UserError(
                 f"{cell!r} could be one number or two. Use a point, or join two with +."
             )
         items = filter(None, map(str.strip, re.split(r"(?<!\d[eE])\+", cell)))
-        return tuple(spreadsheet.number(name, item, float) for item in items)
-    return option.parse(name, cell.split("+") if option.kind is tuple else cell)
+        return option.parse(name, [spreadsheet.number(name, item, float) for item in items])
+    return option.parse(name, cell.split("+") if option.type is tuple else cell)

@@ -7,10 +7,9 @@ import numpy as np
 
 from abstraction_jax.data.dataset import SPLITS, Dataset, Sizes, TaskCard
 from abstraction_jax.digests import digest
-from abstraction_jax.errors import require_range
 from abstraction_jax.stimulus import generator
 from abstraction_jax.stimulus.shapes import IMAGE_SIZE
-from abstraction_jax.training.recipe import Recipe
+from abstraction_jax.stimulus.style import Style
 
 PAPER_SIZES = Sizes(train=330_000, valid=10_000, test=10_000)
 
@@ -21,12 +20,10 @@ class StimulusTask:
 
     name: str
     sizes: Sizes = PAPER_SIZES
-    style: generator.Style = dataclasses.field(default_factory=generator.Style)
+    style: Style = dataclasses.field(default_factory=Style)
 
     def __post_init__(self) -> None:
         generator.require_task(self.name)
-        for split, size in zip(SPLITS, self.sizes, strict=True):
-            require_range(f"{split}_size", size, 2, generator.MAX_IMAGES)
 
     @property
     def card(self) -> TaskCard:
@@ -40,10 +37,6 @@ class StimulusTask:
     def address(self) -> str:
         """The task's part in the address of initial weights."""
         return self.name
-
-    @property
-    def default_recipe(self) -> Recipe:
-        return Recipe()
 
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, **_named(self.sizes), **dataclasses.asdict(self.style)}
@@ -79,10 +72,6 @@ class UserTask:
     @property
     def address(self) -> str:
         return self.content  # Not the name: renaming a file or a class must not change a result.
-
-    @property
-    def default_recipe(self) -> Recipe:
-        return Recipe.for_user_data(self.sizes.train)
 
     def describe(self) -> dict[str, Any]:
         held_out = self.card.held_out

@@ -2,18 +2,21 @@
 
 import collections
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from abstraction_jax.paper.study import published_for
 from abstraction_jax.planning.options import RECIPE
 from abstraction_jax.report import conditions
 from abstraction_jax.report.statistics import wilson_interval
 from abstraction_jax.report.table import Table
+from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row
-from abstraction_jax.store.workdir import Result
+
+Published = Callable[[Row], str]  # What others report for a row's condition, or nothing.
 
 
-def comparison(rows: Sequence[Row], name: str = "results", title: str = "Test error, %") -> Table:
+def comparison(
+    rows: Sequence[Row], published: Published, name: str = "results", title: str = "Test error, %"
+) -> Table:
     used_as_base = {run for row in rows for run in row.base_runs.split("+")}
 
     def is_base(condition: conditions.Condition) -> bool:
@@ -21,7 +24,8 @@ def comparison(rows: Sequence[Row], name: str = "results", title: str = "Test er
 
     # Bases first, and then each task's blocks next to its networks from scratch.
     grouped = sorted(conditions.group(rows), key=lambda c: (not is_base(c), c.first.task))
-    columns: dict[str, list[str]] = collections.defaultdict(list)
+    lines, averaged = [], {condition.first.condition for condition in grouped}
+    lost = collections.Counter(row.condition for row in conditions.diverged(rows))
     for condition, settings in zip(grouped, conditions.differences(grouped), strict=True):
         first = condition.first
         low, high = wilson_interval(condition.mean, first.test_size)
@@ -38,10 +42,18 @@ def comparison(rows: Sequence[Row], name: str = "results", title: str = "Test er
             "test error": condition.summary,
             "95% interval": f"{low:.1f}-{high:.1f}",
             "majority": "" if first.has_stimuli else f"{first.majority_error:.1f}",
-            "published": published_for(first),
+            "published": published(first),
         }
-        for column, cell in cells.items():
-            columns[column].append(cell)
+        if lost[first.condition]:
+            cells["runs"] += f", {lost[first.condition]} diverged"
+        lines.append(cells)
+    for row in (row for row in conditions.diverged(rows) if row.condition not in averaged):
+        cells = {"task": row.task, "role": row.method, "network": row.arch, "bases": row.bases}
+        lines.append(
+            cells | {"runs": f"0, {lost[row.condition]} diverged", "test error": "diverged"}
+        )
+        averaged.add(row.condition)
+    columns = {name: [line.get(name, "") for line in lines] for name in next(iter(lines), ())}
     shown = {column: cells for column, cells in columns.items() if any(cells)}
     note = "Test error is mean (best-worst) over the runs. The interval is for the finite test set."
     if "majority" in shown:
@@ -49,12 +61,13 @@ def comparison(rows: Sequence[Row], name: str = "results", title: str = "Test er
     return Table(name, title, list(shown), list(zip(*shown.values(), strict=True)), note)
 
 
-def labelled_comparisons(rows: Sequence[Row]) -> list[Table]:
+def labelled_comparisons(rows: Sequence[Row], published: Published) -> list[Table]:
     """Returns a table for each label in the sweeps' `table` column."""
     labels = sorted({label for row in rows for label in row.table.split("+") if label})
     return [
         comparison(
             [row for row in rows if label in row.table.split("+")],
+            published,
             f"sweep_{position}",
             f"Sweep table {label}: test error, %",
         )
@@ -113,9 +126,9 @@ def cross_validation(rows: Sequence[Row]) -> Table:
 def old_tasks(rows: Sequence[Row], results: Mapping[str, Result]) -> Table:
     """Returns each base's error from its own file, and from the files of the blocks on it."""
     measured = collections.defaultdict(list)
-    for row in (row for row in rows if row.method == "block"):
-        for old in results[row.run]["old_tasks"] if row.run in results else ():
-            measured[old["task"], old["run"], old["before"]].append(old["after"])
+    for row in (row for row in rows if row.is_block):
+        for old in results[row.run].old_tasks if row.run in results else ():
+            measured[old.task, old.run, old.before].append(old.after)
     lines = []
     for (task, _, before), afters in sorted(measured.items()):
         after = max(afters, key=lambda value: abs(value - before))

@@ -34,12 +34,16 @@ def summarise(mean: float, best: float, worst: float) -> str:
 
 
 def group(rows: Iterable[Row]) -> list[Condition]:
-    """Leaves out trials, whose test errors must play no part."""
+    """Leaves out trials and runs that diverged, whose test errors must play no part."""
     grouped = collections.defaultdict(list)
     for row in rows:
-        if not row.trial:
+        if not (row.trial or row.diverged):
             grouped[row.condition].append(row)
     return [Condition(tuple(repetitions)) for repetitions in grouped.values()]
+
+
+def diverged(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if row.diverged and not row.trial]
 
 
 def by_experiment(conditions: Iterable[Condition]) -> list[list[Condition]]:

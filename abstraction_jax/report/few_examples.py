@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from matplotlib.ticker import EngFormatter
 
-from abstraction_jax.report import charts, conditions
+from abstraction_jax.report import conditions
 from abstraction_jax.report.conditions import Condition
+from abstraction_jax.report.plots import charts
 from abstraction_jax.report.table import Table
 from abstraction_jax.stimulus import generator
 from abstraction_jax.store.results import SETTINGS, Row
@@ -20,7 +21,7 @@ _PACE = {"valid_size", "learning_rate", "rate_decay", "batch_size", "patience", 
 _OF_ONE_METHOD = {"network_settings", "dropout", "ewc_strength", "best_bases"}
 
 
-class History(NamedTuple):
+class Curve(NamedTuple):
     """One method on one task, from the fewest examples to the most."""
 
     points: list[Condition]
@@ -45,14 +46,14 @@ class History(NamedTuple):
         return self.first.method_label + (", no sister task" if self.lacks_sister else "")
 
 
-def curves(rows: Sequence[Row]) -> list[History]:
+def curves(rows: Sequence[Row]) -> list[Curve]:
     found = collections.defaultdict(list)
     for condition in conditions.group(rows):
         row = condition.first
-        own_settings = map(row.setting, sorted(_OF_ONE_METHOD))
-        found[_study(row), row.asked_network, *own_settings].append(condition)
+        of_method = map(row.setting, sorted(_OF_ONE_METHOD))
+        found[_study(row), row.asked_network, *of_method].append(condition)
     return [
-        History(sorted(points, key=lambda point: point.first.train_size))
+        Curve(sorted(points, key=lambda point: point.first.train_size))
         for points in found.values()
         if _FEWEST_SIZES <= len(points) == len({point.first.train_size for point in points})
     ]
@@ -63,7 +64,7 @@ def _study(row: Row) -> tuple[object, ...]:
     return (row.task, bool(row.search_rates), *map(row.setting, shared))
 
 
-def labels_to_reach(error: float, curve: History) -> float:
+def labels_to_reach(error: float, curve: Curve) -> float:
     """Interpolates on a log scale to where a curve first gets down to an error.
 
     Returns 0 if its first point is there already, and infinity if none is.
@@ -77,14 +78,14 @@ def labels_to_reach(error: float, curve: History) -> float:
     return math.inf
 
 
-def matches(found: Sequence[History]) -> list[tuple[History, History]]:
+def matches(found: Sequence[Curve]) -> list[tuple[Curve, Curve]]:
     """Returns each block's curve with the curves from scratch of the same study."""
-    blocks, plain = ([c for c in found if c.first.method == m] for m in ("block", "scratch"))
+    blocks, plain = [c for c in found if c.first.is_block], [c for c in found if c.first.is_scratch]
     pairs = itertools.product(blocks, plain)
     return [(a, b) for a, b in pairs if _study(a.first) == _study(b.first)]
 
 
-def saving(point: Condition, scratch: History) -> str:
+def saving(point: Condition, scratch: Curve) -> str:
     """Says how many times as many labelled examples scratch needs for a block's error."""
     used = point.first.train_size + point.first.valid_size
     needed = labels_to_reach(point.mean, scratch)
@@ -93,7 +94,7 @@ def saving(point: Condition, scratch: History) -> str:
     return f"{bound}{ratio:,.{0 if ratio >= 10 else 1}f}x"
 
 
-def table(found: Sequence[History]) -> Table:
+def table(found: Sequence[Curve]) -> Table:
     lines = []
     for block, scratch in matches(found):
         for point, labels in zip(block.points, block.labels, strict=True):
@@ -112,7 +113,7 @@ def table(found: Sequence[History]) -> Table:
     return Table("examples_needed", title, [*header, "ratio"], lines, note, len(lines) > 30)
 
 
-def plot(found: Sequence[History]) -> bytes:
+def plot(found: Sequence[Curve]) -> bytes:
     tasks = sorted({curve.first.task for curve in found})[: charts.MOST_PANELS]
     figure, panels = charts.panels(tasks, "labelled examples of the new task", "test error, %")
     methods = list(dict.fromkeys(["block", "scratch", *(c.first.method_label for c in found)]))

@@ -2,23 +2,35 @@
 
 import base64
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
 
 from abstraction_jax import files
 from abstraction_jax.errors import UserError
-from abstraction_jax.report.sections import Picture, Section, sections
 from abstraction_jax.report.table import Bold, Table
 from abstraction_jax.store.results import Row
-from abstraction_jax.store.workdir import Result, Store
+from abstraction_jax.store.workdir import Store
 
 _TITLE = b"<title>abstraction_jax report</title>"
 
 
-def write_report(store: Store, rows: Sequence[Row], results: Mapping[str, Result]) -> None:
-    content = sections(rows, results, store)
+class Picture(NamedTuple):
+    name: str  # Of its exported file. Empty if it is not exported.
+    caption: str
+    png: bytes
+
+
+class Section(NamedTuple):
+    title: str
+    items: Sequence[Table | Picture]
+    introduction: str = ""
+    folder: str = ""  # Where its exported files go, below the others.
+
+
+def write(store: Store, content: list[Section], rows: Sequence[Row]) -> None:
     for section in content:
         for item in section.items:
             export(item, store.tables / section.folder)

@@ -3,9 +3,10 @@
 import statistics
 from collections.abc import Mapping, Sequence
 
+from abstraction_jax.planning.plan import SequenceStep
 from abstraction_jax.report.table import Table
+from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row
-from abstraction_jax.store.workdir import Result, SequenceStep
 
 
 class _Chain:
@@ -14,7 +15,7 @@ class _Chain:
     def __init__(self, learned: list[Row], results: Mapping[str, Result]) -> None:
         self.learned, self.errors = learned, []
         for i, row in enumerate(learned):
-            old = {entry["run"]: entry["after"] for entry in results[row.run]["old_tasks"]}
+            old = {entry.run: entry.after for entry in results[row.run].old_tasks}
             self.errors.append([old[earlier.run] for earlier in learned[:i]] + [row.test_error])
 
     def forgetting(self, task: int) -> float:
@@ -33,23 +34,23 @@ class _Chain:
 
 
 def tables(
-    stages: Sequence[SequenceStep],
+    steps: Sequence[SequenceStep],
     rows: Mapping[str, Row],
     results: Mapping[str, Result],
     name: str,
 ) -> list[Table]:
     """Returns the matrices and summaries of a sequence, as far as it is finished."""
-    if not (done := [stage for stage in stages if stage.run in results]):
+    if not (done := [step for step in steps if step.run in results]):
         return []
-    blocks = _Chain([rows[stage.run] for stage in done], results)
+    blocks = _Chain([rows[step.run] for step in done], results)
     found = [
         blocks.matrix(f"{name}_accuracy", "Test accuracy on each task, %"),
-        _task_by_task(blocks, [rows.get(stage.scratch) for stage in done], name),
+        _task_by_task(blocks, [rows.get(step.scratch) for step in done], name),
     ]
     chains = [blocks]
-    for i in range(len(stages[-1].carried)):
+    for i in range(len(steps[-1].carried)):
         # Without bases, every method begins with the same network.
-        runs = [stage.carried[i] if stage.carried else stage.run for stage in stages]
+        runs = [step.carried[i] if step.carried else step.run for step in steps]
         if all(run in results for run in runs):
             chains.append(_Chain([rows[run] for run in runs], results))
             title = f"Test accuracy with {rows[runs[-1]].method_label}, %"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abstraction_jax.planning.controls import CARRIED, CONTROLS
+from abstraction_jax.planning.controls import CONTROLS, method
 from abstraction_jax.report import conditions
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.statistics import Estimate
@@ -61,7 +61,7 @@ def comparisons(
             if len(rival) == len(folds):
                 rival.sort(key=_fold)
                 contrasts.append(Contrast(_joined(rival), difference(folds, rival, store)))
-        contrasts.sort(key=lambda contrast: CONTROLS.index(contrast.control.first.method))
+        contrasts.sort(key=lambda contrast: list(CONTROLS).index(contrast.control.first.method))
         made += [Comparison(_joined(folds), contrasts)] if contrasts else []
     return sorted(made, key=lambda each: (each.block.first.task, each.block.first.train_size))
 
@@ -112,7 +112,7 @@ def table(comparison: Comparison, name: str) -> Table:
 
 def forgetting(condition: Condition) -> float | None:
     """Returns None if it is unknown, because the old task's data is not at hand."""
-    if condition.first.method not in CARRIED and condition.first.forgetting is None:
+    if not method(condition.first.method).carried and condition.first.forgetting is None:
         return 0.0  # The old networks are not touched.
     changes = [row.forgetting for row in condition.rows if row.forgetting is not None]
     return statistics.fmean(changes) if changes else None

@@ -1,6 +1,5 @@
 """The paper's six tasks, and the generator of their images."""
 
-import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,9 +11,10 @@ from jax import Array
 
 from abstraction_jax.data.dataset import SPLITS
 from abstraction_jax.errors import UserError, require_range, suggestion
-from abstraction_jax.randomness import MAX_SEED, key_at
+from abstraction_jax.randomness import key_at
 from abstraction_jax.stimulus import drawing, figures, shapes
 from abstraction_jax.stimulus.figures import Figure
+from abstraction_jax.stimulus.style import Style
 
 # For each task, the figures of class 0 and class 1.
 TASKS: dict[str, tuple[Figure, Figure]] = {
@@ -29,37 +29,6 @@ MAX_SEGMENTS = 4
 MAX_IMAGES = 5_000_000  # 5 GB
 
 _DRAWN_AT_ONCE = 16  # Keeps the fine images within a CPU's cache.
-
-
-@dataclasses.dataclass(frozen=True)
-class Style:
-    """The settings that the paper leaves open in its stimuli, and their seed.
-
-    Attributes:
-        data_seed: picks the figures, backgrounds and polarities.
-        max_length: the longest segment proposed, in pixels.
-        pair_reach: in a pair that does not cross, one segment stops short of the other by at most
-            this share of its own length.
-        line_width: in pixels of the 96x96 grid.
-        merge_lines: blur a figure's lines together, not one by one.
-        background: the brightest value of a dark background, from 0 to 1.
-    """
-
-    data_seed: int = 0
-    max_length: float = 32.0
-    pair_reach: float = 0.35
-    line_width: float = 8.0
-    merge_lines: bool = False
-    background: float = 0.53
-    equal_lengths: bool = False
-    place_to_fit: bool = False
-
-    def __post_init__(self) -> None:
-        require_range("data_seed", self.data_seed, 0, MAX_SEED)
-        require_range("max_length", self.max_length, 14, 32)
-        require_range("pair_reach", self.pair_reach, 0.35, 2)
-        require_range("line_width", self.line_width, 1, 10)
-        require_range("background", self.background, 0, 0.9)
 
 
 class Stimuli(NamedTuple):

@@ -27,7 +27,7 @@ Proposal = tuple[Array, Array]  # Segments (n, 2, 2), and whether they meet ever
 
 
 class Limits(NamedTuple):
-    """The ranges that the paper leaves open. `stimuli.Style` describes them."""
+    """The ranges that the paper leaves open. `Style` describes them."""
 
     max_length: float
     pair_reach: float

@@ -7,12 +7,17 @@ from typing import Any
 
 from abstraction_jax import files
 from abstraction_jax.errors import UserError
-from abstraction_jax.planning import spreadsheet
-from abstraction_jax.planning.options import RECIPE, STYLE, Option
-from abstraction_jax.store.workdir import Result, Store
+from abstraction_jax.planning import controls, spreadsheet
+from abstraction_jax.planning.options import RECIPE, STYLE
+from abstraction_jax.settings import parse
+from abstraction_jax.stimulus.style import Style
+from abstraction_jax.store.records import Result
+from abstraction_jax.store.workdir import Store
+from abstraction_jax.training.recipe import Recipe
 
 
-def _since_format_2(default: Any) -> Any:
+def _optional(default: Any) -> Any:
+    """Declares a column that files of an older format lack."""
     return dataclasses.field(default=default, metadata={"optional": True})
 
 
@@ -42,45 +47,22 @@ class Row:
     forgetting: float | None = None
     train_flops: int
     base_flops: int = 0
-    trial: bool = _since_format_2(False)
-    start: str = _since_format_2("")
-    search_rates: str = _since_format_2("")
-    best_bases: int = _since_format_2(0)
-    ewc_strength: float = _since_format_2(0.0)
-    network_settings: str = _since_format_2("")
-    dead_units: str = _since_format_2("")
-    first_gradient: str = _since_format_2("")
-    gradient: str = _since_format_2("")
-    zero_weights: float | None = _since_format_2(None)
-    confidence: float | None = _since_format_2(None)
-    far_confidence: float | None = _since_format_2(None)
-    optimizer: str
-    learning_rate: float
-    rate_decay: float
-    momentum: float = 0.0
-    batch_size: int
-    sparsity: float = 0.0
-    average_sparsity: bool = _since_format_2(False)
-    weight_decay: float = 0.0
-    patience: int
-    break_ties: bool = False
-    max_epochs: int
-    centring: str
-    min_epoch_steps: int = _since_format_2(0)
-    sort_by_class: bool = _since_format_2(False)
-    dropout: float = _since_format_2(0.0)
-    input_dropout: float = _since_format_2(0.0)
-    input_noise: float = _since_format_2(0.0)
-    prune_below: float = _since_format_2(0.0)
-    pretrain_epochs: int = _since_format_2(0)
+    trial: bool = _optional(False)
+    diverged: bool = _optional(False)
+    start: str = _optional("")
+    search_rates: str = _optional("")
+    best_bases: int = _optional(0)
+    ewc_strength: float = _optional(0.0)
+    network_settings: str = _optional("")
+    dead_units: str = _optional("")
+    first_gradient: str = _optional("")
+    gradient: str = _optional("")
+    zero_weights: float | None = _optional(None)
+    confidence: float | None = _optional(None)
+    far_confidence: float | None = _optional(None)
+    recipe: Recipe  # It has a column for each setting, as has the style.
     data_seed: int = 0
-    max_length: float | None = None
-    pair_reach: float | None = None
-    line_width: float | None = None
-    merge_lines: bool = False
-    background: float | None = None
-    equal_lengths: bool = _since_format_2(False)
-    place_to_fit: bool = _since_format_2(False)
+    style: Style | None = None  # None on users' data.
     fold: int | None = None
     folds: int | None = None
     base_settings: str = ""
@@ -92,6 +74,24 @@ class Row:
     precision: str = ""
     versions: str = ""
     format: int = files.FORMAT
+
+    def __getattr__(self, name: str) -> Any:
+        """Lets every column be an attribute."""
+        if name in RECIPE:
+            return getattr(self.recipe, name)
+        if name in STYLE:
+            return getattr(self.style, name, False if STYLE[name].type is bool else None)
+        raise AttributeError(name)
+
+    @classmethod
+    def from_cells(cls, cells: Mapping[str, Any]) -> "Row":
+        style = Style.from_stored(cells) if cells.get("line_width") else None
+        plain = {name: cell for name, cell in cells.items() if name in _FIELDS}
+        return cls(**plain, recipe=Recipe.from_stored(cells), style=style)
+
+    @property
+    def cells(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in COLUMNS}
 
     @property
     def base_names(self) -> tuple[str, ...]:
@@ -112,22 +112,42 @@ class Row:
         return self.method, "" if self.start else self.arch, self.offered_bases, self.base_settings
 
     @property
+    def is_block(self) -> bool:
+        return self.method == controls.BLOCK.name
+
+    @property
+    def is_scratch(self) -> bool:
+        return self.method == controls.SCRATCH.name
+
+    @property
     def is_control(self) -> bool:
-        return self.method not in ("block", "scratch")
+        return not (self.is_block or self.is_scratch)
 
     @property
     def method_label(self) -> str:
         """The method, and which of its variants."""
-        if self.method == "finetune" and self.dropout:
-            return f"finetune, dropout {self.dropout:g}"
-        return f"ewc, strength {self.ewc_strength:g}" if self.method == "ewc" else self.method
+        variant = controls.method(self.method).variant
+        if not (variant and (value := getattr(self, variant))):
+            return self.method
+        return f"{self.method}, {variant.removeprefix(f'{self.method}_')} {value:g}"
 
     @property
     def has_stimuli(self) -> bool:
-        return self.line_width is not None
+        return self.style is not None
 
 
-FIELDS = {field.name: field for field in dataclasses.fields(Row)}
+def _columns() -> dict[str, type]:
+    columns: dict[str, type] = {}
+    for name, field in _FIELDS.items():
+        if nested := {"recipe": RECIPE, "style": STYLE}.get(name):
+            columns |= {name: setting.type for name, setting in nested.items()}
+        else:
+            columns[name] = next(t for t in (str, bool, int, float) if field.type in (t, t | None))
+    return columns
+
+
+_FIELDS = {field.name: field for field in dataclasses.fields(Row)}
+COLUMNS = _columns()
 # What must be equal for rows to be compared as the same study.
 SETTINGS = (
     *("valid_size", "test_size", "seed", "fold", "folds"),
@@ -136,7 +156,6 @@ SETTINGS = (
     *STYLE,
 )
 _NUMBER_LISTS = ("search_rates", "dead_units", "first_gradient", "gradient")
-_SHARES = ("zero_weights", "confidence", "far_confidence")
 
 
 def rows_of(results: Mapping[str, Result], store: Store) -> list[Row]:
@@ -153,50 +172,53 @@ def in_order(rows: Iterable[Row]) -> list[Row]:
 
 
 def _row(run: str, result: Result, labels: Mapping[str, list[str]]) -> Row:
-    description, curve = result["description"] | result.get("settled", {}), result["curve"]
-    health = result.get("health", {})
-    task = description["task"]
-    if "line_width" in task:
-        task = {"background": 0.0, **task}  # A setting that is off is not in the description.
-    changes = [o["after"] - o["before"] for o in result["old_tasks"] if not o.get("relearned")]
-    return Row(
-        **{name: value for name, value in task.items() if name in FIELDS},
-        **description["recipe"],
-        **result["environment"],
-        task=task["name"],
-        arch=description["arch"],
-        bases="+".join(result["bases"]),
-        method=result["method"],
-        condition=result["condition"],
-        seed=description.get("seed", 0),
-        repetition=description.get("repetition", 0),
-        trainable_params=result["trainable_params"],
-        epochs=len(curve["train_loss"]),
-        best_epoch=curve["best_epoch"],
-        valid_error=_percent(curve["valid_wrong"][curve["best_epoch"] - 1], task["valid_size"]),
-        test_error=_percent(result["test_wrong"], task["test_size"]),
-        seconds=round(result["seconds"], 3),
-        model=f"runs/{run}/model.npz",
-        table="+".join(labels.get(result["condition"], ())),
-        majority_error=_percent(result["majority_wrong"], task["test_size"]),
-        forgetting=max(changes, key=abs, default=None),
-        train_flops=result["operations"]["train"],
-        base_flops=result["operations"]["bases"],
-        trial=description.get("is_trial", False),
-        start=result.get("start", ""),
-        search_rates=_spaced(result.get("search_rates", ()), "g"),
-        best_bases=description.get("keep", 0),
-        ewc_strength=description.get("ewc_strength", 0.0),
-        network_settings=" ".join(f"{n}={v}" for n, v in description.get("network", {}).items()),
-        dead_units=_spaced(health.get("dead", ()), ".1f"),
-        first_gradient=_spaced(health.get("first_gradient", ()), ".2e"),
-        gradient=_spaced(health.get("gradient", ()), ".2e"),
-        **{name: round(health[name], 2) for name in _SHARES if name in health},
-        base_settings=result["base_settings"],
-        run=run,
-        base_runs="+".join(description.get("bases", ())),
-        data=result["data"],
+    settled, history, inside, task = (
+        result.settled,
+        result.history,
+        result.inside,
+        result.settled.task,
     )
+    changes = [old.after - old.before for old in result.old_tasks if not old.relearned]
+    shares = {
+        name: getattr(inside, name) for name in ("zero_weights", "confidence", "far_confidence")
+    }
+    cells = dict(
+        task=task["name"],
+        arch=settled.arch,
+        bases="+".join(result.bases),
+        method=result.method,
+        condition=result.condition,
+        seed=settled.seed,
+        repetition=settled.repetition,
+        trainable_params=result.trainable_params,
+        epochs=len(history.train_loss),
+        best_epoch=history.best_epoch,
+        valid_error=_percent(history.valid_wrong[history.best_epoch - 1], task["valid_size"]),
+        test_error=_percent(result.test_wrong, task["test_size"]),
+        seconds=round(result.seconds, 3),
+        model=f"runs/{run}/model.npz",
+        table="+".join(labels.get(result.condition, ())),
+        majority_error=_percent(result.majority_wrong, task["test_size"]),
+        forgetting=max(changes, key=abs, default=None),
+        train_flops=result.operations["train"],
+        base_flops=result.operations["bases"],
+        trial=result.description.is_trial,
+        diverged=history.diverged,
+        start=result.start,
+        search_rates=_spaced(result.search_rates, "g"),
+        best_bases=settled.keep,
+        ewc_strength=settled.ewc_strength,
+        network_settings=" ".join(f"{name}={value}" for name, value in settled.network.items()),
+        dead_units=_spaced(inside.dead, ".1f"),
+        first_gradient=_spaced(inside.first_gradient, ".2e"),
+        gradient=_spaced(inside.gradient, ".2e"),
+        **{name: share and round(share, 2) for name, share in shares.items()},
+        base_settings=result.base_settings,
+        run=run,
+        base_runs="+".join(settled.bases),
+        data=result.data,
+    )
+    return Row.from_cells(task | settled.recipe | result.environment | cells)
 
 
 def _spaced(values: Iterable[float], form: str) -> str:
@@ -207,14 +229,39 @@ def _percent(wrong: int, examples: int) -> float:
     return round(100 * wrong / examples, 6)
 
 
+def merge(ours: Iterable[Row], others: Mapping[str, Iterable[Row]]) -> list[Row]:
+    """Joins other files' rows to ours, unless their data differs. A run's first result stands."""
+    kept = {row.run: row for row in ours}
+    seen = {_data_name(row): (row.data, "the work directory") for row in kept.values()}
+    for source, rows in others.items():
+        for row in rows:
+            if kept.setdefault(row.run, row).data == row.data and kept[row.run] is not row:
+                continue
+            data, first = seen.setdefault(_data_name(row), (row.data, source))
+            if data != row.data:
+                subject = f"{source} has" if source == first else f"{first} and {source} have"
+                raise UserError(
+                    f"{subject} different data for {row.task} with the same settings (digests "
+                    f"{data} and {row.data}), so those results cannot be merged."
+                )
+    return in_order(kept.values())
+
+
+def _data_name(row: Row) -> object:
+    """The name and settings of a stimulus task should fix its images, on any machine."""
+    sizes = row.train_size, row.valid_size, row.test_size
+    return (row.task, sizes, row.style) if row.has_stimuli else row.run
+
+
 def write(path: Path, rows: Iterable[Row]) -> None:
-    files.write_csv(path, [list(FIELDS), *map(dataclasses.astuple, rows)])
+    files.write_csv(path, [list(COLUMNS), *(list(row.cells.values()) for row in rows)])
 
 
 def read(path: Path) -> list[Row]:
-    columns, cells = spreadsheet.read(path, FIELDS)
-    needed = [name for name, field in FIELDS.items() if field.default is dataclasses.MISSING]
-    if lacking := [n for n, field in FIELDS.items() if n not in columns and not field.metadata]:
+    columns, cells = spreadsheet.read(path, COLUMNS)
+    plain = {name: field for name, field in _FIELDS.items() if name in COLUMNS}
+    needed = [name for name, field in plain.items() if field.default is dataclasses.MISSING]
+    if lacking := [n for n, field in plain.items() if n not in columns and not field.metadata]:
         raise UserError(f"{path} is not a results file: it lacks the column {lacking[0]}.")
     rows = []
     for number, row in cells.items():
@@ -222,26 +269,27 @@ def read(path: Path) -> list[Row]:
             files.require_known_format(path, _typed("format", row.get("format", "0")))
             if empty := [name for name in (*needed, "format") if name not in row]:
                 raise UserError(f"{empty[0]} is empty.")
-            rows.append(Row(**{name: _typed(name, row[name]) for name in FIELDS if name in row}))
+            rows.append(
+                Row.from_cells({name: _typed(name, row[name]) for name in COLUMNS if name in row})
+            )
         except UserError as error:
             raise UserError(f"{path}, row {number}: {error}") from error
     return rows
 
 
 def require_no_other_columns(path: Path) -> None:
-    if others := [name for name in spreadsheet.read(path, FIELDS).columns if name not in FIELDS]:
+    if others := [name for name in spreadsheet.read(path, COLUMNS).columns if name not in COLUMNS]:
         raise UserError(f"Rewriting {path} would lose its column {others[0]}. Use a new --workdir.")
 
 
 def _typed(name: str, cell: str) -> Any:
     if name in _NUMBER_LISTS:
         return _number_list(name, cell.replace(",", "."))
-    annotation = FIELDS[name].type
-    kind = next(kind for kind in (str, bool, int, float) if annotation in (kind, kind | None))
+    kind = COLUMNS[name]
     if kind is int:
         value = spreadsheet.number(name, cell, int)
     else:  # These files never group thousands with a comma, so in a real number it marks decimals.
-        value = Option(kind, "").parse(name, cell.replace(",", ".") if kind is float else cell)
+        value = parse(kind, name, cell.replace(",", ".") if kind is float else cell)
     if name.endswith("_error") and not 0 <= value <= 100:
         raise UserError(f"{name} is {value}, which is not a percentage.")
     if name.endswith("_size") and value < 1:

@@ -5,7 +5,7 @@ import errno
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import filelock
 import numpy as np
@@ -14,23 +14,20 @@ from abstraction_jax import files
 from abstraction_jax.errors import UserError
 from abstraction_jax.models import model_file
 from abstraction_jax.models.model import Model
-from abstraction_jax.planning.runs import Base, Run
+from abstraction_jax.planning.plan import Experiment, SequenceStep
+from abstraction_jax.planning.runs import PlannedBase, Run
+from abstraction_jax.store import records
+from abstraction_jax.store.records import Result
 
-Result = dict[str, Any]  # The content of a run's result.json.
-
-
-class SequenceStep(NamedTuple):
-    """One task of a sequence, as the ids of first repetitions."""
-
-    run: str
-    scratch: str = ""
-    carried: Sequence[str] = []  # The controls that take one network from task to task.
+ACTIVATIONS_GB = 4.0
 
 
 class Store:
-    """Making one touches nothing. `create` claims the directory."""
+    """Making one touches nothing. `remember` claims the directory."""
 
-    def __init__(self, workdir: files.Location, locks: bool = True) -> None:
+    def __init__(
+        self, workdir: files.Location, locks: bool = True, activations_gb: float = ACTIVATIONS_GB
+    ) -> None:
         if "://" in str(workdir):
             raise UserError(
                 f"The work directory {workdir} is a URL. Mount it as a file system (for a gs:// "
@@ -47,7 +44,8 @@ class Store:
         self.asked = self.root / "asked"
         self.slurm = self.root / "slurm"
         self.tensorboard = self.root / "tensorboard"
-        self.locks = locks
+        self.activations = self.root / "activations"
+        self.locks, self.activations_gb = locks, activations_gb
         self._marker = self.root / "workdir.json"
 
     def exists(self) -> bool:
@@ -60,16 +58,19 @@ class Store:
         """Refuses a directory that cannot be written, or in which a user's files would be lost."""
         self.exists()
         files.require_writable(self.results_csv)
-        folders = (self.tables, self.data, self.root / "runs", self.root / "checkpoints")
+        folders = (
+            self.tables,
+            self.data,
+            self.activations,
+            self.root / "runs",
+            self.root / "checkpoints",
+        )
         for path in (self.results_csv, self.report_html, *folders):
             if path.exists() and not self.exists():
                 raise UserError(
                     f"{self.root} is not a work directory, and training would write to {path}. "
                     "Choose another --workdir."
                 )
-
-    def create(self) -> None:
-        self.remember(set(), [], [])
 
     @contextlib.contextmanager
     def lock(self, path: Path, wait: bool = True) -> Iterator[None]:
@@ -115,7 +116,7 @@ class Store:
     def is_finished(self, run: Run) -> bool:
         return (self.folder(run.id) / "result.json").exists()
 
-    def model_path(self, base: Base) -> Path:
+    def model_path(self, base: PlannedBase) -> Path:
         if isinstance(base, Run):
             return self.folder(base.id) / "model.npz"
         return self.imported(base.id)
@@ -123,14 +124,14 @@ class Store:
     def imported(self, column: str) -> Path:
         return self.root / "imported" / f"{column}.npz"
 
-    def model(self, base: Base) -> Model:
+    def model(self, base: PlannedBase) -> Model:
         with _not_replaced(self.model_path(base)):
             return model_file.load(self.model_path(base))
 
     def write_result(self, run: Run, result: Result, test: Mapping[str, np.ndarray]) -> None:
         """Completes a run whose model is saved. Its result, written last, marks it as finished."""
         files.write_archive(self.folder(run.id) / "test.npz", {}, test)
-        files.write_json(self.folder(run.id) / "result.json", result)
+        records.write(self.folder(run.id) / "result.json", result)
 
     def test_arrays(self, run_id: str) -> dict[str, np.ndarray]:
         with _not_replaced(self.folder(run_id) / "test.npz"):
@@ -141,7 +142,7 @@ class Store:
 
     def result(self, run_id: str) -> Result:
         with _not_replaced(self.folder(run_id) / "result.json"):
-            return files.read_json(self.folder(run_id) / "result.json")
+            return records.read(self.folder(run_id) / "result.json")
 
     def results(self) -> dict[str, Result]:
         finished = sorted(path.parent.name for path in self.root.glob("runs/*/result.json"))
@@ -153,30 +154,25 @@ class Store:
 
     def sequences(self) -> list[list[SequenceStep]]:
         return [
-            [SequenceStep(*stage) for stage in stages]
-            for stages in self._index().get("sequences", [])
+            [SequenceStep(*step) for step in steps] for steps in self._index().get("sequences", [])
         ]
 
     def comparisons(self) -> dict[str, list[str]]:
         """Returns the conditions of each block's controls, by the block's condition."""
         return self._index().get("comparisons", {})
 
-    def remember(
-        self,
-        labels: set[tuple[str, str]],
-        sequences: list[list[SequenceStep]],
-        comparisons: list[tuple[str, list[str]]],
-    ) -> None:
+    def remember(self, experiments: Sequence[Experiment] = ()) -> None:
         """Notes how runs were asked for, which the report needs and the runs do not say."""
         with self.locked():
             tables, known, rivals = self.labels(), self.sequences(), self.comparisons()
-            for condition, table in labels:
-                tables[condition] = sorted({*tables.get(condition, ()), table})
-            for new in sequences:
-                if not any(old[: len(new)] == new for old in known):
-                    known = [old for old in known if new[: len(old)] != old] + [new]
-            for block, controls in comparisons:
-                rivals[block] = list(dict.fromkeys([*rivals.get(block, ()), *controls]))
+            for experiment in experiments:
+                for condition in {run.condition for run in experiment.runs if experiment.labels}:
+                    tables[condition] = sorted({*tables.get(condition, ()), *experiment.labels})
+                for new in experiment.sequences:
+                    if not any(old[: len(new)] == new for old in known):
+                        known = [old for old in known if new[: len(old)] != old] + [new]
+                for block, controls in experiment.comparisons.items():
+                    rivals[block] = list(dict.fromkeys([*rivals.get(block, ()), *controls]))
             index = {"tables": tables, "sequences": known, "comparisons": rivals}
             files.write_json(self._marker, index)
 

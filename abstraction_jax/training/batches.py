@@ -1,24 +1,24 @@
 """Where batches come from: the bases' activations are either looked up or computed again."""
 
-import functools
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax import Array
 
 from abstraction_jax.data.dataset import Split
-from abstraction_jax.models import stack
+from abstraction_jax.models import base
 from abstraction_jax.models.architecture import Architecture
-from abstraction_jax.models.model import EXAMPLES_AT_ONCE, Model
-from abstraction_jax.models.network import Inputs
+from abstraction_jax.models.base import Base, Stored
+from abstraction_jax.models.model import Column
+from abstraction_jax.models.network import Inputs, Network, Params, apply
 from abstraction_jax.models.preprocessing import Preprocessing
-from abstraction_jax.models.stack import Stack
 from abstraction_jax.training.regularisers import InputNoise
 
-_VALUES_AT_ONCE = 2**19  # In one layer of a base. More would not fit a processor's cache.
+_ALIGNMENT = 64  # In bytes. On a CPU, JAX uses an array that starts at a multiple without a copy.
 
 
 class Batch(NamedTuple):
@@ -29,17 +29,27 @@ class Batch(NamedTuple):
 
 
 @struct.dataclass
+class FrozenColumn:
+    """A base inside compiled code. It has no name, so bases of one shape share that code."""
+
+    network: Network = struct.field(pytree_node=False)
+    bases: tuple[int, ...] = struct.field(pytree_node=False)  # The positions of earlier ones.
+    preprocessing: Preprocessing
+    params: Params
+
+
+@struct.dataclass
 class Source:
     """One split on the device, with what is needed to turn its examples into a column's inputs.
 
     Either `cached` holds the bases' activations for every example, or `bases` computes them.
     """
 
-    examples: Array | None  # None if nothing reads them any more.
-    labels: Array
-    view: Preprocessing | None  # None if the column does not read the examples itself.
-    bases: Stack
-    cached: dict[int, Array]
+    examples: Any  # None if nothing reads them.
+    labels: Any
+    preprocessing: Preprocessing | None  # None if the column does not read the examples itself.
+    bases: tuple[FrozenColumn, ...]
+    cached: dict[int, Any]
     depths: tuple[int, ...] = struct.field(pytree_node=False)  # The bases' layers that are read.
     noise: InputNoise | None = None
     counts: Array | None = None  # (examples, networks of a bag)
@@ -52,10 +62,9 @@ class Source:
         x, lateral = None, {depth: _take(units, rows) for depth, units in self.cached.items()}
         if self.examples is not None:
             examples = perturb(_take(self.examples, rows))
-            x = None if self.view is None else self.view(examples)
+            x = None if self.preprocessing is None else self.preprocessing(examples)
             if self.bases:
-                hidden = [outputs.hidden for outputs in stack.forward(self.bases, examples)]
-                lateral = stack.side_by_side(hidden, self.depths)
+                lateral = side_by_side(_hidden_layers(self.bases, examples), self.depths)
         return Batch(Inputs(x, lateral), _take(self.labels, rows))
 
     def training_batch(self, rows: Array, step: Array) -> Batch:
@@ -76,35 +85,59 @@ def _take(array: Array, rows: Array) -> Array:
     return array.at[rows].get(mode="clip", wrap_negative_indices=False)
 
 
+def side_by_side(hidden: Sequence[dict[int, Array]], depths: Iterable[int]) -> dict[int, Array]:
+    return {
+        depth: jnp.concatenate([layers[depth] for layers in hidden if depth in layers], axis=1)
+        for depth in depths
+    }
+
+
+def _hidden_layers(columns: Sequence[FrozenColumn], examples: Array) -> list[dict[int, Array]]:
+    hidden: list[dict[int, Array]] = []
+    for column in columns:
+        read = [hidden[i] for i in column.bases]
+        inputs = Inputs(column.preprocessing(examples), side_by_side(read, set().union(*read)))
+        hidden.append(apply(column.network, column.params, inputs).hidden)
+    return hidden
+
+
+def frozen(bases: Sequence[Base]) -> tuple[FrozenColumn, ...]:
+    ids, columns = [each.id for each in bases], []
+    for each in bases:
+        assert isinstance(each, Column)
+        read = tuple(ids.index(earlier.id) for earlier in each.bases)
+        columns.append(FrozenColumn(each.network, read, each.preprocessing, each.params))
+    return tuple(columns)
+
+
 def make_source(
-    split: Split, arch: Architecture, view: Preprocessing, bases: Model, cache: bool
+    split: Split,
+    arch: Architecture,
+    preprocessing: Preprocessing,
+    bases: Sequence[Base],
+    stored: Stored | None,
 ) -> Source:
-    """Moves a split to the device. With `cache`, the bases' activations are computed now, once."""
-    depths = tuple(arch.lateral_widths([size.units for size in bases.sizes]))
-    own_view = view if arch.reads_input else None
-    source: Source = jax.device_put(
-        Source(split.inputs, split.labels, own_view, bases.stack, {}, depths)
-    )  # type: ignore[arg-type]
-    if not (cache and bases.columns):
-        return source
-    examples = source.examples if arch.reads_input else None
-    fitting = _VALUES_AT_ONCE // max(max(size.largest_layer, 1) for size in bases.sizes)
-    cached = _all_activations(source, min(max(fitting, 16), EXAMPLES_AT_ONCE, len(source)))
-    return Source(examples, source.labels, source.view, (), cached, depths)
+    """Moves a split to the device. Without `stored`, the bases will run on every batch."""
+    widths = arch.lateral_widths(base.units_of(bases))
+    examples: np.ndarray | None = split.inputs
+    columns: tuple[FrozenColumn, ...] = ()
+    cached = {}
+    if stored is None:
+        columns = frozen(bases)
+    elif bases:
+        examples = split.inputs if arch.reads_input else None
+        cached = {depth: _aligned_matrix(len(split), width) for depth, width in widths.items()}
+        done = 0
+        for chunk, found in base.in_chunks(bases, split, stored):
+            for depth, units in base.lateral(bases, widths, found).items():
+                cached[depth][done : done + len(chunk)] = units
+            done += len(chunk)
+    reads = preprocessing if arch.reads_input else None
+    source = Source(examples, split.labels, reads, columns, cached, tuple(widths))
+    return jax.device_put(source)
 
 
-@jax.jit(static_argnames="size")
-def _all_activations(source: Source, size: int) -> dict[int, Array]:
-    """Fills one array for each depth in place: joining chunks would need twice the memory."""
-
-    def lateral(start: Array | int) -> dict[int, Array]:
-        return source.batch(start + jnp.arange(size)).inputs.lateral
-
-    def fill(chunk: Array, cached: dict[int, Array]) -> dict[int, Array]:
-        start = jnp.minimum(chunk * size, len(source) - size)  # The last chunk may overlap.
-        put = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=0)
-        return dict(jax.tree.map(put, cached, lateral(start)))
-
-    shapes = jax.eval_shape(lateral, 0)
-    empty = {depth: jnp.zeros((len(source), s.shape[1]), s.dtype) for depth, s in shapes.items()}
-    return dict(jax.lax.fori_loop(0, -(-len(source) // size), fill, empty))
+def _aligned_matrix(rows: int, columns: int) -> np.ndarray:
+    room = np.empty(rows * columns + _ALIGNMENT, np.float32)
+    start = -room.ctypes.data % _ALIGNMENT // room.itemsize
+    return room[start : start + rows * columns].reshape(rows, columns)

@@ -1,4 +1,4 @@
-"""Signs of a network's health: dead units, the size of gradients, and unfounded confidence."""
+"""A look inside a network: dead units, the size of gradients, and unfounded confidence."""
 
 from typing import NamedTuple
 
@@ -9,9 +9,10 @@ import optax
 from jax import Array
 
 from abstraction_jax.data.dataset import Split
-from abstraction_jax.models import stack
-from abstraction_jax.models.model import EXAMPLES_AT_ONCE, Model
+from abstraction_jax.models.base import EXAMPLES_AT_ONCE, Stored, nothing_stored
+from abstraction_jax.models.model import Column
 from abstraction_jax.models.network import Inputs, Network, Outputs, Params, apply, layer_name
+from abstraction_jax.models.preprocessing import Preprocessing
 
 _SILENT = 1e-6
 
@@ -24,11 +25,12 @@ class Diagnostics(NamedTuple):
     confidence: float  # The mean probability of the answer given.
 
 
-def measure(model: Model, examples: Split) -> Diagnostics:
-    """Examines a model's last column on the first 500 examples."""
-    rows = np.arange(EXAMPLES_AT_ONCE) % len(examples.labels)
-    column, inputs = model.columns[-1], stack.last_inputs(model.stack, examples.inputs[rows])
-    measured = _measure(column.network, column.params, inputs, examples.labels[rows])
+def measure(column: Column, examples: Split, stored: Stored = nothing_stored) -> Diagnostics:
+    """Examines a column on the first 500 examples."""
+    first, lateral = next(column.reading(examples, stored))
+    rows = np.arange(EXAMPLES_AT_ONCE) % len(first)
+    inputs, labels = jax.tree.map(lambda a: a[rows], (Inputs(first.inputs, lateral), first.labels))
+    measured = _measure(column.network, column.preprocessing, column.params, inputs, labels)
     return Diagnostics(*jax.tree.map(float, measured))
 
 
@@ -42,10 +44,10 @@ def far_from(examples: Split) -> Split:
 
 @jax.jit(static_argnums=0)
 def _measure(
-    network: Network, params: Params, inputs: Inputs, labels: Array
+    network: Network, preprocessing: Preprocessing, params: Params, inputs: Inputs, labels: Array
 ) -> tuple[list[Array], list[Array], Array]:
     def loss(params: Params) -> tuple[Array, Outputs]:
-        outputs = apply(network, params, inputs)
+        outputs = apply(network, params, inputs._replace(x=preprocessing(inputs.x)))
         losses = optax.softmax_cross_entropy_with_integer_labels(outputs.logits, labels)
         return losses.mean(), outputs
 

@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from abstraction_jax.models.base import EXAMPLES_AT_ONCE
 from abstraction_jax.models.network import Params
-from abstraction_jax.training import evaluation
 from abstraction_jax.training.batches import Batch, Source
-from abstraction_jax.training.learner import Constants, Learner
+from abstraction_jax.training.objective import Constants, Learner
 
 Tree = TypeVar("Tree")
 
@@ -58,86 +58,86 @@ class EpochPlan(NamedTuple):
     rows: Array  # (steps, batch size): the examples of each step.
 
 
-class _State(NamedTuple):
+class _Carry(NamedTuple):
     params: Params
     optimizer_state: Any
     loss: Array
 
 
-@functools.partial(jax.jit, static_argnames="method")
-def initial_state(method: Learner, lesson: GroupInputs, keys: Array, given: Params) -> GroupState:
+@functools.partial(jax.jit, static_argnames="learner")
+def initial_state(learner: Learner, inputs: GroupInputs, keys: Array, given: Params) -> GroupState:
     """Returns a member for each key. Layers that are `given` take the place of new ones."""
-    params = jax.vmap(method.init, in_axes=(0, None))(keys, lesson.train) | given
-    optimizer_state = jax.vmap(method.optimizer(lesson.constants, jnp.array(0)).init)(params)
-    worst = jnp.full(len(keys), len(lesson.valid) + 1, jnp.int32), jnp.zeros(len(keys))
+    params = jax.vmap(learner.init, in_axes=(0, None))(keys, inputs.train) | given
+    optimizer_state = jax.vmap(learner.optimizer(inputs.constants, jnp.array(0)).init)(params)
+    worst = jnp.full(len(keys), len(inputs.valid) + 1, jnp.int32), jnp.zeros(len(keys))
     return GroupState(params, optimizer_state, params, *worst)
 
 
-@functools.partial(jax.jit, static_argnames="method", donate_argnames="groups")
+@functools.partial(jax.jit, static_argnames="learner", donate_argnames="states")
 def run_epoch(
-    method: Learner, groups: list[GroupState], lessons: list[GroupInputs], turns: list[EpochPlan]
+    learner: Learner, states: list[GroupState], inputs: list[GroupInputs], plans: list[EpochPlan]
 ) -> list[tuple[GroupState, Scores]]:
-    """Trains the members named in `turns` for an epoch. The others stay as they are."""
-    active = [_take(group, turn.members) for group, turn in zip(groups, turns, strict=True)]
-    trained = _run_steps(method, active, lessons, turns)
+    """Trains the members named in `plans` for an epoch. The others stay as they are."""
+    active = [_take(state, plan.members) for state, plan in zip(states, plans, strict=True)]
+    trained = _run_steps(learner, active, inputs, plans)
 
     def finish(i: int) -> tuple[GroupState, Scores]:
-        old, new, lesson = active[i], trained[i], lessons[i]
-        kept = method.keep(new.params, lesson.constants)
-        wrong, loss = evaluation.wrong_and_loss(method, kept, lesson.valid)
-        wins_tie = lesson.break_ties & (wrong == old.best_wrong) & (loss < old.best_loss)
+        old, new, given = active[i], trained[i], inputs[i]
+        kept = learner.keep(new.params, given.constants)
+        wrong, loss = wrong_and_loss(learner, kept, given.valid)
+        wins_tie = given.break_ties & (wrong == old.best_wrong) & (loss < old.best_loss)
         improved = (wrong < old.best_wrong) | wins_tie
         best = jax.vmap(optax.tree.where)(
             improved, (kept, wrong, loss), (old.best_params, old.best_wrong, old.best_loss)
         )
-        members = _put(
-            groups[i], turns[i].members, GroupState(new.params, new.optimizer_state, *best)
+        state = _put(
+            states[i], plans[i].members, GroupState(new.params, new.optimizer_state, *best)
         )
-        return members, Scores(new.loss, wrong, loss, improved)
+        return state, Scores(new.loss, wrong, loss, improved)
 
-    return [finish(i) for i in range(len(groups))]
+    return [finish(i) for i in range(len(states))]
 
 
 def _run_steps(
-    method: Learner, groups: list[GroupState], lessons: list[GroupInputs], turns: list[EpochPlan]
-) -> list[_State]:
-    steps = len(turns[0].rows)
+    learner: Learner, states: list[GroupState], inputs: list[GroupInputs], plans: list[EpochPlan]
+) -> list[_Carry]:
+    steps = len(plans[0].rows)
 
-    def update(state: _State, key: Array, shared: Any, batch: Batch, step: Array) -> _State:
+    def update(state: _Carry, key: Array, shared: Any, batch: Batch, step: Array) -> _Carry:
         constants, epoch = shared
         key = jax.random.fold_in(key, epoch * steps + step)
-        gradient, loss = jax.grad(method.objective, has_aux=True)(
+        gradient, loss = jax.grad(learner.objective, has_aux=True)(
             state.params, constants, batch, key
         )
-        updates, optimizer_state = method.optimizer(constants, epoch).update(
+        updates, optimizer_state = learner.optimizer(constants, epoch).update(
             gradient, state.optimizer_state, state.params
         )
         params = optax.apply_updates(state.params, updates)
-        return _State(params, optimizer_state, state.loss + loss / steps)
+        return _Carry(params, optimizer_state, state.loss + loss / steps)
 
-    def fetch(lesson: GroupInputs, turn: EpochPlan, step: Array) -> Batch:
-        return lesson.train.training_batch(turn.rows[step], turn.epoch * steps + step)
+    def fetch(given: GroupInputs, plan: EpochPlan, step: Array) -> Batch:
+        return given.train.training_batch(plan.rows[step], plan.epoch * steps + step)
 
     update_group = jax.vmap(update, in_axes=(0, 0, None, None, None))
-    states = [_State(g.params, g.optimizer_state, jnp.zeros_like(g.best_loss)) for g in groups]
-    pairs = list(zip(lessons, turns, strict=True))
-    keys = [_take(lesson.noise_keys, turn.members) for lesson, turn in pairs]
-    shared = [(lesson.constants, turn.epoch) for lesson, turn in pairs]
+    starts = [_Carry(s.params, s.optimizer_state, jnp.zeros_like(s.best_loss)) for s in states]
+    pairs = list(zip(inputs, plans, strict=True))
+    keys = [_take(given.noise_keys, plan.members) for given, plan in pairs]
+    shared = [(given.constants, plan.epoch) for given, plan in pairs]
 
-    if len(groups) == 1:  # An axis of groups, even of length 1, costs a CPU some fusions.
+    if len(states) == 1:  # An axis of groups, even of length 1, costs a CPU some fusions.
 
-        def alone(step: Array, state: _State) -> _State:
+        def alone(step: Array, state: _Carry) -> _Carry:
             return update_group(state, keys[0], shared[0], fetch(*pairs[0], step), step)
 
-        return [jax.lax.fori_loop(0, steps, alone, states[0])]
+        return [jax.lax.fori_loop(0, steps, alone, starts[0])]
 
     # Each group fetches from its own data, in its own kernels. So it fetches many batches at once.
-    most = max(_MOST_EXAMPLES_FETCHED // turns[0].rows.shape[1], 1)
+    most = max(_MOST_EXAMPLES_FETCHED // plans[0].rows.shape[1], 1)
     at_once = max(n for n in range(1, most + 1) if steps % n == 0)
     update_groups = jax.vmap(update_group, in_axes=(0, 0, 0, 0, None))
     all_keys, all_shared = _stacked(keys), _stacked(shared)
 
-    def together(state: _State, some_steps: Array) -> tuple[_State, None]:
+    def together(state: _Carry, some_steps: Array) -> tuple[_Carry, None]:
         batches = [jax.vmap(functools.partial(fetch, *pair))(some_steps) for pair in pairs]
         return jax.lax.scan(
             lambda state, item: (update_groups(state, all_keys, all_shared, *item), None),
@@ -145,8 +145,26 @@ def _run_steps(
             (_stacked(batches, axis=1), some_steps),
         )
 
-    end, _ = jax.lax.scan(together, _stacked(states), jnp.arange(steps).reshape(-1, at_once))
-    return [jax.tree.map(operator.itemgetter(i), end) for i in range(len(groups))]
+    end, _ = jax.lax.scan(together, _stacked(starts), jnp.arange(steps).reshape(-1, at_once))
+    return [jax.tree.map(operator.itemgetter(i), end) for i in range(len(states))]
+
+
+def wrong_and_loss(learner: Learner, params: Params, source: Source) -> tuple[Array, Array]:
+    """Returns each member's number of errors and mean loss on a whole split."""
+    size = min(EXAMPLES_AT_ONCE, len(source))
+
+    def chunk(start: Array) -> tuple[Array, Array]:
+        rows = start + jnp.arange(size)
+        batch, counts = source.batch(rows), rows < len(source)  # The last chunk may run over.
+
+        def member(params: Params) -> tuple[Array, Array]:
+            wrong, losses = learner.evaluate(params, batch)
+            return jnp.sum(wrong & counts), jnp.sum(losses, where=counts)
+
+        return jax.vmap(member)(params)
+
+    wrong, loss = jax.lax.map(chunk, jnp.arange(0, len(source), size))
+    return wrong.sum(axis=0), loss.sum(axis=0) / len(source)
 
 
 def _stacked(trees: list[Tree], axis: int = 0) -> Tree:

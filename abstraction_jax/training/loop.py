@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from abstraction_jax.training.epoch import EpochPlan, GroupInputs, GroupState, Scores, run_epoch
-from abstraction_jax.training.learner import Learner
+from abstraction_jax.training.objective import Learner
 from abstraction_jax.training.recipe import Recipe
 
 _RUNAWAY_LOSS = 1e8  # Guessing costs a few units. NaN also fails the comparison with this.
@@ -28,16 +28,6 @@ class History:
     valid_wrong: tuple[int, ...] = ()
     valid_loss: tuple[float, ...] = ()
     best_epoch: int = 0  # Counted from 1.
-
-    @classmethod
-    def from_json(
-        cls,
-        train_loss: list[float],
-        valid_wrong: list[int],
-        valid_loss: list[float],
-        best_epoch: int,
-    ) -> "History":
-        return cls(tuple(train_loss), tuple(valid_wrong), tuple(valid_loss), best_epoch)
 
     def extended(self, scores: Scores) -> "History":
         return History(
@@ -60,9 +50,16 @@ class History:
     def diverged(self) -> bool:
         return not all(loss < _RUNAWAY_LOSS for loss in self.train_loss[-1:] + self.valid_loss[-1:])
 
+    def divergence(self, recipe: Recipe) -> str:
+        return (
+            f"diverged in epoch {self.epochs}: the loss ran away. Lower the learning rate, which "
+            f"was {recipe.learning_rate:g}."
+        )
+
     def epochs_left(self, recipe: Recipe) -> int:
         """How long training goes on if the validation error never falls again."""
-        return max(0, min(self.best_epoch + recipe.patience, recipe.max_epochs) - self.epochs)
+        last = min(self.best_epoch + recipe.patience, recipe.max_epochs)
+        return 0 if self.diverged else max(0, last - self.epochs)
 
 
 class Group(NamedTuple):
@@ -70,86 +67,60 @@ class Group(NamedTuple):
 
     recipe: Recipe
     seed: int  # Of the batch order.
-    lesson: GroupInputs
-    members: GroupState
-    curves: tuple[History, ...]
-    earlier_seconds: float = 0.0  # Spent on stages before the first epoch, such as pre-training.
-
-    @property
-    def diverged(self) -> bool:
-        return any(curve.diverged for curve in self.curves)
-
-    def divergence(self) -> str:
-        """Returns a message if training diverged, and otherwise nothing."""
-        if not self.diverged:
-            return ""
-        return (
-            f"Training diverged in epoch {self.epoch}: the loss ran away. Lower the learning rate, "
-            f"which was {self.recipe.learning_rate:g}."
-        )
+    inputs: GroupInputs
+    state: GroupState
+    histories: tuple[History, ...]
+    seconds: tuple[float, ...]  # Each member's share of the training time, without compiling.
 
     @property
     def valid_error(self) -> float:
         """The mean of the members' best validation errors so far, in percent."""
-        best = [min(curve.valid_wrong) for curve in self.curves]
-        return 100 * sum(best) / len(best) / len(self.lesson.valid)
+        best = [min(history.valid_wrong) for history in self.histories]
+        return 100 * sum(best) / len(best) / len(self.inputs.valid)
 
     @property
     def epoch(self) -> int:
-        return max(curve.epochs for curve in self.curves)
+        return max(history.epochs for history in self.histories)
 
     @property
     def active(self) -> list[int]:
         """The positions of the members that have not stopped."""
-        if self.diverged:
-            return []
-        return [i for i, curve in enumerate(self.curves) if curve.epochs_left(self.recipe)]
-
-
-class Epoch(NamedTuple):
-    groups: list[Group]
-    seconds: float  # Without compiling.
+        return [i for i, history in enumerate(self.histories) if history.epochs_left(self.recipe)]
 
 
 def train(
-    method: Learner,
+    learner: Learner,
     groups: Sequence[Group],
     shrink: bool = True,
     clock: Clock = no_clock,
-) -> Iterator[Epoch]:
+) -> Iterator[list[Group]]:
     """Trains groups of one shape until every member has stopped, and yields them after each epoch.
 
-    Each epoch reuses the memory of the `members` from before it, so copy what must last.
+    Each epoch reuses the memory of the `state` from before it, so copy what must last.
 
     Args:
-        method: what to minimise, and how.
+        learner: what to minimise, and how.
         groups: where to start, which may be part of the way.
         shrink: leave members that have stopped out of the computation. Each new size costs a
             compilation, so that pays only for long epochs on a CPU.
         clock: to time the epochs with.
     """
     groups = list(groups)
-    programs = {}
+    shrink, programs = shrink and jax.default_backend() == "cpu", {}
     while any(group.active for group in groups):
         running = [i for i, group in enumerate(groups) if group.active or not shrink]
-        width = max(len(group.active if shrink else group.curves) for group in groups)
+        width = max(len(group.active if shrink else group.histories) for group in groups)
         arguments = epoch_arguments([groups[i] for i in running], width)
         if (size := (tuple(running), width)) not in programs:
             # JAX caches this by shape. It is done ahead only to keep it out of the epoch's time.
-            programs[size] = run_epoch.lower(method, *arguments).compile()
+            programs[size] = run_epoch.lower(learner, *arguments).compile()
         started = clock()
         results = programs[size](*arguments)
-        for i, (members, scores) in zip(running, results, strict=True):
-            groups[i] = _advanced(groups[i], members, jax.device_get(scores))
-        yield Epoch(list(groups), clock() - started)
-
-
-def finished(method: Learner, group: Group, clock: Clock = no_clock) -> tuple[Group, float]:
-    """Trains one group to its end. Returns it, and the seconds that its epochs took."""
-    seconds = 0.0
-    for epoch in train(method, [group], False, clock):
-        (group,), seconds = epoch.groups, seconds + epoch.seconds
-    return group, seconds
+        scores = jax.device_get([scores for _, scores in results])
+        share = (clock() - started) / sum(len(group.active) for group in groups)
+        for i, (state, _), new in zip(running, results, scores, strict=True):
+            groups[i] = _advanced(groups[i]._replace(state=state), new, share)
+        yield list(groups)
 
 
 def epoch_arguments(
@@ -157,16 +128,16 @@ def epoch_arguments(
 ) -> tuple[list[GroupState], list[GroupInputs], list[EpochPlan]]:
     """Returns what `run_epoch` needs to advance each group's active members, padded to `width`."""
 
-    def turn(group: Group) -> EpochPlan:
-        members = group.active + [len(group.curves)] * (width - len(group.active))
+    def plan(group: Group) -> EpochPlan:
+        members = group.active + [len(group.histories)] * (width - len(group.active))
         rows = batch_rows(
-            group.seed, group.epoch, np.asarray(group.lesson.train.labels), group.recipe
+            group.seed, group.epoch, np.asarray(group.inputs.train.labels), group.recipe
         )
         return EpochPlan(
             *jax.device_put((np.int32(group.epoch), np.array(members, np.int32), rows))
         )
 
-    return [g.members for g in groups], [g.lesson for g in groups], [turn(g) for g in groups]
+    return [g.state for g in groups], [g.inputs for g in groups], [plan(g) for g in groups]
 
 
 def batch_rows(seed: int, epoch: int, labels: np.ndarray, recipe: Recipe) -> np.ndarray:
@@ -184,8 +155,9 @@ def batch_rows(seed: int, epoch: int, labels: np.ndarray, recipe: Recipe) -> np.
     return np.concatenate(passes, dtype=np.int32).reshape(-1, size)
 
 
-def _advanced(group: Group, members: GroupState, scores: Scores) -> Group:
-    curves = list(group.curves)
+def _advanced(group: Group, scores: Scores, seconds_each: float) -> Group:
+    histories, seconds = list(group.histories), list(group.seconds)
     for slot, i in enumerate(group.active):
-        curves[i] = curves[i].extended(Scores(*(values[slot] for values in scores)))
-    return group._replace(members=members, curves=tuple(curves))
+        histories[i] = histories[i].extended(Scores(*(values[slot] for values in scores)))
+        seconds[i] += seconds_each
+    return group._replace(histories=tuple(histories), seconds=tuple(seconds))

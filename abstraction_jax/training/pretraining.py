@@ -12,7 +12,7 @@ from abstraction_jax.models import network as networks
 from abstraction_jax.models.layers import Layer
 from abstraction_jax.models.network import Inputs, Network, Params, layer_name
 from abstraction_jax.training.batches import Batch, Source
-from abstraction_jax.training.learner import Constants, Learner, Switches, supervised
+from abstraction_jax.training.objective import Constants, Learner, supervised
 from abstraction_jax.training.recipe import Recipe
 
 DECODER = "decoder"
@@ -22,7 +22,7 @@ def stages(network: Network, recipe: Recipe) -> list[tuple[Learner, Recipe]]:
     if not (recipe.pretrain_epochs and network.CAN_PRETRAIN):
         return []
     # Adam, since the size of a reconstruction error has nothing to do with the task's best rate.
-    own = Recipe(
+    brief = Recipe(
         optimizer="adam",
         learning_rate=0.001,
         batch_size=recipe.batch_size,
@@ -31,11 +31,11 @@ def stages(network: Network, recipe: Recipe) -> list[tuple[Learner, Recipe]]:
         max_epochs=recipe.pretrain_epochs,
         break_ties=True,
     )
-    return [(auto_encoder(network, depth, Switches.of(own)), own) for depth in network.arch.hidden]
+    return [(auto_encoder(network, depth, brief.switches), brief) for depth in network.arch.hidden]
 
 
 @functools.cache
-def auto_encoder(network: Network, depth: int, switches: Switches) -> Learner:
+def auto_encoder(network: Network, depth: int, switches: frozenset[str]) -> Learner:
     """Trains the layer at one depth, and a linear decoder that is thrown away afterwards."""
     plain, name = supervised(network, switches), layer_name(depth)
 

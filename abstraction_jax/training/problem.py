@@ -1,4 +1,4 @@
-"""Sets up the training of a new column on a data set and frozen bases, and collects the result."""
+"""A new column to train by epochs: its data, its frozen bases and its repetitions."""
 
 import dataclasses
 import functools
@@ -11,6 +11,8 @@ import numpy as np
 
 from abstraction_jax.data.dataset import Dataset, Split
 from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.base import Base, Stored, nothing_stored
+from abstraction_jax.models.kinds import network_of
 from abstraction_jax.models.model import Column, Model
 from abstraction_jax.models.network import Network, Params
 from abstraction_jax.models.preprocessing import Preprocessing
@@ -18,68 +20,64 @@ from abstraction_jax.randomness import key_at
 from abstraction_jax.training import loop, pretraining
 from abstraction_jax.training.batches import Source, make_source
 from abstraction_jax.training.epoch import GroupInputs, initial_state
-from abstraction_jax.training.learner import Constants, Learner, Switches, supervised
 from abstraction_jax.training.loop import Group, History
+from abstraction_jax.training.objective import Constants, Learner, supervised
 from abstraction_jax.training.recipe import Recipe
 from abstraction_jax.training.regularisers import InputNoise, bootstrap_counts
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Problem:
-    """A new column to train. With `cache`, the bases' activations are computed only once.
+    """A way to learn that starts from old weights, or minds old tasks, is a subclass.
 
-    A way to learn that starts from old weights, or minds old tasks, is a subclass.
+    Attributes:
+        address: the task's part in the address of the initial weights.
+        cache: hold the bases' activations in memory, and do not run the bases on every batch.
+        stored: where those activations may be found already.
     """
 
     data: Dataset
     arch: Architecture
     recipe: Recipe = Recipe()
-    bases: Model = Model()
+    bases: tuple[Base, ...] = ()
+    seed: int = 0
+    address: str = "task"
+    repetitions: Sequence[int] = (0,)
     cache: bool = True
+    stored: Stored = nothing_stored
 
     @property
-    def method(self) -> Learner:
-        return supervised(self._network, Switches.of(self.recipe))
+    def learner(self) -> Learner:
+        return supervised(self._network, self.recipe.switches)
 
-    def start(
-        self,
-        seed: int,
-        task: str,
-        repetitions: Sequence[int],
-        clock: loop.Clock = loop.no_clock,
-        blank: bool = False,
-    ) -> Group:
-        """Returns a group before its first epoch. `task` is part of its weights' address.
-
-        A `blank` group skips the earlier stages, for a checkpoint to fill it.
-        """
-        sources = self._training_source(seed), self._source(self.data.valid, self.cache)
-        noise_keys = jnp.stack([key_at(seed, "noise", r) for r in repetitions])
-        keys = jnp.stack([key_at(seed, "weights", task, r) for r in repetitions])
-
-        def group(method: Learner, recipe: Recipe, given: Params) -> Group:
-            constants = jax.device_put(Constants.of(recipe, self._past()))
-            lesson = GroupInputs(constants, *sources, jnp.array(recipe.break_ties), noise_keys)
-            members = initial_state(method, lesson, keys, given)
-            return Group(recipe, seed, lesson, members, (History(),) * len(repetitions))
-
+    def start(self, clock: loop.Clock = loop.no_clock, blank: bool = False) -> Group:
+        """Returns the group before its first epoch. A `blank` one is for a checkpoint to fill."""
+        sources = self._training_source(), self._source(self.data.valid, self.cache)
+        noise_keys = jnp.stack([key_at(self.seed, "noise", r) for r in self.repetitions])
+        keys = jnp.stack([key_at(self.seed, "weights", self.address, r) for r in self.repetitions])
         given = jax.tree.map(lambda leaf: np.stack([leaf] * len(keys)), self._inherited())
-        spent = 0.0
-        for method, recipe in [] if blank else self._earlier_stages():
-            end, seconds = loop.finished(method, group(method, recipe, given), clock)
-            given, spent = end.members.best_params, spent + seconds
+        seconds = (0.0,) * len(keys)
+
+        def group(learner: Learner, recipe: Recipe) -> Group:
+            constants = jax.device_put(Constants(recipe.numbers, self._past()))
+            inputs = GroupInputs(constants, *sources, jnp.array(recipe.break_ties), noise_keys)
+            state = initial_state(learner, inputs, keys, given)
+            return Group(recipe, self.seed, inputs, state, (History(),) * len(keys), seconds)
+
+        for learner, recipe in [] if blank else self._earlier_stages():
+            *_, (end,) = loop.train(learner, [group(learner, recipe)], False, clock)
+            given, seconds = dict(end.state.best_params), end.seconds
             given.pop(pretraining.DECODER, None)
-        return group(self.method, self.recipe, given)._replace(earlier_seconds=spent)
+        return group(self.learner, self.recipe)
 
     def models(self, group: Group) -> list[Model]:
         """Returns each member as it was at its best epoch, with the columns that go with it."""
-        best = jax.tree.map(np.array, group.members.best_params)
-        members = range(len(group.curves))
+        best = jax.tree.map(np.array, group.state.best_params)
+        members = range(len(group.histories))
         return [self._model(jax.tree.map(lambda leaf, i=i: leaf[i], best)) for i in members]
 
     def _model(self, params: Params) -> Model:
-        column = Column(self.data.card, self.arch, self._view, params, self.bases.ids)
-        return Model((*self.bases.columns, column))
+        return Model.of(Column(self.data.card, self.arch, self._preprocessing, params, self.bases))
 
     def _inherited(self) -> Params:
         """Returns the layers that start from old weights."""
@@ -92,26 +90,27 @@ class Problem:
         """Returns what trains first. Each stage hands its best weights to the next."""
         stages = pretraining.stages(self._network, self.recipe)
         if first := self._network.first_stage():
-            stages.append((dataclasses.replace(self, arch=first).method, self.recipe))
+            stages.append((dataclasses.replace(self, arch=first).learner, self.recipe))
         return stages
 
     @property
     def _network(self) -> Network:
-        return self.arch.network(len(self.data.card.classes))
+        return network_of(self.arch, len(self.data.card.classes))
 
     @functools.cached_property
-    def _view(self) -> Preprocessing:
+    def _preprocessing(self) -> Preprocessing:
         return Preprocessing.fit(self.recipe.centring, self.data.train.inputs)
 
-    def _training_source(self, seed: int) -> Source:
+    def _training_source(self) -> Source:
         train, noise, counts = self.data.train, None, None
         if self.recipe.perturbs_input:
-            noise = InputNoise.fit(key_at(seed, "input noise"), self.recipe, train.inputs)
+            noise = InputNoise.fit(key_at(self.seed, "input noise"), self.recipe, train.inputs)
         if self.arch["bagging"] > 1:
-            counts = bootstrap_counts(seed, len(train.labels), self.arch["bagging"])
+            counts = bootstrap_counts(self.seed, len(train), self.arch["bagging"])
         # Activations of the clean examples would not be those of the noisy ones.
         source = self._source(train, self.cache and noise is None)
         return dataclasses.replace(source, **jax.device_put({"noise": noise, "counts": counts}))
 
     def _source(self, split: Split, cache: bool = False) -> Source:
-        return make_source(split, self.arch, self._view, self.bases, cache)
+        stored = self.stored if cache else None
+        return make_source(split, self.arch, self._preprocessing, self.bases, stored)

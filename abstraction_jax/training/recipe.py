@@ -3,59 +3,61 @@
 import dataclasses
 import math
 
-from abstraction_jax.errors import UserError, require_range
-from abstraction_jax.models.preprocessing import CENTRINGS
+from abstraction_jax.errors import UserError
+from abstraction_jax.settings import Settings, setting
 
-OPTIMIZERS = ("sgd", "adam")
+MOST_EPOCHS = 100_000
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
-    """How a network is trained.
+class Recipe(Settings):
+    """How a network is trained. A new setting must be off (0 or False) by default."""
 
-    Attributes:
-        optimizer: "sgd" or "adam".
-        learning_rate: in the first epoch.
-        rate_decay: multiplies the rate after each epoch.
-        momentum: for "sgd".
-        batch_size: examples in a step. Those left over at an epoch's end sit that epoch out.
-        sparsity: the weight of the sparsity term in the cost.
-        weight_decay: the weight of the sum of squared weights in the cost.
-        patience: epochs without a lower validation error before training stops.
-        break_ties: count an equal validation error with a lower loss as progress. A small
-            validation set has few possible errors, and would otherwise stop training at a tie.
-        max_epochs: training stops here at the latest.
-        centring: "none" keeps inputs as they are, "range" maps 0..1 to -1..1, and "standard" gives
-            each channel or feature mean 0 and variance 1 on the training set.
-        min_epoch_steps: an epoch passes over a small set until it has taken this many steps.
-        sort_by_class: show all of one class before the next, to test how much the order matters.
-        dropout: the probability that a hidden unit of the column itself is left out of a step.
-        input_dropout: the probability that an input value is replaced by its mean.
-        input_noise: the size of Gaussian noise on the input, in its standard deviations.
-        prune_below: weights smaller than this are removed before each validation, and for good
-            from the network that is kept.
-        pretrain_epochs: first train each hidden layer as an auto-encoder, for this long.
-    """
+    optimizer: str = setting("sgd", "the update rule", choices=("sgd", "adam"))
+    learning_rate: float = setting(0.01, "in the first epoch", (1e-12, 1e6))
+    rate_decay: float = setting(0.985, "multiplies the rate after each epoch", (0.01, 1))
+    momentum: float = setting(0.0, "for sgd", (0, 0.9999))
+    batch_size: int = setting(20, "examples in a step", (1, 100_000))
+    sparsity: float = setting(0.01, "weight of the sparsity term", (0, 1000))
+    average_sparsity: bool = setting(False, "average that term over a layer's units, not sum it")
+    weight_decay: float = setting(0.0001, "weight of the sum of squared weights", (0, 1000))
+    patience: int = setting(5, "stop after this many epochs with no lower error", (1, MOST_EPOCHS))
+    # A small validation set has few possible errors, and would otherwise stop training at a tie.
+    break_ties: bool = setting(False, "an equal error with a lower loss counts as lower")
+    max_epochs: int = setting(200, "stop here at the latest", (1, MOST_EPOCHS))
+    centring: str = setting(
+        "none",
+        "inputs as they are, from -1 to 1, or with mean 0 and variance 1",
+        choices=("none", "range", "standard"),
+    )
+    min_epoch_steps: int = setting(0, "repeat a small set until an epoch has these", (0, 100_000))
+    sort_by_class: bool = setting(False, "show one class after another, not a mixture")
+    dropout: float = setting(0.0, "chance that a hidden unit is left out of a step", (0, 0.99))
+    input_dropout: float = setting(0.0, "chance that an input is set to its mean", (0, 0.99))
+    input_noise: float = setting(0.0, "Gaussian, in the input's standard deviations", (0, 100))
+    prune_below: float = setting(0.0, "remove smaller weights before each validation", (0, 1000))
+    pretrain_epochs: int = setting(0, "first train each layer as an auto-encoder", (0, MOST_EPOCHS))
 
-    optimizer: str = "sgd"
-    learning_rate: float = 0.01
-    rate_decay: float = 0.985
-    momentum: float = 0.0
-    batch_size: int = 20
-    sparsity: float = 0.01
-    average_sparsity: bool = False
-    weight_decay: float = 0.0001
-    patience: int = 5
-    break_ties: bool = False
-    max_epochs: int = 200
-    centring: str = "none"
-    min_epoch_steps: int = 0
-    sort_by_class: bool = False
-    dropout: float = 0.0
-    input_dropout: float = 0.0
-    input_noise: float = 0.0
-    prune_below: float = 0.0
-    pretrain_epochs: int = 0
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.momentum and self.optimizer != "sgd":
+            raise UserError(f"momentum is a setting of the sgd optimizer, not of {self.optimizer}.")
+
+    @property
+    def switches(self) -> frozenset[str]:
+        """What decides the compiled code: the words chosen, and the other settings that are on."""
+        declared = self.declared()
+        return frozenset(
+            value if declared[name].choices else name
+            for name, value in vars(self).items()
+            if value and declared[name].type is not int
+        )
+
+    @property
+    def numbers(self) -> dict[str, float]:
+        """What the compiled code takes as arguments, so that new values need no compiling."""
+        real = (name for name, declared in self.declared().items() if declared.type is float)
+        return {name: float(getattr(self, name)) for name in real}
 
     @property
     def perturbs_input(self) -> bool:
@@ -64,46 +66,3 @@ class Recipe:
     def passes(self, examples: int) -> int:
         """Returns how many times an epoch goes over a training set."""
         return max(math.ceil(self.min_epoch_steps / max(examples // self.batch_size, 1)), 1)
-
-    @classmethod
-    def for_user_data(cls, examples: int) -> "Recipe":
-        """Returns defaults that suit a training set of any size.
-
-        The paper counts in epochs of 16,500 steps. On a small set that stops almost at once, so
-        here the rate falls, and patience runs out, over a number of steps.
-        """
-        batch_size = 32
-        epochs_per_1000_steps = 1000 / max(examples // batch_size, 1)
-        patience = min(max(math.ceil(1.5 * epochs_per_1000_steps), 10), 200)
-        return cls(
-            optimizer="adam",
-            learning_rate=0.001,
-            rate_decay=round(0.35 ** (1 / patience), 4),
-            batch_size=batch_size,
-            sparsity=0.0,
-            patience=patience,
-            break_ties=True,
-            max_epochs=6 * patience,
-            centring="standard",
-        )
-
-    def __post_init__(self) -> None:
-        for name, known in (("optimizer", OPTIMIZERS), ("centring", CENTRINGS)):
-            if (value := getattr(self, name)) not in known:
-                raise UserError(f"{name} must be one of {', '.join(known)}, not {value!r}.")
-        require_range("learning_rate", self.learning_rate, 1e-12, 1e6)
-        require_range("rate_decay", self.rate_decay, 0.01, 1)
-        require_range("momentum", self.momentum, 0, 0.9999)
-        require_range("batch_size", self.batch_size, 1, 100_000)
-        require_range("sparsity", self.sparsity, 0, 1000)
-        require_range("weight_decay", self.weight_decay, 0, 1000)
-        require_range("patience", self.patience, 1, 100_000)
-        require_range("max_epochs", self.max_epochs, 1, 100_000)
-        require_range("min_epoch_steps", self.min_epoch_steps, 0, 100_000)
-        require_range("dropout", self.dropout, 0, 0.99)
-        require_range("input_dropout", self.input_dropout, 0, 0.99)
-        require_range("input_noise", self.input_noise, 0, 100)
-        require_range("prune_below", self.prune_below, 0, 1000)
-        require_range("pretrain_epochs", self.pretrain_epochs, 0, 100_000)
-        if self.momentum and self.optimizer != "sgd":
-            raise UserError(f"momentum is a setting of the sgd optimizer, not of {self.optimizer}.")

@@ -6,9 +6,8 @@ import numpy as np
 from flax import struct, traverse_util
 from jax import Array
 
-from abstraction_jax.models.network import Params, Thinning
+from abstraction_jax.models.network import Params, Thinning, kernels
 from abstraction_jax.models.preprocessing import Preprocessing, as_floats
-from abstraction_jax.training.cost import kernels
 from abstraction_jax.training.recipe import Recipe
 
 
@@ -37,12 +36,14 @@ class InputNoise:
 
     @classmethod
     def fit(cls, key: Array, recipe: Recipe, inputs: np.ndarray) -> "InputNoise":
-        view = Preprocessing.fit("standard", inputs)
-        assert view.shift is not None and view.scale is not None
+        standard = Preprocessing.fit("standard", inputs)
+        assert standard.shift is not None and standard.scale is not None
         spread = (
-            recipe.input_noise * np.nan_to_num(view.scale, posinf=0) if recipe.input_noise else None
+            recipe.input_noise * np.nan_to_num(standard.scale, posinf=0)
+            if recipe.input_noise
+            else None
         )
-        return cls(key, view.shift, spread, recipe.input_dropout or None)
+        return cls(key, standard.shift, spread, recipe.input_dropout or None)
 
     def __call__(self, examples: Array, step: Array) -> Array:
         drop_key, noise_key = jax.random.split(jax.random.fold_in(self.key, step))

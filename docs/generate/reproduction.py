@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from abstraction_jax.paper.sections import paper_sections
 from abstraction_jax.paper.study import studies
-from abstraction_jax.report import sections
-from abstraction_jax.report.contact_sheet import contact_sheet
+from abstraction_jax.report import page
+from abstraction_jax.report.plots.contact_sheet import contact_sheet
 from abstraction_jax.report.table import Table
 from abstraction_jax.stimulus import generator
 from abstraction_jax.store import results
@@ -14,15 +15,15 @@ RESULTS = pages.DOCS / "results"
 CUE_IMAGES = 10_000
 
 
-def from_results() -> tuple[dict[str, str], list[sections.Picture]]:
+def from_results() -> tuple[dict[str, str], list[page.Picture]]:
     """Returns the page's parts by their marks, and its pictures."""
     rows, zen3 = (results.read(RESULTS / name) for name in ("paper.csv", "paper_zen3.csv"))
     found = studies(rows)
     runs = {"Zen 5": found[0], "Zen 3": studies(zen3)[0]}
-    section = sections.paper_sections(found)[0]
+    section = paper_sections(rows)[0]
     texts = [f"{section.introduction}\n"]
     for item in section.items:
-        if isinstance(item, sections.Picture):
+        if isinstance(item, page.Picture):
             texts.append(f"![{item.caption}](figures/{item.name}.png)\n\n{item.caption}\n")
         else:
             texts.append(item.markdown())
@@ -32,7 +33,7 @@ def from_results() -> tuple[dict[str, str], list[sections.Picture]]:
         "agreement": two_runs.agreement(runs),
         "results": "\n".join(texts),
     }
-    return parts, [item for item in section.items if isinstance(item, sections.Picture)]
+    return parts, [item for item in section.items if isinstance(item, page.Picture)]
 
 
 def cues() -> Table:

@@ -3,8 +3,9 @@
 import statistics
 from collections.abc import Sequence
 
-from abstraction_jax.report import few_examples, importance, sequences, transfer, transfer_plots
+from abstraction_jax.report import few_examples, sequences, transfer
 from abstraction_jax.report.conditions import Condition
+from abstraction_jax.report.plots import importance, trade_offs
 from abstraction_jax.report.table import Bold
 from abstraction_jax.report.transfer import Comparison
 from abstraction_jax.stimulus.generator import sister
@@ -35,8 +36,8 @@ def write(workdir: str) -> None:
     plain = [curve for curve in curves if not curve.first.dropout]
     figures = {
         "few_examples": few_examples.plot(plain),
-        "against_forgetting": transfer_plots.against_forgetting(without),
-        "against_size": transfer_plots.against_parameters(without),
+        "against_forgetting": trade_offs.against_forgetting(without),
+        "against_size": trade_offs.against_parameters(without),
         "which_base": importance.heat_maps(importance.measured(blocks, robust.results)),
     }
     pages.write_figures(figures)
@@ -76,15 +77,15 @@ def _costs(compared: Sequence[Comparison]) -> str:
 
 
 def _sequence(study: Launched) -> str:
-    (stages,), by_run = study.experiments[0].sequences, {row.run: row for row in study.rows}
-    summary = sequences.tables(stages, by_run, study.results, "")[-1]
-    alone = [by_run[stage.scratch or stage.run].test_error for stage in stages]
+    (steps,), by_run = study.experiments[0].sequences, {row.run: row for row in study.rows}
+    summary = sequences.tables(steps, by_run, study.results, "")[-1]
+    alone = [by_run[step.scratch or step.run].test_error for step in steps]
     accuracy = f"{100 - statistics.fmean(alone):.1f}"
     separate = ["scratch: a network for each task", accuracy, accuracy, "0.0"]
     return pages.grid(list(summary.header), [*map(list, summary.rows), separate])
 
 
-def _savings(curves: Sequence[few_examples.History]) -> str:
+def _savings(curves: Sequence[few_examples.Curve]) -> str:
     pairs = few_examples.matches(curves)
     lines = [
         [

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from abstraction_jax.paper import claims, published
 from abstraction_jax.paper.study import Study, scratch
 from abstraction_jax.paper.verdicts import Verdict
-from abstraction_jax.planning.plan import PAPER_REPETITIONS
+from abstraction_jax.planning.defaults import PAPER_REPETITIONS
 from abstraction_jax.stimulus.generator import TASKS
 from docs.generate import pages
 

@@ -6,8 +6,9 @@ import shlex
 from collections.abc import Sequence
 from typing import TypeVar
 
-from abstraction_jax.errors import UserError, require_range
+from abstraction_jax.errors import UserError
 from abstraction_jax.planning.jobs import Job
+from abstraction_jax.settings import Settings, optional, setting
 
 Item = TypeVar("Item")
 
@@ -15,24 +16,16 @@ _OUR_OPTIONS = ("--array", "-a", "--dependency", "-d", "--job-name", "-J", "--wr
 
 
 @dataclasses.dataclass(frozen=True)
-class Slurm:
-    """How to submit.
+class Slurm(Settings):
+    """How to submit."""
 
-    Attributes:
-        sbatch: options to pass through, such as "--partition=gpu --gres=gpu:1 --time=2:00:00".
-        setup: shell code to run first in each job, such as "module load cuda".
-        throttle: the most array tasks that run at once.
-        groups_per_task: how many groups of repetitions share one task's cores or GPU.
-    """
-
-    sbatch: str = ""
-    setup: str = ""
-    throttle: int | None = None
-    groups_per_task: int = 1
+    sbatch: str = setting("", "options for sbatch, such as '--gres=gpu:1 --time=2:00:00'")
+    setup: str = setting("", "shell code to run first in each job")
+    throttle: int | None = optional(int, "most tasks that run at once", (1, 10**6))
+    groups_per_task: int = setting(1, "groups of repetitions in each task", (1, 10**6))
 
     def __post_init__(self) -> None:
-        require_range("slurm_throttle", 1 if self.throttle is None else self.throttle, 1, 10**6)
-        require_range("slurm_groups_per_task", self.groups_per_task, 1, 10**6)
+        super().__post_init__()
         for option in self.options:
             if option.partition("=")[0] in _OUR_OPTIONS or option[:2] in _OUR_OPTIONS:
                 raise UserError(f"{option} cannot be passed to sbatch: the submission sets it.")
@@ -56,13 +49,13 @@ def lay_out(jobs: list[Job], groups_per_task: int, max_array_size: int) -> list[
         level[job.id] = 1 + max(below, default=0)
     # Bases get arrays of their own, so that blocks do not wait for networks that they never read.
     needed = {base.group for job in jobs for base in job.first.prerequisites}
-    stages = collections.defaultdict(list)
+    waves = collections.defaultdict(list)
     for job in sorted(jobs, key=lambda job: str(job.shape)):  # Alike, to share one program.
-        stages[level[job.id], job.id not in needed].append(job)
+        waves[level[job.id], job.id not in needed].append(job)
     return [
         array
-        for stage in sorted(stages)
-        for array in _batched(_batched(stages[stage], groups_per_task), max_array_size)
+        for wave in sorted(waves)
+        for array in _batched(_batched(waves[wave], groups_per_task), max_array_size)
     ]
 
 

@@ -10,9 +10,15 @@ from abstraction_jax.data.dataset import Sizes, TaskCard
 from abstraction_jax.errors import UserError
 from abstraction_jax.models import model_file
 from abstraction_jax.models.architecture import Architecture
-from abstraction_jax.planning.runs import PLAIN_FIELDS, Base, Run, saved_columns, with_prerequisites
+from abstraction_jax.planning.runs import (
+    PLAIN_FIELDS,
+    PlannedBase,
+    Run,
+    saved_columns,
+    with_prerequisites,
+)
 from abstraction_jax.planning.tasks import StimulusTask, Task, UserTask
-from abstraction_jax.stimulus.generator import Style
+from abstraction_jax.stimulus.style import Style
 from abstraction_jax.store.workdir import Store
 from abstraction_jax.training.recipe import Recipe
 
@@ -34,8 +40,9 @@ def write(path: Path, runs: Iterable[Run]) -> None:
 
 def read(path: Path, store: Store) -> list[Run]:
     content = files.read_json(path)
-    known: dict[str, Base] = {
-        name: saved_columns(model_file.load(store.imported(name)))[-1] for name in content["saved"]
+    known: dict[str, PlannedBase] = {
+        name: saved_columns(model_file.load(store.imported(name)).columns)[-1]
+        for name in content["saved"]
     }
     runs: dict[str, Run] = {}
     for name, entry in content["runs"].items():

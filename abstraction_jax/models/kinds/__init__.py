@@ -1,19 +1,10 @@
-"""The kinds of column. Each is one file here, and one line in `KINDS`."""
+"""The networks of each kind of column. `architecture.KINDS` names them."""
 
 import pkgutil
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from abstraction_jax.models.network import Network
-
-# By name, because each kind's module imports `Architecture`, which needs this table.
-KINDS = {
-    "NN": "dense:DenseColumn",
-    "BA": "dense:BlockColumn",
-    "CNN": "convolutional:ConvolutionalColumn",
-    "RBF": "radial:RadialColumn",
-}
+from abstraction_jax.models.architecture import KINDS, Architecture
+from abstraction_jax.models.network import Network
 
 
-def network_class(kind: str) -> type["Network"]:
-    return pkgutil.resolve_name(f"{__name__}.{KINDS[kind]}")
+def network_of(arch: Architecture, classes: int) -> Network:
+    return pkgutil.resolve_name(f"{__name__}.{KINDS[arch.kind].network}")(arch, classes)

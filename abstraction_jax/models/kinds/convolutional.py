@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -12,25 +11,14 @@ from jax import Array
 
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
-from abstraction_jax.models.layers import ACTIVATION, Layer, activate, glorot, product
+from abstraction_jax.models.layers import Layer, activate, glorot, product
 from abstraction_jax.models.network import Inputs, Network, Thinning, layer_name
-from abstraction_jax.models.settings import Setting
 
 _POOL = 2
 
 
 class ConvolutionalColumn(Network):
     """The last `dense_layers` widths count units, and those before them channels."""
-
-    SETTINGS = Network.SETTINGS | {
-        "activation": ACTIVATION,
-        "window": Setting(3, "CNN: the side of a convolution's window", limits=(1, 11)),
-        "stride": Setting(1, "CNN: pixels from one window to the next", limits=(1, 8)),
-        "pooling": Setting("max", "CNN: 2x2, after each convolution", ("max", "average", "none")),
-        "dense_layers": Setting(1, "CNN: how many of the last layers are dense", limits=(0, 63)),
-    }
-    # Summed over thousands of positions, the sparsity term would outweigh the loss.
-    RECIPE: ClassVar[dict[str, Any]] = {"sparsity": 0.0}
 
     @nn.compact
     def __call__(self, inputs: Inputs, thin: Thinning) -> tuple[dict[int, Array], Array]:
@@ -40,12 +28,12 @@ class ConvolutionalColumn(Network):
         for depth in self._convolutions():
             maps = Convolution(self.arch, depth, name=layer_name(depth))(maps)
             hidden[depth], maps = maps.reshape(len(maps), -1), thin(depth, maps)
-        own = maps.reshape(len(maps), -1).T
+        previous = maps.reshape(len(maps), -1).T
         for depth in range(self.arch["dense_layers"], 0, -1):
             layer = Layer(self.arch.hidden[depth], self.arch["activation"], name=layer_name(depth))
-            units = layer(own)
-            hidden[depth], own = units.T, thin(depth, units)
-        return hidden, Layer(self.classes, name=layer_name(0))(own).T
+            units = layer(previous)
+            hidden[depth], previous = units.T, thin(depth, units)
+        return hidden, Layer(self.classes, name=layer_name(0))(previous).T
 
     @nn.nowrap
     def positions(self, shape: tuple[int, ...]) -> dict[int, int]:

@@ -1,7 +1,5 @@
 """The RBF column: one layer of units exp(-(r / width)^2), and a linear output."""
 
-from typing import Any, ClassVar
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -12,7 +10,6 @@ from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.kinds import centres as placing
 from abstraction_jax.models.layers import Layer
 from abstraction_jax.models.network import Inputs, Network, Thinning, layer_name
-from abstraction_jax.models.settings import Setting
 
 _PLACEMENTS = {
     "kmeans": placing.by_k_means,
@@ -25,20 +22,12 @@ _SMALLEST_SCORE = 0.01
 class RadialColumn(Network):
     """r is the Euclidean distance from the input to a unit's centre."""
 
-    SETTINGS = Network.SETTINGS | {
-        "centres": Setting("kmeans", "RBF: how centres are placed", tuple(_PLACEMENTS)),
-        "width_rule": Setting("neighbour", "RBF: how the width is set", ("neighbour", "span")),
-        "tune_centres": Setting(False, "RBF: afterwards, fine-tune centres and output together"),
-    }
-    # The units are weak and alike, so the output needs large weights, and long steps to reach them.
-    RECIPE: ClassVar[dict[str, Any]] = {"sparsity": 0.0, "weight_decay": 0.0, "learning_rate": 0.03}
     EXAMPLES_TO_INITIALISE = 10_000
 
     @nn.compact
     def __call__(self, inputs: Inputs, thin: Thinning) -> tuple[dict[int, Array], Array]:
         if len(self.arch.widths) > 1:
             raise UserError(f"An RBF network has one hidden layer, as in RBF-200, not {self.arch}.")
-        assert inputs.x is not None
         units = RadialUnits(self.arch, name=layer_name(1))(inputs.x.reshape(len(inputs.x), -1))
         return {1: units.T}, Layer(self.classes, name=layer_name(0))(thin(1, units)).T
 

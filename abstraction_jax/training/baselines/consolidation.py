@@ -8,6 +8,7 @@ strength * F_i is at most 1 / rate: a step would overshoot on a stiffer spring, 
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -17,12 +18,11 @@ import optax
 from jax import Array
 
 from abstraction_jax.data.dataset import Split
-from abstraction_jax.models.model import Column, Model
+from abstraction_jax.models.model import Column
 from abstraction_jax.models.network import Inputs, Params, apply, trunk
-from abstraction_jax.models.stack import FrozenColumn
 from abstraction_jax.training.baselines.finetuning import FineTuning
-from abstraction_jax.training.batches import Batch
-from abstraction_jax.training.learner import Learner
+from abstraction_jax.training.batches import Batch, FrozenColumn, frozen
+from abstraction_jax.training.objective import Learner
 
 FISHER_EXAMPLES = 4096
 
@@ -34,29 +34,29 @@ class Springs(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Consolidation(FineTuning):
-    """`learned` has each earlier task's column as it was when learned, and its training set."""
+    """`old_tasks` has each earlier task's column as it was when learned, and its training set."""
 
-    learned: tuple[tuple[Column, Split], ...]
+    old_tasks: Sequence[tuple[Column, Split]]
     strength: float
 
     @property
-    def method(self) -> Learner:
-        return _with_springs(super().method)
+    def learner(self) -> Learner:
+        return _with_springs(super().learner)
 
     def _past(self) -> Springs:
         most = 1 / self.recipe.learning_rate if self.recipe.optimizer == "sgd" else np.inf
-        each = [fisher(column, split) for column, split in self.learned]
+        each = [fisher(column, split) for column, split in self.old_tasks]
         stiffness = jax.tree.map(lambda *f: np.minimum(self.strength * sum(f), most), *each)
         return Springs(stiffness, self._inherited())
 
 
 @functools.cache
-def _with_springs(method: Learner) -> Learner:
+def _with_springs(learner: Learner) -> Learner:
     def energy(params: Params, springs: Springs, _: Batch) -> Array:
         terms = jax.tree.map(lambda w, k, rest: k * (w - rest) ** 2, trunk(params), *springs)
         return jnp.asarray(optax.tree.sum(terms) / 2)
 
-    return method.plus(energy)
+    return learner.plus(energy)
 
 
 def fisher(column: Column, split: Split, at_once: int = 16) -> Params:
@@ -68,7 +68,7 @@ def fisher(column: Column, split: Split, at_once: int = 16) -> Params:
     rows = np.arange(count + -count % at_once).reshape(-1, at_once)
     weights = np.float32(rows < count) / count
     examples = split.inputs[rows % count], split.labels[rows % count]
-    return dict(jax.device_get(_squared_gradients(*Model((column,)).stack, examples, weights)))
+    return dict(jax.device_get(_squared_gradients(*frozen([column]), examples, weights)))
 
 
 @jax.jit
@@ -76,7 +76,7 @@ def _squared_gradients(
     column: FrozenColumn, examples: tuple[Array, Array], weights: Array
 ) -> Params:
     def loss(hidden: Params, example: Array, label: Array) -> Array:
-        inputs = Inputs(column.view(example[None]), {})
+        inputs = Inputs(column.preprocessing(example[None]), {})
         logits = apply(column.network, column.params | hidden, inputs).logits[0]
         return optax.softmax_cross_entropy_with_integer_labels(logits, label)
 

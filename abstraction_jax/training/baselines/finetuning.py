@@ -6,7 +6,7 @@ import functools
 from abstraction_jax.models.model import Column, Model
 from abstraction_jax.models.network import Params, trunk
 from abstraction_jax.models.preprocessing import Preprocessing
-from abstraction_jax.training.learner import Learner
+from abstraction_jax.training.objective import Learner
 from abstraction_jax.training.problem import Problem
 from abstraction_jax.training.recipe import Recipe
 
@@ -23,7 +23,9 @@ class FineTuning(Problem):
     def _model(self, params: Params) -> Model:
         shared = trunk(params)
         old = [dataclasses.replace(c, params=c.params | shared) for c in self.old.columns]
-        new = Column(self.data.card, self.arch, self._view, shared | {"output": params["output"]})
+        new = Column(
+            self.data.card, self.arch, self._preprocessing, shared | {"output": params["output"]}
+        )
         return Model((*old, new))
 
     def _inherited(self) -> Params:
@@ -33,5 +35,5 @@ class FineTuning(Problem):
         return []
 
     @functools.cached_property
-    def _view(self) -> Preprocessing:
-        return self.old.columns[-1].view
+    def _preprocessing(self) -> Preprocessing:
+        return self.old.columns[-1].preprocessing

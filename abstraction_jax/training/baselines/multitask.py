@@ -8,45 +8,51 @@ other earlier task gets a new one. The earlier tasks together weigh as much as t
 import dataclasses
 import functools
 import itertools
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from abstraction_jax.data.dataset import Split, TaskCard
+from abstraction_jax.data.dataset import Split
 from abstraction_jax.models import network as networks
 from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.kinds import network_of
 from abstraction_jax.models.model import Column, Model
 from abstraction_jax.models.network import Inputs, Params, trunk
-from abstraction_jax.training import cost
 from abstraction_jax.training.baselines.finetuning import FineTuning
 from abstraction_jax.training.batches import Batch, Source
-from abstraction_jax.training.learner import Learner
+from abstraction_jax.training.objective import Learner, mean_loss
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Multitask(FineTuning):
-    """`rehearsed` has the training set of each column of `old`, and then those of other tasks."""
+    """`old_tasks` has the task of each column of `old`, and then any others."""
 
-    rehearsed: tuple[tuple[TaskCard, Split], ...]
+    old_tasks: Sequence[tuple[Column, Split]]
 
     @property
-    def method(self) -> Learner:
-        classes = tuple(len(card.classes) for card, _ in self.rehearsed)
-        return _with_rehearsal(super().method, self.arch, classes, len(self.old.columns))
+    def learner(self) -> Learner:
+        classes = tuple(len(column.task.classes) for column, _ in self.old_tasks)
+        return _with_rehearsal(super().learner, self.arch, classes, len(self.old.columns))
 
     def _past(self) -> Params:
         return {_head(i): column.params["output"] for i, column in enumerate(self.old.columns)}
 
-    def _training_source(self, seed: int) -> Source:
-        old = tuple(self._source(split) for _, split in self.rehearsed)
-        return dataclasses.replace(super()._training_source(seed), old=old)
+    def _training_source(self) -> Source:
+        old = tuple(self._source(split) for _, split in self.old_tasks)
+        return dataclasses.replace(super()._training_source(), old=old)
 
     def _model(self, params: Params) -> Model:
         *old, new = super()._model(params).columns
         others = [
-            Column(card, self.arch, self._view, trunk(params) | {"output": params[_head(i)]})
-            for i, (card, _) in enumerate(self.rehearsed)
+            Column(
+                column.task,
+                self.arch,
+                self._preprocessing,
+                trunk(params) | {"output": params[_head(i)]},
+            )
+            for i, (column, _) in enumerate(self.old_tasks)
             if i >= len(old)
         ]
         return Model((*old, *others, new))
@@ -58,16 +64,16 @@ def _head(task: int) -> str:
 
 @functools.cache
 def _with_rehearsal(
-    method: Learner, arch: Architecture, classes: tuple[int, ...], inherited: int
+    learner: Learner, arch: Architecture, classes: tuple[int, ...], inherited: int
 ) -> Learner:
     # With their output layers side by side, all earlier tasks take one pass through the trunk.
-    wide = arch.network(sum(classes))
+    wide = network_of(arch, sum(classes))
 
     def init(key: Array, train: Source) -> Params:
-        params, inputs = method.init(key, train), train.batch(jnp.arange(1)).inputs
+        params, inputs = learner.init(key, train), train.batch(jnp.arange(1)).inputs
         for i in range(inherited, len(classes)):
             fresh = networks.initialise(
-                arch.network(classes[i]), jax.random.fold_in(key, i), inputs
+                network_of(arch, classes[i]), jax.random.fold_in(key, i), inputs
             )
             params[_head(i)] = fresh["output"]
         return params
@@ -85,11 +91,11 @@ def _with_rehearsal(
             joined = jax.tree.map(lambda *layers: jnp.concatenate(layers), *heads)
             _, scores = networks.apply_one(wide, trunk(params) | {"output": joined}, inputs)
             losses = [
-                cost.mean_loss(wide, scores[top:bottom, left:right], each.labels)
+                mean_loss(wide, scores[top:bottom, left:right], each.labels)
                 for ((top, left), (bottom, right)), each in zip(corners, batch.old, strict=True)
             ]
             return jnp.stack(losses).mean()
 
         return jnp.asarray(networks.summed_over_bag(wide, one, params | old_heads))
 
-    return dataclasses.replace(method.plus(rehearsal), init=init)
+    return dataclasses.replace(learner.plus(rehearsal), init=init)

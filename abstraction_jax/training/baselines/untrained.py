@@ -3,25 +3,31 @@
 import dataclasses
 
 import jax
-import numpy as np
 
-from abstraction_jax.models import network, stack
-from abstraction_jax.models.model import Column, Model
+from abstraction_jax.data.dataset import Split
+from abstraction_jax.models import network
+from abstraction_jax.models.base import Base
+from abstraction_jax.models.model import Column
 from abstraction_jax.randomness import key_at
+from abstraction_jax.training.batches import make_source
 
 _initialise = jax.jit(network.initialise, static_argnums=0)
 
 
-def untrained(bases: Model, inputs: np.ndarray, seed: int) -> Model:
-    """Returns the same columns with initial weights. Radial units are centred among `inputs`."""
+def untrained(bases: tuple[Base, ...], examples: Split, seed: int) -> tuple[Base, ...]:
+    """Returns the same columns with initial weights. Radial units are centred among `examples`."""
     fresh: dict[str, Column] = {}
-    for position, column in enumerate(bases.columns):
-        card = dataclasses.replace(column.task, name=f"untrained {column.task.name}")
-        ancestors = [fresh[base] for base in column.bases]
-        new = dataclasses.replace(column, task=card, bases=tuple(c.id for c in ancestors))
+    for position, column in enumerate(bases):
+        assert isinstance(column, Column)
+        card = dataclasses.replace(column.task, name=f"untrained {column.name}")
+        ancestors = tuple(fresh[base.id] for base in column.bases)
         # With no more examples than units, even k-means leaves centres where they fall.
-        sample = inputs[: min(column.network.EXAMPLES_TO_INITIALISE, max(column.arch.widths))]
-        given = stack.last_inputs(Model((*fresh.values(), new)).stack, sample)
+        count = min(column.network.EXAMPLES_TO_INITIALISE, max(column.arch.widths), len(examples))
+        sample = examples.take(slice(count))
+        source = make_source(sample, column.arch, column.preprocessing, ancestors, None)
+        given = jax.jit(lambda source: source.batch(jax.numpy.arange(len(source))).inputs)(source)
         params = _initialise(column.network, key_at(seed, "untrained", position), given)
-        fresh[column.id] = dataclasses.replace(new, params=jax.device_get(params))
-    return Model(tuple(fresh.values()))
+        fresh[column.id] = Column(
+            card, column.arch, column.preprocessing, jax.device_get(params), ancestors
+        )
+    return tuple(fresh.values())

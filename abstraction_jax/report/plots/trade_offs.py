@@ -3,8 +3,8 @@
 import collections
 from collections.abc import Callable, Sequence
 
-from abstraction_jax.report import charts
 from abstraction_jax.report.conditions import Condition
+from abstraction_jax.report.plots import charts
 from abstraction_jax.report.transfer import Comparison, forgetting
 
 
@@ -27,7 +27,7 @@ def _scatter(
             name = condition.first.method_label
             style = charts.style(series[name])
             if (x := x_of(condition)) is not None:
-                face, order = (style["color"], 3) if name == "block" else ("none", 2)
+                face, order = (style["color"], 3) if condition.first.is_block else ("none", 2)
                 panel.plot(x, condition.mean, ls="", mfc=face, zorder=order, label=name, **style)
         if scale == "symlog":
             panel.set_xscale(scale, linthresh=100, linscale=0.4)

@@ -12,27 +12,19 @@ from jax import Array
 
 from abstraction_jax.models import network as networks
 from abstraction_jax.models.network import Network, Params
-from abstraction_jax.training import cost, regularisers
+from abstraction_jax.training import regularisers
 from abstraction_jax.training.batches import Batch, Source
-from abstraction_jax.training.recipe import Recipe
+
+TARGET_ACTIVATION = 0.05
+# A ReLU's mean can be 0 or above 1, where the divergence is not defined.
+ACTIVATION_LIMITS = (0.001, 0.999)
 
 
 class Constants(NamedTuple):
-    """What a method reads and never differentiates. As arguments, new values need no compiling."""
+    """What a learner reads and never differentiates."""
 
-    learning_rate: float
-    rate_decay: float
-    momentum: float
-    sparsity: float
-    weight_decay: float
-    dropout: float
-    prune_below: float
-    past: Any = None  # What a method keeps of earlier tasks: any tree of arrays.
-
-    @classmethod
-    def of(cls, recipe: Recipe, past: Any = None) -> "Constants":
-        numbers = {name: float(getattr(recipe, name)) for name in cls._fields[:-1]}
-        return cls(**numbers, past=past)
+    numbers: dict[str, float]  # Those of the recipe.
+    past: Any = None  # What it keeps of earlier tasks: any tree of arrays.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,10 +43,10 @@ class Learner:
     objective: Callable[[Params, Constants, Batch, Array], tuple[Array, Array]]
     optimizer: Callable[[Constants, Array], optax.GradientTransformation]
     evaluate: Callable[[Params, Batch], tuple[Array, Array]]
-    keep: Callable[[Params, Constants], Params] = lambda params, _: params
+    keep: Callable[[Params, Constants], Params]
 
     def plus(self, term: Callable[[Params, Any, Batch], Array]) -> "Learner":
-        """Returns this method with a term of (params, constants.past, batch) added to its cost."""
+        """Returns this learner with a term of (params, constants.past, batch) added to its cost."""
 
         def objective(
             params: Params, constants: Constants, batch: Batch, key: Array
@@ -65,25 +57,22 @@ class Learner:
         return dataclasses.replace(self, objective=objective)
 
 
-class Switches(NamedTuple):
-    """The parts of a recipe that decide which code a method has."""
-
-    update_rule: str
-    sparsity: bool
-    average_sparsity: bool
-    dropout: bool
-    prune: bool
-
-    @classmethod
-    def of(cls, recipe: Recipe) -> "Switches":
-        rule = "momentum" if recipe.momentum else recipe.optimizer
-        sparsity = bool(recipe.sparsity), recipe.average_sparsity
-        return cls(rule, *sparsity, bool(recipe.dropout), bool(recipe.prune_below))
+def mean_loss(network: Network, scores: Array, labels: Array, counts: Array | None = None) -> Array:
+    """Returns the column's own loss over a batch, in which example i counts `counts[i]` times."""
+    # Classes first, as the columns compute them, and a mask, whose gradient needs no scatter.
+    targets = jax.nn.one_hot(labels, scores.shape[1], axis=0)
+    return network.loss(scores.T, targets if counts is None else targets * counts) / len(labels)
 
 
-@functools.cache  # Equal methods must be one object for `jax.jit` to reuse their code.
-def supervised(network: Network, switches: Switches) -> Learner:
-    """Returns the paper's method for a column, with the regularisers that are switched on."""
+def sparsity(activations: Array) -> Array:
+    """Returns for each unit KL(0.05 || its mean activation in the batch)."""
+    target, mean = TARGET_ACTIVATION, jnp.clip(activations.T.mean(axis=1), *ACTIVATION_LIMITS)
+    return target * jnp.log(target / mean) + (1 - target) * jnp.log((1 - target) / (1 - mean))
+
+
+@functools.cache  # Equal learners must be one object for `jax.jit` to reuse their code.
+def supervised(network: Network, switches: frozenset[str]) -> Learner:
+    """Returns the paper's way to learn, with what a recipe has switched on."""
     bag = network.arch["bagging"]
 
     def init(key: Array, train: Source) -> Params:
@@ -91,35 +80,40 @@ def supervised(network: Network, switches: Switches) -> Learner:
         return networks.initialise(network, key, sample.inputs)
 
     def objective(
-        params: Params, weights: Constants, batch: Batch, key: Array
+        params: Params, constants: Constants, batch: Batch, key: Array
     ) -> tuple[Array, Array]:
+        numbers = constants.numbers
+
         def one(params: Params, counts: Array | None, key: Array) -> tuple[Array, Array]:
             thin: networks.Thinning = networks.unthinned
-            if switches.dropout:
-                thin = regularisers.dropout(key, weights.dropout)
+            if "dropout" in switches:
+                thin = regularisers.dropout(key, numbers["dropout"])
             hidden, scores = networks.apply_one(network, params, batch.inputs, thin)
-            total = loss = cost.mean_loss(network, scores, batch.labels, counts)
-            if switches.sparsity:
-                over_units = jnp.mean if switches.average_sparsity else jnp.sum
-                layers = (over_units(cost.sparsity(units)) for units in hidden.values())
-                total += weights.sparsity * sum(layers)
-            return total + weights.weight_decay * cost.squared_weights(params), loss / bag
+            total = loss = mean_loss(network, scores, batch.labels, counts)
+            if "sparsity" in switches:
+                over_units = jnp.mean if "average_sparsity" in switches else jnp.sum
+                total += numbers["sparsity"] * sum(map(over_units, map(sparsity, hidden.values())))
+            squares = sum(jnp.sum(kernel**2) for kernel in networks.kernels(params).values())
+            return total + numbers["weight_decay"] * squares, loss / bag
 
         keys = key if bag == 1 else jax.random.split(key, bag)
         return networks.summed_over_bag(network, one, params, batch.counts, keys)
 
-    def optimizer(numbers: Constants, epoch: Array) -> optax.GradientTransformation:
-        rate = numbers.learning_rate * numbers.rate_decay**epoch
-        if switches.update_rule == "adam":
+    def optimizer(constants: Constants, epoch: Array) -> optax.GradientTransformation:
+        numbers = constants.numbers
+        rate = numbers["learning_rate"] * numbers["rate_decay"] ** epoch
+        if "adam" in switches:
             return optax.adam(rate)
-        return optax.sgd(rate, numbers.momentum if switches.update_rule == "momentum" else None)
+        return optax.sgd(rate, numbers["momentum"] if "momentum" in switches else None)
 
     def evaluate(params: Params, batch: Batch) -> tuple[Array, Array]:
         logits = networks.apply(network, params, batch.inputs).logits
         losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
         return jnp.argmax(logits, axis=-1) != batch.labels, losses
 
-    def keep(params: Params, numbers: Constants) -> Params:
-        return regularisers.pruned(params, numbers.prune_below) if switches.prune else params
+    def keep(params: Params, constants: Constants) -> Params:
+        if "prune_below" in switches:
+            return regularisers.pruned(params, constants.numbers["prune_below"])
+        return params
 
     return Learner(init, objective, optimizer, evaluate, keep)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abstraction_jax.report import charts
+from abstraction_jax.report.plots import charts
 from abstraction_jax.report.table import Table
+from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row
-from abstraction_jax.store.workdir import Result
 
 CAPTION = (
     "The rise in the first repetition's validation error, in points, when a base's activations are "
@@ -31,9 +31,9 @@ class Measured(NamedTuple):
 def measured(rows: Sequence[Row], results: Mapping[str, Result]) -> list[Measured]:
     """Returns the blocks that were measured, those with the most examples and bases first."""
     found = [
-        Measured(r, results[r.run]["ablation"])
+        Measured(r, results[r.run].ablation)
         for r in rows
-        if "ablation" in results.get(r.run, ())
+        if r.run in results and results[r.run].ablation and not r.diverged
     ]
     return sorted(found, key=lambda m: (-m.row.train_size, -len(m.rises), m.row.arch, m.row.task))
 

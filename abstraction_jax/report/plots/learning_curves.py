@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from abstraction_jax.report import charts, conditions
-from abstraction_jax.report.charts import COLOURS, MOST_PANELS
+from abstraction_jax.report import conditions
 from abstraction_jax.report.conditions import Condition
+from abstraction_jax.report.plots import charts
+from abstraction_jax.report.plots.charts import COLOURS, MOST_PANELS
+from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row
-from abstraction_jax.store.workdir import Result
 
 _MOST_LEGEND_ENTRIES = 8
 
@@ -25,7 +26,7 @@ def learning_curves(rows: Sequence[Row], results: Mapping[str, Result]) -> bytes
         names, handles = list(dict.fromkeys(labels)), {}
         for condition, label in zip(by_task[task], labels, strict=True):
             for row in condition.rows:
-                errors = 100 * np.array(results[row.run]["curve"]["valid_wrong"]) / row.valid_size
+                errors = 100 * np.array(results[row.run].history.valid_wrong) / row.valid_size
                 (handles[label],) = panel.plot(
                     np.arange(1, len(errors) + 1),
                     errors,

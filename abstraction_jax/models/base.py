@@ -1,0 +1,78 @@
+"""A base is anything frozen that has named layers."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from abstraction_jax.data.dataset import Split
+
+EXAMPLES_AT_ONCE = 500  # In every pass without gradients.
+
+Layers = Mapping[str, np.ndarray]  # (examples, units) float32, by the layer's name
+Lateral = dict[int, np.ndarray]  # The units of several bases side by side, by depth
+
+
+class Base(Protocol):
+    @property
+    def id(self) -> str:
+        """A digest of all that decides its activations."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def layers(self) -> Mapping[str, int]:
+        """The width of each layer that a block may read, from first to last."""
+
+    @property
+    def bases(self) -> tuple["Base", ...]:
+        """All that it builds on, each after its own bases."""
+
+    def activations(self, examples: Split, earlier: Mapping[str, Layers]) -> Layers:
+        """Runs it on some examples. `earlier` has the activations of its own bases, by id."""
+
+
+# Returns a base's activations on a whole split, if they are kept anywhere.
+Stored = Callable[[Base, Split], Layers | None]
+
+
+def nothing_stored(base: Base, examples: Split) -> None:
+    return None
+
+
+def with_ancestors(bases: Iterable[Base]) -> tuple[Base, ...]:
+    """Returns each base once, after those that it reads, whatever order they came in."""
+    found = {each.id: each for base in bases for each in (*base.bases, base)}
+    # A base reads all its ancestors, so it has more bases than any of them.
+    return tuple(sorted(found.values(), key=lambda base: (len(base.bases), base.id)))
+
+
+def units_of(bases: Iterable[Base]) -> tuple[tuple[int, ...], ...]:
+    return tuple(tuple(base.layers.values()) for base in bases)
+
+
+def in_chunks(
+    bases: Sequence[Base], examples: Split, stored: Stored = nothing_stored
+) -> Iterator[tuple[Split, dict[str, Layers]]]:
+    """Yields a few examples at a time with the bases' activations, and runs each at most once."""
+    kept = {base.id: stored(base, examples) for base in bases}
+    for start in range(0, len(examples), EXAMPLES_AT_ONCE):
+        rows = slice(start, start + EXAMPLES_AT_ONCE)
+        chunk, found = examples.take(rows), dict[str, Layers]()
+        for base in bases:
+            if (whole := kept[base.id]) is None:
+                found[base.id] = base.activations(chunk, found)
+            else:
+                found[base.id] = {name: units[rows] for name, units in whole.items()}
+        yield chunk, found
+
+
+def lateral(bases: Sequence[Base], depths: Iterable[int], found: Mapping[str, Layers]) -> Lateral:
+    """Joins the activations of the bases that have a layer at each of `depths`."""
+
+    def at(depth: int) -> list[np.ndarray]:
+        deep_enough = (base for base in bases if depth <= len(base.layers))
+        return [found[base.id][list(base.layers)[-depth]] for base in deep_enough]
+
+    return {depth: np.concatenate(at(depth), axis=1) for depth in depths}

@@ -1,0 +1,39 @@
+"""The paper's part of a report."""
+
+import re
+from collections.abc import Sequence
+
+from abstraction_jax.digests import digest
+from abstraction_jax.paper import base_variance, claims, plots, tables
+from abstraction_jax.paper.study import Study, studies
+from abstraction_jax.report.page import Picture, Section
+from abstraction_jax.report.table import Table
+from abstraction_jax.store.results import Row
+
+
+def paper_sections(rows: Sequence[Row]) -> list[Section]:
+    found = studies(rows)
+    return [_section(study, base_variance.table(study, found)) for study in found]
+
+
+def _section(study: Study, variance: Table) -> Section:
+    numbered = tables.numbered_tables(study)
+    items: list[Table | Picture] = [*claims.tables(study)]
+    items += [table for table in numbered if not (study.changes and table.folded)]
+    if len(study.blocks) > 1:
+        bars = "A point is one condition on 330,000 examples, and its bar runs from best to worst."
+        band = f"{bars} The grey band does the same for scratch."
+        items += [
+            Picture("error_against_bases", band, plots.error_against_bases(study)),
+            Picture("error_against_parameters", bars, plots.error_against_parameters(study)),
+        ]
+    if study.blocks:
+        items += [tables.differences(study), tables.computation(study)]
+    if variance.rows:
+        items.append(variance)
+    if not study.changes:
+        return Section("The paper", items, tables.LEGEND)
+    title = f"The paper's conditions, with {study.changes}"
+    # Named by its settings, so that one study's files never stay behind in another's folder.
+    words = "_".join(re.findall(r"[A-Za-z0-9]+", study.changes))[:60]
+    return Section(title, items, tables.LEGEND, f"{words}-{digest(study.changes)[:6]}")

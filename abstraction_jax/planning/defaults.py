@@ -1,0 +1,55 @@
+"""What a run gets where the user is silent."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from abstraction_jax.models.architecture import KINDS, Architecture
+from abstraction_jax.planning.tasks import Task, UserTask
+from abstraction_jax.training.recipe import MOST_EPOCHS, Recipe
+
+PAPER_BASE = "NN-200-100-50"
+PAPER_REPETITIONS = 5
+
+_FEWEST_EXAMPLES_IN_THE_PAPER = 180_000
+# The paper counts in epochs of thousands of steps, so on a small set its recipe would stop a
+# network before it has begun to learn. A comparison must not be won that way.
+_FEWER_STIMULI = {"min_epoch_steps": 1000, "patience": 10, "break_ties": True}
+_USER_DATA = {
+    "optimizer": "adam",
+    "learning_rate": 0.001,
+    "batch_size": 32,
+    "sparsity": 0.0,
+    "break_ties": True,
+    "centring": "standard",
+}
+_STEPS_OF_PATIENCE = 1500
+
+
+def arch_for(task: Task, has_bases: bool) -> str:
+    if not has_bases:
+        return PAPER_BASE
+    # A user's bases may have seen nothing like the new task, so the block also reads the input.
+    return "BA-100-50-50" if isinstance(task, UserTask) else "BA-0-50-50"
+
+
+def recipe_for(task: Task, arch: Architecture, given: Mapping[str, Any]) -> Recipe:
+    """Returns the task's defaults, overridden by those of the kind of column, then by the user."""
+    of_kind, examples = KINDS[arch.kind].recipe, task.sizes.train
+    if isinstance(task, UserTask):
+        recipe = Recipe(**{**_USER_DATA, **of_kind, **given})
+        return dataclasses.replace(recipe, **{**_pace(recipe, examples, given), **given})
+    is_small = examples < _FEWEST_EXAMPLES_IN_THE_PAPER
+    return Recipe(**{**(_FEWER_STIMULI if is_small else {}), **of_kind, **given})
+
+
+def _pace(recipe: Recipe, examples: int, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Lets patience run out, and the rate fall, over a number of steps and not of epochs."""
+    steps = max(examples // recipe.batch_size, 1) * recipe.passes(examples)
+    patience = given.get("patience", min(max(math.ceil(_STEPS_OF_PATIENCE / steps), 10), 200))
+    return {
+        "patience": patience,
+        "rate_decay": round(0.35 ** (1 / patience), 4),
+        "max_epochs": min(6 * patience, MOST_EPOCHS),
+    }

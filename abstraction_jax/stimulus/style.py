@@ -1,0 +1,19 @@
+"""The settings that the paper leaves open in its stimuli, and their seed."""
+
+import dataclasses
+
+from abstraction_jax.settings import MAX_SEED, Settings, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class Style(Settings):
+    data_seed: int = setting(0, "of the stimuli, and of the splits of your data", (0, MAX_SEED))
+    max_length: float = setting(32.0, "the longest segment proposed, in pixels", (14, 32))
+    pair_reach: float = setting(
+        0.35, "a pair that does not cross misses by at most this share of a segment", (0.35, 2)
+    )
+    line_width: float = setting(8.0, "in pixels of the 96x96 grid", (1, 10))
+    merge_lines: bool = setting(False, "blur a figure's lines together, not one by one")
+    background: float = setting(0.53, "the brightest value of a dark background", (0, 0.9))
+    equal_lengths: bool = setting(False, "draw one length for both arms of a shape")
+    place_to_fit: bool = setting(False, "move a shape into the frame, and do not reject it")

@@ -1,0 +1,79 @@
+"""Keeps each base's activations on each split, for all jobs and commands to map into memory."""
+
+import os
+import shutil
+import zlib
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from abstraction_jax import files
+from abstraction_jax.data.dataset import Split
+from abstraction_jax.digests import digest
+from abstraction_jax.models.base import Base, Layers, Stored, in_chunks
+from abstraction_jax.store.workdir import Store
+
+_ARRAY, _RECORD = "layers.npy", "layers.json"
+
+
+class ActivationStore:
+    """A `Stored` that computes what it lacks. The least recently used make room for new ones."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._opened: dict[Path, Layers | None] = {}
+
+    def __call__(self, base: Base, examples: Split) -> Layers | None:
+        # Devices round differently, and a run must not depend on which came first.
+        folder = self._store.activations / digest([base.id, examples.digest, jax.default_backend()])
+        if folder not in self._opened:
+            with self._store.lock(folder / "lock"):
+                self._opened[folder] = _read(folder) or self._computed(folder, base, examples)
+        return self._opened[folder]
+
+    def _computed(self, folder: Path, base: Base, examples: Split) -> Layers | None:
+        """Returns None if there is no room, and the caller then runs the base itself."""
+        if not self._make_room(4 * len(examples) * sum(base.layers.values())):
+            return None
+        checksum, row = 0, None
+        with files.replacing(folder / _ARRAY) as file:
+            for _, found in in_chunks((*base.bases, base), examples, self._but(base)):
+                layers = found[base.id]
+                if row is None:
+                    row = np.dtype(
+                        [(name, "<f4", units.shape[1:]) for name, units in layers.items()]
+                    )
+                    header = {"descr": row.descr, "fortran_order": False, "shape": (len(examples),)}
+                    np.lib.format.write_array_header_2_0(file, header)
+                content = np.concatenate(list(layers.values()), axis=1).tobytes()
+                checksum = zlib.crc32(content, checksum)
+                file.write(content)
+        files.write_json(folder / _RECORD, {"checksum": checksum})
+        return _read(folder)
+
+    def _but(self, new: Base) -> Stored:
+        return lambda base, examples: None if base is new else self(base, examples)
+
+    def _make_room(self, needed: int) -> bool:
+        with self._store.locked():
+            finished = sorted(self._store.activations.glob(f"*/{_RECORD}"), key=os.path.getmtime)
+            sizes = {path: sum(map(os.path.getsize, path.parent.glob(_ARRAY))) for path in finished}
+            free = shutil.disk_usage(self._store.activations).free
+            budget = min(self._store.activations_gb * 1e9, (free + sum(sizes.values())) / 2)
+            while needed <= budget < needed + sum(sizes.values()):
+                del sizes[oldest := next(iter(sizes))]
+                shutil.rmtree(oldest.parent, ignore_errors=True)
+            return needed <= budget
+
+
+def _read(folder: Path) -> Layers | None:
+    """Returns None if the activations are missing or damaged."""
+    try:
+        checksum = files.read_json(folder / _RECORD)["checksum"]
+        rows = np.load(folder / _ARRAY, mmap_mode="r")
+        (folder / _RECORD).touch()
+    except (OSError, *files.ARCHIVE_ERRORS):
+        return None
+    intact = zlib.crc32(rows.view(np.uint8)) == checksum
+    return {name: np.asarray(rows[name]) for name in rows.dtype.names} if intact else None

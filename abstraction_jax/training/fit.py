@@ -1,0 +1,75 @@
+"""The one way from problems to fitted models, and the one rule that picks the best of them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeVar
+
+from abstraction_jax.models.model import Model
+from abstraction_jax.training import loop
+from abstraction_jax.training.loop import Group, History
+from abstraction_jax.training.problem import Problem
+
+Candidate = TypeVar("Candidate")
+
+
+class Fitted(NamedTuple):
+    model: Model
+    history: History
+    seconds: float = 0.0
+    start: str = ""  # The id of the base that it was made from, if solving chose one.
+
+
+class ClosedForm(Protocol):
+    """A problem that needs no epochs, and has one answer for all repetitions."""
+
+    def solve(self) -> Fitted: ...
+
+
+class Progress(NamedTuple):
+    """Where the problem at `position` stands. At its end, `fitted` has its repetitions."""
+
+    position: int
+    group: Group | None
+    fitted: Sequence[Fitted] = ()
+
+
+def fit(
+    problems: Sequence[Problem | ClosedForm],
+    started: Mapping[int, Group] | None = None,
+    shrink: bool = False,
+    clock: loop.Clock = loop.no_clock,
+) -> Iterator[Progress]:
+    """Solves problems of one shape together, and yields after each epoch.
+
+    Args:
+        started: by position, the groups that exist already, such as those from a checkpoint.
+        shrink, clock: as for `loop.train`.
+    """
+    running: list[tuple[int, Problem, Group]] = []
+    for position, problem in enumerate(problems):
+        if not isinstance(problem, Problem):
+            yield Progress(position, None, [problem.solve()])
+        elif (group := (started or {}).get(position) or problem.start(clock)).active:
+            running.append((position, problem, group))
+        else:
+            yield _progress(position, problem, group)
+    if not running:
+        return
+    positions, iterative, before = zip(*running, strict=True)
+    for groups in loop.train(iterative[0].learner, before, shrink, clock):
+        for position, problem, old, new in zip(positions, iterative, before, groups, strict=True):
+            if old.active:
+                yield _progress(position, problem, new)
+        before = tuple(groups)
+
+
+def _progress(position: int, problem: Problem, group: Group) -> Progress:
+    if group.active:
+        return Progress(position, group)
+    fitted = map(Fitted, problem.models(group), group.histories, group.seconds)
+    return Progress(position, group, list(fitted))
+
+
+def best(histories: Mapping[Candidate, History]) -> Candidate | None:
+    """Returns the one with the fewest validation errors, then the lowest loss, unless diverged."""
+    usable = [candidate for candidate, history in histories.items() if not history.diverged]
+    return min(usable, key=lambda candidate: histories[candidate].best, default=None)
