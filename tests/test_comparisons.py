@@ -228,7 +228,7 @@ def test_a_trial_may_vary_any_setting(folder):
 
 def test_a_control_is_one_record(folder, monkeypatch):
     example = re.findall(r"```python\n(Control.*?)```", ARCHITECTURE.read_text(), re.DOTALL)
-    record = eval(example[0].rstrip(",\n"), vars(controls))
+    record = eval(example[0], vars(controls))
     monkeypatch.setitem(CONTROLS, record.name, record)
     settings = {"controls": record.name, "search_rates": "none"}
     outcome = run(folder, task=folder / "new.npz", bases=["old"], **settings)
