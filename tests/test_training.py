@@ -6,12 +6,14 @@ import numpy as np
 import optax
 import pytest
 import reference
+import scipy.special
 from samples import member, noise_dataset, problem, started, trained, untrained
 
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.models.model import Model
 from abstraction_jax.training import loop
 from abstraction_jax.training.batches import frozen
+from abstraction_jax.training.calibration import temperature
 from abstraction_jax.training.epoch import Scores, wrong_and_loss
 from abstraction_jax.training.fit import best, fit
 from abstraction_jax.training.loop import History
@@ -210,3 +212,30 @@ def test_another_task_and_rate_of_the_same_shape_compile_nothing(caplog):
         assert "Compiling" not in caplog.text
         jax.jit(lambda: 0)()
         assert "Compiling" in caplog.text
+
+
+def test_balanced_classes_count_alike_in_the_loss_and_in_validation():
+    rare = DATA.train.take(np.r_[np.flatnonzero(DATA.train.labels == 0), :9])
+    setting = problem("NN-3", DATA._replace(train=rare, valid=rare), balance_classes=True)
+    group = setting.start()
+    params, batch = member(group.state.params, 0), group.inputs.train.batch(np.arange(len(rare)))
+    _, loss = jax.jit(setting.learner.objective)(params, group.inputs.constants, batch, None)
+    wrong, valid_loss = wrong_and_loss(setting.learner, group.state.params, group.inputs.valid)
+
+    logits = reference.forward(
+        reference.layers_of(params), [[rare.inputs.reshape(-1, 16) / 255], []]
+    )[2]
+    losses = -scipy.special.log_softmax(logits, axis=1)[np.arange(len(rare)), rare.labels]
+    by_class = [rare.labels == label for label in range(3)]
+    expected = np.mean([losses[rows].mean() for rows in by_class])
+    np.testing.assert_allclose([loss, valid_loss[0]], expected, rtol=1e-5)
+    errors = [np.mean(logits.argmax(axis=1)[rows] != rare.labels[rows]) for rows in by_class]
+    assert wrong[0] == round(np.mean(errors) * len(rare))
+
+
+@pytest.mark.parametrize("sharpness", [0.3, 4])
+def test_the_temperature_undoes_a_known_excess_or_lack_of_confidence(sharpness):
+    random = np.random.default_rng(0)
+    honest = 2 * random.normal(size=(5000, 4))
+    labels = (honest + random.gumbel(size=honest.shape)).argmax(axis=1)
+    assert temperature(sharpness * honest, labels) == pytest.approx(sharpness, rel=0.1)

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from abstraction_jax.data.dataset import SPLITS, Split
+from abstraction_jax.data.skew import is_skewed
 from abstraction_jax.digests import digest
 from abstraction_jax.execution import machine
 from abstraction_jax.execution.prepare import Prepared
@@ -32,7 +33,11 @@ def record(prepared: Prepared, run: Run, fitted: Fitted, first_gradient: list[fl
     if fitted.start:
         start = next(planned for base, planned in prepared.bases.items() if base.id == fitted.start)
         settled = settled.changed(arch=column.arch, start=start)
-    correct, is_trained = column.correct(data.test, prepared.stored), prepared.method.trains
+    shares = np.nan_to_num(column.probabilities(data.test, prepared.stored))
+    answers, is_trained = shares.argmax(axis=1), prepared.method.trains
+    correct = answers == data.test.labels
+    counts = np.bincount(data.test.labels)
+    recalls = np.bincount(data.test.labels, correct)[counts > 0] / counts[counts > 0]
     is_first = not (run.repetition or run.is_trial or history.diverged)
     is_ranked = prepared.method is controls.BLOCK and is_first
     result = Result(
@@ -49,7 +54,8 @@ def record(prepared: Prepared, run: Run, fitted: Fitted, first_gradient: list[fl
         history=history,
         seconds=fitted.seconds,
         test_wrong=int((~correct).sum()),
-        majority_wrong=int(len(correct) - np.bincount(data.test.labels).max()),
+        majority_wrong=int(len(correct) - counts.max()),
+        balanced_error=100 * float(1 - recalls.mean()) if is_skewed(counts) else None,
         answered=[base.id for base in prepared.answered],
         old_tasks=[] if run.is_trial else list(_old_tasks(prepared, model)),
         inside=Inside() if history.diverged else _inside(prepared, column, first_gradient),
@@ -60,6 +66,13 @@ def record(prepared: Prepared, run: Run, fitted: Fitted, first_gradient: list[fl
     )
     samples = data.test.take(slice(_SAMPLES))
     arrays = {"correct": correct, "inputs": samples.inputs, "labels": samples.labels}
+    # The most confident come first.
+    mistakes = np.lexsort((-shares.max(axis=1), correct))[: min(_SAMPLES, result.test_wrong)]
+    arrays |= {"truth": data.test.labels, "answers": answers.astype(np.int32), "mistakes": mistakes}
+    arrays |= {
+        "mistaken_inputs": data.test.inputs[mistakes],
+        "confidence": shares[mistakes].max(axis=1),
+    }
     store.write_result(run, result, arrays)
 
 

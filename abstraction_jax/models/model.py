@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import jax
 import numpy as np
+import scipy.special
 from jax import Array
 
 from abstraction_jax.data.dataset import Split, TaskCard
@@ -34,6 +35,7 @@ class Column:
     preprocessing: Preprocessing
     params: Params
     bases: tuple[Base, ...] = ()
+    temperature: float = 1.0  # Divides the logits for probabilities, and so changes no answer.
 
     def __repr__(self) -> str:
         return f"<{self.arch} for {self.name}>"
@@ -89,6 +91,10 @@ class Column:
     def logits(self, examples: Split, stored: Stored = base.nothing_stored) -> np.ndarray:
         chunks = self.reading(examples, stored)
         return np.concatenate([self.run(chunk.inputs, read)[LOGITS] for chunk, read in chunks])
+
+    def probabilities(self, examples: Split, stored: Stored = base.nothing_stored) -> np.ndarray:
+        logits = self.logits(examples, stored).astype(np.float64)
+        return scipy.special.softmax(logits / self.temperature, axis=1)
 
     def correct(self, examples: Split, stored: Stored = base.nothing_stored) -> np.ndarray:
         return self.logits(examples, stored).argmax(axis=1) == examples.labels

@@ -28,7 +28,8 @@ def save(model: Model, path: Path) -> None:
         card = dataclasses.asdict(column.task)
         arch = {"arch": str(column.arch), "network": dict(column.arch.settings)}
         shape, shift, scale = vars(column.preprocessing).values()
-        wiring = {"bases": [base.id for base in column.bases], "shape": shape}
+        wiring: dict[str, Any] = {"bases": [base.id for base in column.bases], "shape": shape}
+        wiring["temperature"] = column.temperature
         columns.append({"id": column.id, "task": card, **arch, **wiring})
         centring = {} if shift is None else {"shift": shift, "scale": scale}
         tree = {"params": column.params, "view": centring}
@@ -72,7 +73,7 @@ def _column(entry: dict[str, Any], tree: dict[str, Any], earlier: dict[str, Colu
     arch = Architecture.parse(entry["arch"], **entry.get("network", {}))
     preprocessing = Preprocessing(tuple(entry.get("shape", card.shape)), **tree.get("view", {}))
     bases = tuple(earlier[base] for base in entry["bases"])
-    column = Column(card, arch, preprocessing, tree["params"], bases)
+    column = Column(card, arch, preprocessing, tree["params"], bases, entry.get("temperature", 1.0))
 
     expected = parameter_shapes(arch, preprocessing.shape, len(card.classes), units_of(bases))
     if jax.tree.map(np.shape, column.params) != jax.tree.map(lambda leaf: leaf.shape, expected):

@@ -38,7 +38,7 @@ def recipe_for(task: Task, arch: Architecture, given: Mapping[str, Any]) -> Reci
     """Returns the task's defaults, overridden by those of the kind of column, then by the user."""
     of_kind, examples = KINDS[arch.kind].recipe, task.sizes.train
     if isinstance(task, UserTask):
-        recipe = Recipe(**{**_USER_DATA, **of_kind, **given})
+        recipe = Recipe(**{**_USER_DATA, "balance_classes": task.is_skewed, **of_kind, **given})
         return dataclasses.replace(recipe, **{**_pace(recipe, examples, given), **given})
     is_small = examples < _FEWEST_EXAMPLES_IN_THE_PAPER
     return Recipe(**{**(_FEWER_STIMULI if is_small else {}), **of_kind, **given})

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from abstraction_jax.data.dataset import SPLITS, Dataset, Sizes, TaskCard
+from abstraction_jax.data.skew import is_skewed
 from abstraction_jax.digests import digest
 from abstraction_jax.stimulus import generator
 from abstraction_jax.stimulus.shapes import IMAGE_SIZE
@@ -51,6 +52,7 @@ class UserTask:
     content: str
     bytes_per_value: int
     data_seed: int
+    is_skewed: bool = False  # Whether some class is rare among the training examples.
 
     @classmethod
     def of(cls, data: Dataset, data_seed: int) -> "UserTask":
@@ -63,6 +65,7 @@ class UserTask:
             ),
             np.dtype(data.train.inputs.dtype).itemsize,
             data_seed,
+            is_skewed(np.bincount(data.train.labels)),
         )
 
     @property

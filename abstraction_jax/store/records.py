@@ -68,6 +68,7 @@ class Result(msgspec.Struct, frozen=True, rename={"history": "curve", "inside": 
     digests: dict[str, str]  # Of each split, and of the bases' weights.
     data: str
     environment: dict[str, str]
+    balanced_error: float | None = None  # In percent, if the test examples are skewed.
     search_rates: list[float] = []
     start: str = ""
     answered: list[str] = []  # The bases whose tasks the model answers, in its columns' order.

@@ -44,6 +44,7 @@ class Row:
     model: str = ""
     table: str = ""
     majority_error: float
+    balanced_error: float | None = _optional(None)
     forgetting: float | None = None
     train_flops: int
     base_flops: int = 0
@@ -199,6 +200,7 @@ def _row(run: str, result: Result, labels: Mapping[str, list[str]]) -> Row:
         model=f"runs/{run}/model.npz",
         table="+".join(labels.get(result.condition, ())),
         majority_error=_percent(result.majority_wrong, task["test_size"]),
+        balanced_error=result.balanced_error and round(result.balanced_error, 6),
         forgetting=max(changes, key=abs, default=None),
         train_flops=result.operations["train"],
         base_flops=result.operations["bases"],

@@ -25,6 +25,7 @@ class Batch(NamedTuple):
     inputs: Inputs
     labels: Array
     counts: Array | None = None  # (networks of a bag, batch): how often each drew each example
+    weights: Array | None = None  # (batch,): how much each example's class counts
     old: tuple["Batch", ...] = ()  # One for each earlier task that is rehearsed.
 
 
@@ -53,6 +54,7 @@ class Source:
     depths: tuple[int, ...] = struct.field(pytree_node=False)  # The bases' layers that are read.
     noise: InputNoise | None = None
     counts: Array | None = None  # (examples, networks of a bag)
+    class_weights: Any = None  # (classes,), with a mean of 1 over the examples
     old: tuple["Source", ...] = ()
 
     def __len__(self) -> int:
@@ -65,7 +67,9 @@ class Source:
             x = None if self.preprocessing is None else self.preprocessing(examples)
             if self.bases:
                 lateral = side_by_side(_hidden_layers(self.bases, examples), self.depths)
-        return Batch(Inputs(x, lateral), _take(self.labels, rows))
+        labels = _take(self.labels, rows)
+        weights = None if self.class_weights is None else _take(self.class_weights, labels)
+        return Batch(Inputs(x, lateral), labels, weights=weights)
 
     def training_batch(self, rows: Array, step: Array) -> Batch:
         """As `batch`, with what only training gets. `step` counts from the first epoch."""

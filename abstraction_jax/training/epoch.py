@@ -150,21 +150,22 @@ def _run_steps(
 
 
 def wrong_and_loss(learner: Learner, params: Params, source: Source) -> tuple[Array, Array]:
-    """Returns each member's number of errors and mean loss on a whole split."""
+    """Returns each member's number of errors and mean loss on a split, with its class weights."""
     size = min(EXAMPLES_AT_ONCE, len(source))
 
     def chunk(start: Array) -> tuple[Array, Array]:
         rows = start + jnp.arange(size)
         batch, counts = source.batch(rows), rows < len(source)  # The last chunk may run over.
+        counts = counts if batch.weights is None else counts * batch.weights
 
         def member(params: Params) -> tuple[Array, Array]:
             wrong, losses = learner.evaluate(params, batch)
-            return jnp.sum(wrong & counts), jnp.sum(losses, where=counts)
+            return jnp.sum(wrong * counts), jnp.sum(losses * counts, where=counts > 0)
 
         return jax.vmap(member)(params)
 
     wrong, loss = jax.lax.map(chunk, jnp.arange(0, len(source), size))
-    return wrong.sum(axis=0), loss.sum(axis=0) / len(source)
+    return jnp.round(wrong.sum(axis=0)).astype(jnp.int32), loss.sum(axis=0) / len(source)
 
 
 def _stacked(trees: list[Tree], axis: int = 0) -> Tree:

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from abstraction_jax.models.model import Model
 from abstraction_jax.training import loop
+from abstraction_jax.training.calibration import calibrated
 from abstraction_jax.training.loop import Group, History
 from abstraction_jax.training.problem import Problem
 
@@ -65,8 +66,14 @@ def fit(
 def _progress(position: int, problem: Problem, group: Group) -> Progress:
     if group.active:
         return Progress(position, group)
-    fitted = map(Fitted, problem.models(group), group.histories, group.seconds)
-    return Progress(position, group, list(fitted))
+    fitted = []
+    for model, history, seconds in zip(
+        problem.models(group), group.histories, group.seconds, strict=True
+    ):
+        if not history.diverged:
+            model = calibrated(model, problem.data.valid, problem.stored)
+        fitted.append(Fitted(model, history, seconds))
+    return Progress(position, group, fitted)
 
 
 def best(histories: Mapping[Candidate, History]) -> Candidate | None:

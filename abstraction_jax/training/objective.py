@@ -89,6 +89,8 @@ def supervised(network: Network, switches: frozenset[str]) -> Learner:
             if "dropout" in switches:
                 thin = regularisers.dropout(key, numbers["dropout"])
             hidden, scores = networks.apply_one(network, params, batch.inputs, thin)
+            if batch.weights is not None:
+                counts = batch.weights if counts is None else counts * batch.weights
             total = loss = mean_loss(network, scores, batch.labels, counts)
             if "sparsity" in switches:
                 over_units = jnp.mean if "average_sparsity" in switches else jnp.sum

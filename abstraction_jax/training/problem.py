@@ -34,6 +34,7 @@ class Problem:
         address: the task's part in the address of the initial weights.
         cache: hold the bases' activations in memory, and do not run the bases on every batch.
         stored: where those activations may be found already.
+        class_weights: how much an example of each class counts, in place of the recipe's choice.
     """
 
     data: Dataset
@@ -45,6 +46,7 @@ class Problem:
     repetitions: Sequence[int] = (0,)
     cache: bool = True
     stored: Stored = nothing_stored
+    class_weights: np.ndarray | None = None
 
     @property
     def learner(self) -> Learner:
@@ -52,7 +54,8 @@ class Problem:
 
     def start(self, clock: loop.Clock = loop.no_clock, blank: bool = False) -> Group:
         """Returns the group before its first epoch. A `blank` one is for a checkpoint to fill."""
-        sources = self._training_source(), self._source(self.data.valid, self.cache)
+        train, valid = self._training_source(), self._source(self.data.valid, self.cache)
+        sources = self._weighted(train, self.data.train), self._weighted(valid, self.data.valid)
         noise_keys = jnp.stack([key_at(self.seed, "noise", r) for r in self.repetitions])
         keys = jnp.stack([key_at(self.seed, "weights", self.address, r) for r in self.repetitions])
         given = jax.tree.map(lambda leaf: np.stack([leaf] * len(keys)), self._inherited())
@@ -110,6 +113,15 @@ class Problem:
         # Activations of the clean examples would not be those of the noisy ones.
         source = self._source(train, self.cache and noise is None)
         return dataclasses.replace(source, **jax.device_put({"noise": noise, "counts": counts}))
+
+    def _weighted(self, source: Source, split: Split) -> Source:
+        weights = self.class_weights
+        if weights is None and self.recipe.balance_classes:
+            weights = 1 / np.bincount(split.labels, minlength=len(self.data.card.classes)).clip(1)
+        if weights is None:
+            return source
+        scaled = jnp.asarray(weights / weights[split.labels].mean(), jnp.float32)
+        return dataclasses.replace(source, class_weights=scaled)
 
     def _source(self, split: Split, cache: bool = False) -> Source:
         stored = self.stored if cache else None

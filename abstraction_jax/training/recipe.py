@@ -32,6 +32,7 @@ class Recipe(Settings):
     )
     min_epoch_steps: int = setting(0, "repeat a small set until an epoch has these", (0, 100_000))
     sort_by_class: bool = setting(False, "show one class after another, not a mixture")
+    balance_classes: bool = setting(False, "weigh examples so that all classes count alike")
     dropout: float = setting(0.0, "chance that a hidden unit is left out of a step", (0, 0.99))
     input_dropout: float = setting(0.0, "chance that an input is set to its mean", (0, 0.99))
     input_noise: float = setting(0.0, "Gaussian, in the input's standard deviations", (0, 100))
