@@ -1,8 +1,9 @@
 """Learn a new task with a small block of units that reads frozen networks. See docs/python.md."""
 
 from abstraction_jax.api.block import Block
+from abstraction_jax.api.evaluation import Evaluation, evaluate
 from abstraction_jax.api.experiments import Outcome, run, submit
-from abstraction_jax.api.inference import Evaluation, Prediction, evaluate, load, predict, save
+from abstraction_jax.api.inference import Prediction, load, predict, save
 from abstraction_jax.api.reports import status, write_report
 from abstraction_jax.api.training import train
 from abstraction_jax.errors import UserError

@@ -5,6 +5,7 @@ import csv
 import glob
 import io
 import json
+import math
 import os
 import platform
 import re
@@ -13,7 +14,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import psutil
@@ -32,6 +33,8 @@ ARCHIVE_ERRORS = (
     zlib.error,
     EOFError,
     KeyError,
+    MemoryError,
+    OverflowError,
     ValueError,
     RuntimeError,
     SyntaxError,
@@ -120,11 +123,45 @@ def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     with path.open("rb") as file:
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            require_claims_met(path, [claim(archive, name) for name in archive.files])
             text, arrays = archive["header"].tobytes(), dict(archive)
+        except UserError:
+            raise
         except (*ARCHIVE_ERRORS, OSError) as error:
             raise DamagedFileError(path, error) from error
     del arrays["header"]
     return _versioned(path, text), arrays
+
+
+class Claim(NamedTuple):
+    """What the header of an array says, and how many bytes its archive can hold for it."""
+
+    shape: tuple[int, ...]
+    bytes: int
+    held: int
+
+
+def claim(archive: np.lib.npyio.NpzFile, name: str) -> Claim:
+    """Reads only an array's header, so that a huge one can be refused unread."""
+    assert archive.zip is not None
+    entry = archive.zip.getinfo(f"{name}.npy")
+    with archive.zip.open(entry) as file:
+        if np.lib.format.read_magic(file) == (1, 0):
+            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        else:
+            shape, _, dtype = np.lib.format.read_array_header_2_0(file)
+    return Claim(
+        shape, 0 if dtype.hasobject else math.prod(shape) * dtype.itemsize, entry.file_size
+    )
+
+
+def require_claims_met(path: Path, claims: Iterable[Claim]) -> None:
+    for shape, claimed, held in claims:
+        if claimed > held:
+            raise UserError(
+                f"{path} is damaged: it claims an array of shape {shape} with {claimed:,} bytes, "
+                f"and holds {held:,}."
+            )
 
 
 def _versioned(path: Path, text: bytes) -> dict[str, Any]:
@@ -146,17 +183,26 @@ def require_known_format(path: Path, version: int) -> None:
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    """Writes rows. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    write_lines(path, map(csv_line, rows))
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    with replacing(path) as file:
+        file.writelines(f"{line}\n".encode(errors="backslashreplace") for line in lines)
+
+
+def csv_line(row: Sequence[object]) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def cell(value: object) -> object:
         formula = isinstance(value, str) and _FORMULA_START.match(value)
         return f"'{value}" if formula and not _NUMBER.fullmatch(str(value)) else value
 
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)
-    write_text(path, text.getvalue())
+    csv.writer(text, lineterminator="\n").writerow(map(cell, row))
+    return text.getvalue().removesuffix("\n")
 
 
 def unescaped(cell: str) -> str:
-    """Undoes the apostrophe that `write_csv` adds."""
+    """Undoes the apostrophe that `csv_line` adds."""
     return cell[1:] if cell.startswith("'") and _FORMULA_START.match(cell) else cell

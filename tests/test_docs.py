@@ -43,6 +43,11 @@ def test_links_and_flags_in_the_docs_exist(page):
         assert (REPOSITORY / path).exists(), path
 
 
+def test_the_pipeline_example_runs(capsys):
+    exec(*code(DOCS / "your-data.md", "python"), {})
+    assert capsys.readouterr().out == "['rose' 'iris']\n"
+
+
 def test_the_example_sweep_is_valid(command, tmp_path):
     (tmp_path / "sweep.csv").write_text(*code(DOCS / "reference.md", "csv"))
     assert "22 to train" in command("--sweep=sweep.csv", "--dry_run")[1]

@@ -74,13 +74,16 @@ def run(
     store.require_usable()
     if tensorboard:
         listener = to_all(listener, TensorBoard(store.tensorboard))
-    selection = Selection.of(**settings)
+    selection = Selection.of(room=resources.room_for_data, **settings)
     export = _export_path(out, selection, store) if out else None
+    work = None if dry_run else scheduler.missing_work(selection.runs, store, resources)
+    for line in selection.catalog.descriptions:
+        listener(Note(line))
     if dry_run:
         return Outcome([], [_plan_table(selection, store)], [])
 
     failed = {}
-    if work := scheduler.missing_work(selection.runs, store, resources):
+    if work:
         store.remember()
         scheduler.copy_inputs(work.jobs, selection.catalog, store, lambda t: listener(Note(t)))
         selection = dataclasses.replace(selection, catalog=Catalog())  # Frees the user's data.
@@ -168,7 +171,7 @@ def submit(
         raise UserError("sbatch is not on the PATH. Submit from a login node, or try --dry_run.")
     if tensorboard:
         TensorBoard(store.tensorboard)  # Fails here, not in every job, if it is not installed.
-    selection = Selection.of(**settings)
+    selection = Selection.of(room=resources.room_for_data, **settings)
     given = {**dataclasses.asdict(resources), "tensorboard": tensorboard}
     flags = [f"--{name}={value}" for name, value in given.items() if value is not None]
 

@@ -1,23 +1,22 @@
 """Saving, loading and using a trained model."""
 
-import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.special
-from numpy.typing import ArrayLike
 
-from abstraction_jax.data import preparing, user_data
-from abstraction_jax.data.dataset import Label
-from abstraction_jax.data.examples import UNSPLIT, Collection, Examples
+from abstraction_jax import progress
+from abstraction_jax.data.dataset import Split, TaskCard
+from abstraction_jax.data.examples import Collection, require_room
+from abstraction_jax.data.labels import Label
+from abstraction_jax.data.preparing import Checked
 from abstraction_jax.data.readers import reading
-from abstraction_jax.errors import UserError
+from abstraction_jax.execution.resources import Resources
 from abstraction_jax.files import Location
 from abstraction_jax.models import model_file
-from abstraction_jax.models.model import Model
+from abstraction_jax.models.model import Column, Model
 from abstraction_jax.planning.options import parse_all
-from abstraction_jax.report.statistics import wilson_interval
 
 
 class Prediction(NamedTuple):
@@ -25,15 +24,6 @@ class Prediction(NamedTuple):
     labels: np.ndarray  # The classes as they were named in training.
     probabilities: np.ndarray  # (inputs, classes)
     classes: tuple[Label, ...]
-
-
-class Evaluation(NamedTuple):
-    error: float  # In percent, like the next two.
-    interval: tuple[float, float]
-    majority_error: float
-    confusion: np.ndarray  # [true class, predicted class]
-    classes: tuple[Label, ...]
-    scored: str  # Which of the examples were used.
 
 
 def save(model: Model, path: Location) -> None:
@@ -48,65 +38,57 @@ def load(path: Location) -> Model:
 
 def predict(
     model: Model,
-    inputs: ArrayLike | Location,
+    inputs: Any,
     task: str | None = None,
     pixel_max: float | None = None,
+    memory_gb: float | None = None,
 ) -> Prediction:
-    """Classifies an array, or an array file, an image or a folder of images.
+    """Classifies inputs that are given as they were for training.
 
-    Inputs are given as they were for training. The task's own scaling, rotation and permutation are
-    applied here. `task` is one of `model.tasks`, by default the newest.
+    Args:
+        model: from `train` or `load`.
+        inputs: an array, a data frame, a list of paths or PIL images, or a file or folder.
+        task: one of `model.tasks`, by default the newest. Its own scaling, rotation and
+            permutation are applied here.
+        pixel_max: the value of white, for an array that is scaled otherwise than in training.
+        memory_gb: the memory budget. By default, half of the machine's.
     """
-    position = model.position(task)
-    card = model.columns[position].task
-    names, logits = [], []
-    for split, part in _collection(inputs, None, pixel_max, labelled=False).items():
-        prepared = preparing.transform(card, preparing.decode_for(card, part, pixel_max))
-        logits.append(model.logits(prepared, position))
-        if isinstance(part.inputs, list):
-            root = Path(part.source)
-            names += [p.name if p == root else p.relative_to(root).as_posix() for p in part.inputs]
-        else:
-            prefix = "" if split == UNSPLIT else f"{split}/"
-            names += [f"{prefix}{row}" for row in range(len(part.inputs))]
-    probabilities = scipy.special.softmax(np.concatenate(logits).astype(np.float64), axis=1)
-    labels = np.array(card.classes)[probabilities.argmax(axis=1)]
-    return Prediction(names, labels, probabilities, card.classes)
+    column, room = model.columns[model.position(task)], Resources(memory_gb=memory_gb).room_for_data
+    classes = column.task.classes
+    parts = check(column.task, collect(column.task, inputs, None, False, room), pixel_max)
+    shape = (sum(len(part.examples) for part in parts), len(classes))
+    require_room("The table of probabilities", 8 * shape[0] * shape[1], room)
+    names: list[str] = []
+    shares = np.empty(shape)
+    for some in predictions(column, parts):
+        shares[len(names) : len(names) + len(some.inputs)] = some.probabilities
+        names += some.inputs
+    return Prediction(names, np.array(classes)[shares.argmax(axis=1)], shares, classes)
 
 
-def evaluate(
-    model: Model,
-    inputs: ArrayLike | Location,
-    labels: ArrayLike | None = None,
-    task: str | None = None,
-    pixel_max: float | None = None,
-) -> Evaluation:
-    """Scores a task on arrays, or on a labelled file or folder.
-
-    Data with a test split is scored on that. The very data that a command trained the task on is
-    scored on the test examples that it held out. Any other data is scored whole.
-    """
-    position = model.position(task)
-    card = model.columns[position].task
-    collection = _collection(inputs, labels, pixel_max, labelled=True)
-    examples, scored = user_data.examples_to_score(card, collection, pixel_max)
-    confusion = np.zeros((len(card.classes),) * 2, np.int64)
-    answers = model.logits(examples.inputs, position).argmax(axis=1)
-    np.add.at(confusion, (examples.labels, answers), 1)
-    count = len(answers)
-    error = 100 * (count - int(confusion.trace())) / count
-    majority = 100 * (count - int(confusion.sum(axis=1).max())) / count
-    return Evaluation(
-        error, wilson_interval(error, count), majority, confusion, card.classes, scored
-    )
+def predictions(column: Column, parts: Sequence[Checked]) -> Iterator[Prediction]:
+    """Yields the answers for a few inputs at a time."""
+    classes = np.array(column.task.classes)
+    for chunk in chunks(parts):
+        assert chunk.originals is not None
+        shares = column.probabilities(chunk)
+        labels = classes[shares.argmax(axis=1)]
+        yield Prediction(chunk.originals.names, labels, shares, column.task.classes)
 
 
-def _collection(
-    inputs: ArrayLike | Location, labels: ArrayLike | None, pixel_max: float | None, labelled: bool
-) -> Collection:
+def collect(card: TaskCard, inputs: Any, labels: Any, labelled: bool, room: float) -> Collection:
+    return reading.collect("the inputs", inputs, labels, labelled, card.columns, card.label, room)
+
+
+def check(card: TaskCard, collection: Collection, pixel_max: float | None) -> list[Checked]:
+    """Refuses, before any long work, inputs that the task cannot take."""
     parse_all({"pixel_max": pixel_max})
-    if isinstance(inputs, str | os.PathLike):
-        return reading.read(Path(inputs).expanduser(), labelled)
-    if labelled and labels is None:
-        raise UserError("To evaluate on an array, give its labels too.")
-    return {UNSPLIT: Examples.of_arrays("the array", inputs, labels)}
+    return [Checked.of(card, part, pixel_max) for part in collection.values()]
+
+
+def chunks(parts: Sequence[Checked]) -> Iterator[Split]:
+    with progress.bar("Predicting", sum(len(part.examples) for part in parts)) as bar:
+        for part in parts:
+            for chunk in part.chunks():
+                yield chunk
+                bar.update(len(chunk))

@@ -4,10 +4,9 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from numpy.typing import ArrayLike
-
 from abstraction_jax.data.cuts import Cut
-from abstraction_jax.data.examples import UNSPLIT, Examples, normal_name
+from abstraction_jax.data.labels import normal_name
+from abstraction_jax.data.readers import reading
 from abstraction_jax.data.user_data import UserData
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.execution import machine, resources
@@ -16,7 +15,7 @@ from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.model import Model, columns_of
 from abstraction_jax.planning import defaults
 from abstraction_jax.planning.jobs import Job
-from abstraction_jax.planning.options import NETWORK, RECIPE, parse_all, pick
+from abstraction_jax.planning.options import NETWORK, READING, RECIPE, parse_all, pick
 from abstraction_jax.planning.plan import new_run
 from abstraction_jax.planning.runs import saved_columns
 from abstraction_jax.planning.tasks import UserTask
@@ -28,8 +27,7 @@ _SETTINGS = (
     "seed",
     "data_seed",
     "repetitions",
-    "image_size",
-    "pixel_max",
+    *READING,
     *NETWORK,
     *RECIPE,
 )
@@ -37,26 +35,27 @@ _LOG = logging.getLogger("abstraction_jax")
 
 
 def train(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Any,
+    y: Any = None,
     *,
     name: str = "task",
     bases: Model | Sequence[Model] = (),
-    valid: tuple[ArrayLike, ArrayLike] | None = None,
+    valid: tuple[Any, Any] | None = None,
     memory_gb: float | None = None,
     **settings: Any,
 ) -> Model:
     """Trains a network, or a block on frozen bases, and returns a model of all their tasks.
 
     Args:
-        x: images (n, height, width[, channels]) or feature vectors (n, features).
-        y: n labels, whole numbers or text.
+        x: images (n, height, width[, bands]), features (n, features) as any array or data frame, a
+            list of paths or PIL images, or a file or folder.
+        y: n labels, whole numbers or text, unless the file or folder has its own.
         name: what to call the task when predicting.
         bases: trained models. They are never changed.
         valid: inputs and labels to stop on. By default 15% of the examples are set aside.
         memory_gb: the memory budget. By default, half of the machine's.
-        **settings: `arch`, `seed`, `data_seed`, `image_size`, `pixel_max`, any setting of the
-            network or the recipe, and `repetitions`, of which the best on validation data is kept.
+        **settings: `arch`, `seed`, `data_seed`, `image_size`, `pixel_max`, `read_as`, any setting
+            of the network or the recipe, and `repetitions`, of which the best is kept.
     """
     for setting in settings:
         if setting not in _SETTINGS:
@@ -66,9 +65,10 @@ def train(
     if not all(isinstance(model, Model) for model in models):
         raise UserError("bases must be models from train or load. For other networks, see Block.")
 
-    collection = {"train" if valid else UNSPLIT: Examples.of_arrays("x", x, y)}
-    collection |= {"valid": Examples.of_arrays("valid", *valid)} if valid else {}
-    decoded = UserData.decode("x", collection, options.get("image_size"), options.get("pixel_max"))
+    room = Resources(memory_gb=memory_gb).room_for_data
+    collection = reading.for_training(x, y, valid, room)
+    decoded = UserData.decode("x", collection, **pick(options, READING), room=room)
+    _LOG.info("\n".join(decoded.describe()))
     data_seed = options.get("data_seed", 0)
     data = decoded.task(Cut(normal_name(name)), {}, data_seed, with_test=False)
     task = UserTask.of(data, data_seed)

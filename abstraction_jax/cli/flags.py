@@ -40,7 +40,7 @@ _SECTIONS = {
     },
     "Other modes": {
         "model": Setting(str, "predict, evaluate: a model file"),
-        "inputs": Setting(str, "predict, evaluate: an array file, an image or a folder"),
+        "inputs": Setting(str, "predict, evaluate: an array or CSV file, an image or a folder"),
         "count": Setting(int, "stimuli: how many [100]"),
         "split": Setting(str, "stimuli: train, valid or test [train]"),
         "results": Setting(tuple, "report: results.csv files to merge in"),

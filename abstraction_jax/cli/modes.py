@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from abstraction_jax import files
-from abstraction_jax.api import experiments, inference, reports
+from abstraction_jax.api import experiments, reports
+from abstraction_jax.cli import inference
 from abstraction_jax.cli.flags import Command
+from abstraction_jax.cli.outputs import output_path
 from abstraction_jax.cli.progress import Progress
 from abstraction_jax.errors import UserError, require_range
 from abstraction_jax.execution import scheduler
@@ -17,7 +19,6 @@ from abstraction_jax.execution.events import to_all
 from abstraction_jax.execution.slurm import requests
 from abstraction_jax.execution.status import STATES
 from abstraction_jax.execution.tensorboard import TensorBoard
-from abstraction_jax.models import model_file
 from abstraction_jax.paper import claims
 from abstraction_jax.paper.study import published_for, studies
 from abstraction_jax.planning.options import STYLE, pick
@@ -27,8 +28,6 @@ from abstraction_jax.report.table import Table
 from abstraction_jax.stimulus import generator
 from abstraction_jax.stimulus.style import Style
 from abstraction_jax.store.workdir import Store
-
-_MOST_CLASSES_PRINTED = 30
 
 
 def train(command: Command) -> int:
@@ -90,47 +89,9 @@ def report(command: Command) -> int:
     return 0
 
 
-def predict(command: Command) -> int:
-    command.require("model", "inputs", "out")
-    out = _output(command, ".csv")
-    answers = inference.predict(
-        inference.load(command.model),
-        command.inputs,
-        **pick(command.settings, ("task", "pixel_max")),
-    )
-    header = ["input", "label", *(f"p_{name}" for name in answers.classes)]
-    rows = zip(answers.inputs, answers.labels.tolist(), answers.probabilities, strict=True)
-    lines = ([name, label, *(f"{p:.7g}" for p in shares)] for name, label, shares in rows)
-    files.write_csv(out, [header, *lines])
-    print(f"Wrote {len(answers.inputs):,} predictions to {out}.")
-    return 0
-
-
-def evaluate(command: Command) -> int:
-    command.require("model", "inputs")
-    out, model = _output(command, ".csv") if command.out else None, inference.load(command.model)
-    score = inference.evaluate(
-        model, command.inputs, **pick(command.settings, ("task", "pixel_max"))
-    )
-    names = [str(name) for name in score.classes]
-    lines = [[name, *map(str, row)] for name, row in zip(names, score.confusion, strict=True)]
-    matrix = Table("confusion", "Confusion matrix", ["true \\ predicted", *names], lines)
-    print(
-        f"Task {model.tasks[model.position(command.settings.get('task'))]}, on {score.scored} "
-        f"({score.confusion.sum():,}).\nError {score.error:.2f}% (95% interval "
-        f"{score.interval[0]:.2f}-{score.interval[1]:.2f}). Always answering the most common "
-        f"class: {score.majority_error:.2f}%.\n"
-    )
-    if out:
-        files.write_csv(out, [matrix.header, *lines])
-    fits = len(names) <= _MOST_CLASSES_PRINTED
-    print(matrix.text() if fits else "The confusion matrix is too large to print; --out saves it.")
-    return 0
-
-
 def export_stimuli(command: Command) -> int:
     command.require("task", "out")
-    out, settings = _output(command, ".npz", ".png"), command.settings
+    out, settings = output_path(command, ".npz", ".png"), command.settings
     is_sheet = out.suffix.lower() == ".png"
     if is_sheet:
         require_range("The count of a contact sheet", command.count, 1, contact_sheet.MOST_IMAGES)
@@ -146,16 +107,6 @@ def export_stimuli(command: Command) -> int:
     return 0
 
 
-def _output(command: Command, *suffixes: str) -> Path:
-    path = Path(command.out).expanduser()
-    if path.suffix.lower() not in suffixes:
-        raise UserError(f"With --mode={command.mode}, --out must end in {' or '.join(suffixes)}.")
-    if model_file.is_model(path):
-        raise UserError(f"{path} is a model file, so it will not be overwritten.")
-    files.require_writable(path)
-    return path
-
-
 def _print_paths(command: Command) -> None:
     store = Store(command.workdir)
     print(f"\nResults: {store.results_csv}\nReport:  {store.report_html}")
@@ -163,8 +114,8 @@ def _print_paths(command: Command) -> None:
 
 MODES: dict[str, Callable[[Command], int]] = {
     "train": train,
-    "predict": predict,
-    "evaluate": evaluate,
+    "predict": inference.predict,
+    "evaluate": inference.evaluate,
     "stimuli": export_stimuli,
     "report": report,
     "status": status,

@@ -4,11 +4,13 @@ import dataclasses
 import re
 from pathlib import Path
 
-from abstraction_jax.data.examples import normal_name
+from abstraction_jax.data.labels import normal_name
+from abstraction_jax.data.readers import csv_files
 from abstraction_jax.errors import UserError, require_range
 from abstraction_jax.settings import MAX_SEED
 
 _OPTION = re.compile(r":(\w+)=")
+_OPTIONS = {"classes", "rotate", "permute", "name", "label"}
 _GENERIC_NAMES = ("data", "dataset", "images", "raw", "train")
 
 
@@ -20,6 +22,7 @@ class Cut:
     classes: tuple[str, ...] = ()
     rotate: float = 0.0
     permute: int | None = None
+    label: str | None = None  # The column of a CSV file that has the classes.
 
     def __post_init__(self) -> None:
         require_range("rotate", self.rotate, -360, 360)
@@ -30,10 +33,10 @@ def parse(text: str) -> tuple[Path, Cut]:
     """Splits a task into its path and its cut. Unless named, it is called after both."""
     location, *rest = _OPTION.split(text)
     options = dict(zip(rest[::2], rest[1::2], strict=True))
-    if not set(options) <= {"classes", "rotate", "permute", "name"} or 2 * len(options) < len(rest):
+    if not set(options) <= _OPTIONS or 2 * len(options) < len(rest):
         raise UserError(
             f"In {text!r}, the path may be followed by :classes=A/B, :rotate=DEGREES, "
-            ":permute=SEED and :name=NAME, each once."
+            ":permute=SEED, :label=COLUMN and :name=NAME, each once."
         )
     classes = sorted({normal_name(name.strip()) for name in options.get("classes", "").split("/")})
     try:
@@ -47,8 +50,11 @@ def parse(text: str) -> tuple[Path, Cut]:
     name = whole.name if path.is_dir() else whole.stem
     if name.lower() in _GENERIC_NAMES:
         name = f"{whole.parent.name}/{name}"
+    label = options.get("label")
+    if label is not None and path.suffix.lower() not in csv_files.SUFFIXES:
+        raise UserError(f"In {text!r}, :label names a column, but the data is not a CSV file.")
     name += f":classes={'/'.join(classes)}" if "classes" in options else ""
     name += f":rotate={rotate:g}" if rotate else ""
     name += f":permute={permute}" if permute is not None else ""
     chosen = tuple(classes) if "classes" in options else ()
-    return path, Cut(normal_name(options.get("name") or name), chosen, rotate, permute)
+    return path, Cut(normal_name(options.get("name") or name), chosen, rotate, permute, label)

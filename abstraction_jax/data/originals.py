@@ -1,7 +1,6 @@
 """Examples as the user gave them, for whatever needs more than the networks' small copies."""
 
 import dataclasses
-import hashlib
 from typing import NamedTuple
 
 import numpy as np
@@ -67,30 +66,20 @@ class Originals:
         black, white, rotation, permutation, size = self.rendering
         if not isinstance(part.inputs, np.ndarray):
             picture = image_files.picture(part.inputs[place])
-        elif part.inputs.ndim == 4 and part.inputs.shape[3] in (1, 3):
+        elif part.inputs.ndim == 4 and part.inputs.shape[3] in pixels.GREY_OR_COLOUR:
             unit = (part.inputs[place].astype(np.float32) - black) / (white - black)
-            picture = Image.fromarray(pixels.as_bytes(pixels.with_channels(unit, 3)))
+            picture = Image.fromarray(pixels.as_bytes(pixels.with_bands(unit, 3)))
         else:
             raise UserError(f"{part.source} holds neither grey nor colour images.")
         picture = picture.rotate(rotation, Image.Resampling.BILINEAR) if rotation else picture
         if permutation is None:
             return picture
-        small = np.asarray(picture.resize((size[1], size[0]), Image.Resampling.BILINEAR))
+        small = pixels.resize(picture, (size[0], size[1]))
         return Image.fromarray(pixels.permuted(small[None], permutation)[0])
 
     def _find(self, row: int) -> tuple[Examples, int]:
         for part in self.parts:
-            if row < len(part.inputs):
+            if row < len(part):
                 return part, row
-            row -= len(part.inputs)
+            row -= len(part)
         raise IndexError(row)
-
-
-def contents_of(part: Examples, white: float) -> np.ndarray:
-    def content(example: object) -> bytes:
-        if isinstance(example, np.ndarray):
-            return (example / np.float32(white)).astype(np.float32).tobytes()
-        return example.read_bytes()  # type: ignore[attr-defined]
-
-    digests = (hashlib.sha256(content(example)).digest()[:8] for example in part.inputs)
-    return np.frombuffer(b"".join(digests), "<u8")

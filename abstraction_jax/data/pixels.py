@@ -1,85 +1,109 @@
-"""Brings arrays of images to one layout, range and size: (n, height, width, 1 or 3), 0 to 1."""
+"""Brings images to one layout, range and size: (n, height, width, bands), from 0 to 1."""
 
+import hashlib
 import math
 
 import numpy as np
 from PIL import Image
 
-from abstraction_jax.errors import UserError
-
 PHOTO_SIZE = 32  # What larger images, and images of mixed sizes, are scaled to by default.
 LARGEST_SIZE_KEPT = 64
-WHITES = (1.0, 16.0, 255.0, 65535.0)
+LARGEST_SIZE = 1024
+SHORTEST_SIDE = 8  # Of an array that is taken for an image.
+MOST_ELONGATED = 4
 LUMA = (0.299, 0.587, 0.114)  # ITU-R 601
+GREY_OR_COLOUR = (1, 3)
 
 Size = tuple[int, int]  # Height, width
 
 
-def channels_last(images: np.ndarray, source: str) -> np.ndarray:
+def bands_last(images: np.ndarray) -> np.ndarray:
+    """Takes three axes or four. Unless it is an image's usual number, the bands are the shorter."""
     if images.ndim == 3:
         return images[..., None]
-    if images.ndim == 4 and images.shape[-1] in (1, 3, 4):
-        return images
-    if images.ndim == 4 and images.shape[1] in (1, 3):
-        return np.moveaxis(images, 1, -1)
-    raise UserError(
-        f"{source} has shape {images.shape}. Expected (n, features), (n, height, width), or "
-        "images with 1, 3 or 4 channels."
-    )
+    first, last = images.shape[1], images.shape[3]
+    is_last = last in (1, 3, 4) or (first not in GREY_OR_COLOUR and last <= first)
+    return images if is_last else np.moveaxis(images, 1, -1)
 
 
-def detect_white(arrays: list[np.ndarray]) -> float:
-    """Returns the value that stands for white. Images with negative values stay as they are."""
-    low, high = min(a.min() for a in arrays), max(a.max() for a in arrays)
-    # Resampling can leave values a little outside their range.
-    fitting = [white for white in WHITES if high <= 1.1 * white]
-    return 1.0 if low < -0.1 * high or not fitting else fitting[0]
-
-
-def target_size(sizes: set[Size], image_size: int | None) -> Size:
-    first = min(sizes)
-    if image_size is None and len(sizes) == 1 and max(first) <= LARGEST_SIZE_KEPT:
-        return first
-    return (image_size or PHOTO_SIZE,) * 2
+def looks_like_images(array: np.ndarray) -> bool:
+    """Series of a few sensors, and small grids of values, are too narrow to be pictures."""
+    if array.ndim not in (3, 4):
+        return False
+    short, long = sorted(bands_last(array).shape[1:3])
+    return short >= SHORTEST_SIDE and long <= MOST_ELONGATED * short
 
 
 def scaled(images: np.ndarray, white: float, size: Size) -> np.ndarray:
-    """Returns float32 images from 0 to 1 at `size`, laid on white where they are transparent."""
-    if images.shape[1:3] != size and len(images) > 1:  # One at a time, to bound the memory.
-        return np.concatenate([scaled(image[None], white, size) for image in images])
-    unit = images.astype(np.float32) / np.float32(white)
-    if unit.shape[-1] == 4:
-        unit = unit[..., :3] * unit[..., 3:] + (1 - unit[..., 3:])
-    if unit.shape[1:3] == size:
-        return unit
-    planes = [
-        Image.fromarray(np.ascontiguousarray(plane)).resize(size[::-1], Image.Resampling.BILINEAR)
-        for plane in np.moveaxis(unit[0], -1, 0)
-    ]
-    return np.stack([np.asarray(plane) for plane in planes], axis=-1)[None]
+    """Returns float32 images from 0 to 1 at `size`."""
+    if images.shape[1:3] == size:
+        return images.astype(np.float32) / np.float32(white)
+    resized = np.empty((len(images), *size, images.shape[3]), np.float32)
+    for row, band in np.ndindex(len(images), images.shape[3]):  # In turn, as photos are large.
+        plane = images[row, :, :, band].astype(np.float32, order="C") / np.float32(white)
+        resized[row, :, :, band] = resize(Image.fromarray(plane), size)
+    return resized
 
 
-def is_grey(images: np.ndarray) -> bool:
-    return bool((images == images[..., :1]).all())
+def scaled_bytes(images: np.ndarray, size: Size) -> np.ndarray:
+    """Scales grey or colour bytes to bytes, which is quicker and smaller than `scaled`."""
+    resized = [resize(as_picture(image), size) for image in images]
+    return np.stack(resized).reshape(len(images), *size, -1)
 
 
-def with_channels(images: np.ndarray, channels: int) -> np.ndarray:
-    if images.shape[-1] == channels:
+def resize(picture: Image.Image, size: Size) -> np.ndarray:
+    return np.asarray(picture.resize(size[::-1], Image.Resampling.BILINEAR))
+
+
+def as_picture(image: np.ndarray) -> Image.Image:
+    return Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+
+
+def on_white(images: np.ndarray, white: float) -> np.ndarray:
+    """Lays images whose last band is their opacity on white. Returns float32 from 0 to 1."""
+    colours = images[..., :-1].astype(np.float32) / np.float32(white)
+    opacity = images[..., -1:].astype(np.float32) / np.float32(white)
+    colours *= opacity
+    colours += 1 - opacity
+    return colours
+
+
+def with_bands(images: np.ndarray, bands: int) -> np.ndarray:
+    """Converts between grey and colour."""
+    if images.shape[-1] == bands:
         return images
-    if channels == 3:
+    if bands == 3:
         return np.repeat(images, 3, axis=-1)
-    return images[..., :1] if is_grey(images) else images @ np.array(LUMA, np.float32)[:, None]
+    red, green, blue = np.split(images, 3, axis=-1)
+    luma = LUMA[0] * red + LUMA[1] * green + LUMA[2] * blue
+    return np.where((red == green) & (green == blue), red, luma)
 
 
 def compact(images: np.ndarray) -> np.ndarray:
-    """Returns images as uint8 if that loses nothing, which takes a quarter of the memory."""
-    levels = images * 255
-    rounded = np.clip(np.round(levels), 0, 255)
-    return rounded.astype(np.uint8) if np.allclose(levels, rounded, rtol=0, atol=1e-3) else images
+    """Returns images as grey, and as bytes, where that changes no value."""
+    images = np.ascontiguousarray(_grey_if_equal(images))
+    if images.dtype != np.uint8 and np.array_equal(as_float(levels := as_bytes(images)), images):
+        return levels
+    return images
+
+
+def nearly_bytes(images: np.ndarray) -> np.ndarray:
+    """Marks the images that are bytes, but for the rounding of their conversion to floats."""
+    if images.dtype == np.uint8:
+        return np.ones(len(images), bool)
+    levels, within = as_bytes(images), (1, 2, 3)
+    is_near = np.abs(255 * images - levels).max(within) <= 1e-3
+    return is_near & (levels.any(within) | ~images.any(within))  # Tiny values are not black.
 
 
 def as_bytes(images: np.ndarray) -> np.ndarray:
+    if images.dtype == np.uint8:
+        return images
     return np.clip(np.round(images * 255), 0, 255).astype(np.uint8)
+
+
+def as_float(images: np.ndarray) -> np.ndarray:
+    return images / np.float32(255) if images.dtype == np.uint8 else images
 
 
 def permuted(inputs: np.ndarray, seed: int) -> np.ndarray:
@@ -89,6 +113,26 @@ def permuted(inputs: np.ndarray, seed: int) -> np.ndarray:
     return places[:, order].reshape(inputs.shape)
 
 
-def as_float(images: np.ndarray) -> np.ndarray:
-    """Undoes `compact`."""
-    return images / np.float32(255) if images.dtype == np.uint8 else images
+def contents(images: np.ndarray, white: float) -> list[bytes]:
+    """Returns digests that a picture keeps in every type of array and every lossless format."""
+    if images.dtype != np.uint8 or white != 255:
+        images = images.astype(np.float32) / np.float32(white)
+    found = []
+    for image, levels, is_bytes in zip(images, as_bytes(images), nearly_bytes(images), strict=True):
+        plain = np.ascontiguousarray(_grey_if_equal(levels if is_bytes else image))
+        found.append(short_digest(str(plain.shape).encode(), plain.data))
+    return found
+
+
+def short_digest(*pieces: bytes | memoryview) -> bytes:
+    """Returns eight bytes. Among five million examples, two collide once in a million sets."""
+    state = hashlib.sha256()
+    for piece in pieces:
+        state.update(piece)
+    return state.digest()[:8]
+
+
+def _grey_if_equal(images: np.ndarray) -> np.ndarray:
+    first = images[..., 0]
+    is_grey = images.shape[-1] == 3 and all((first == images[..., i]).all() for i in (1, 2))
+    return images[..., :1] if is_grey else images

@@ -1,124 +1,114 @@
-"""Turns a user's examples into network inputs. Training and prediction share this one path."""
+"""Reads new examples as a task's card says. Nothing about them is guessed."""
 
-import math
-from collections.abc import Iterable
+import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import scipy.ndimage
 
-from abstraction_jax.data import examples, pixels
-from abstraction_jax.data.dataset import TaskCard
+from abstraction_jax.data import arrays, pixel_range, pixels
+from abstraction_jax.data.dataset import Split, TaskCard
 from abstraction_jax.data.examples import Examples
-from abstraction_jax.data.readers import image_files
+from abstraction_jax.data.originals import Originals
+from abstraction_jax.data.readers import decoding
 from abstraction_jax.errors import UserError
 
 
 def describe_shape(shape: tuple[int, ...]) -> str:
     if len(shape) == 1:
         return f"vectors of {shape[0]} features"
-    return f"{shape[0]}x{shape[1]} {'grey' if shape[2] == 1 else 'colour'} images"
-
-
-def decode_together(
-    parts: Iterable[Examples], image_size: int | None, pixel_max: float | None
-) -> tuple[np.ndarray, float | None]:
-    """Returns the inputs of a data set's splits as one array, and the value that meant white."""
-    first, *_ = parts = list(parts)
-    arrays = [part.inputs for part in parts if isinstance(part.inputs, np.ndarray)]
-    if any(array.ndim == 2 for array in arrays):
-        for part, array in zip(parts, arrays, strict=True):
-            if array.shape[1:] != arrays[0].shape[1:]:
-                raise UserError(
-                    f"{part.source} has inputs of shape {array.shape[1:]}, but {first.source} has "
-                    f"{arrays[0].shape[1:]}."
-                )
-        return np.concatenate(arrays, dtype=np.float32), None
-
-    if arrays:
-        sizes = {(array.shape[1], array.shape[2]) for array in arrays}
-        white = pixel_max or pixels.detect_white(arrays)
-    else:
-        sizes = {image_files.upright_size(path) for part in parts for path in part.inputs}
-        white = 255.0
-    size = pixels.target_size(sizes, image_size)
-    count = sum(len(part.inputs) for part in parts)
-    channels = max((min(array.shape[3], 3) for array in arrays), default=3)
-    examples.require_size(first.source, count, count * math.prod(size) * channels)
-    images = [_images(part, white, size) for part in parts]
-    channels = 1 if all(map(pixels.is_grey, images)) else 3
-    joined = np.concatenate([pixels.with_channels(part, channels) for part in images])
-    return pixels.compact(joined), white
-
-
-def decode_for(card: TaskCard, part: Examples, pixel_max: float | None = None) -> np.ndarray:
-    """Returns new examples at the size and range of a task's training inputs."""
-    array = part.inputs if isinstance(part.inputs, np.ndarray) else None
-    if array is not None and len(card.shape) == 3 and _is_one_image(array.shape, card.shape):
-        raise UserError(f"{part.source} looks like one image. Add a first axis: image[None].")
-    if len(card.shape) == 3 and (array is None or array.ndim == 4):
-        height, width, channels = card.shape
-        examples.require_size(
-            part.source, len(part.inputs), len(part.inputs) * math.prod(card.shape)
-        )
-        white = pixel_max or (255.0 if array is None else _white_for(card, array, part.source))
-        return pixels.compact(pixels.with_channels(_images(part, white, (height, width)), channels))
-    if array is not None and array.shape[1:] == card.shape:
-        return array.astype(np.float32)
-    given = "images" if array is None else describe_shape(array.shape[1:])
-    raise UserError(
-        f"{part.source} holds {given}, but the task {card.name} takes {describe_shape(card.shape)}."
-    )
-
-
-def join(parts: list[np.ndarray]) -> np.ndarray:
-    """Joins decoded inputs, of which some may be uint8 and some float32."""
-    if len({part.dtype for part in parts}) > 1:
-        parts = [pixels.as_float(part) for part in parts]
-    return np.concatenate(parts)
+    kind = {1: "grey", 3: "colour"}.get(shape[2], f"{shape[2]}-band")
+    return f"{shape[0]}x{shape[1]} {kind} images"
 
 
 def transform(card: TaskCard, inputs: np.ndarray) -> np.ndarray:
     """Applies a task's rotation, then its permutation."""
     if card.rotation:
-        if inputs.ndim != 4:
+        if not card.has_images:
             raise UserError(f"The task {card.name} has feature vectors, which cannot be rotated.")
         unit = pixels.as_float(inputs)
         inputs = scipy.ndimage.rotate(unit, card.rotation, axes=(1, 2), reshape=False, order=1)
     if card.permutation is not None:
-        places = inputs.reshape(len(inputs), math.prod(card.shape[:2]), *card.shape[2:])
-        order = np.random.RandomState(card.permutation).permutation(places.shape[1])
-        inputs = places[:, order].reshape(inputs.shape)
+        inputs = pixels.permuted(inputs, card.permutation)
     return np.ascontiguousarray(inputs)
 
 
+class Checked(NamedTuple):
+    """Examples that suit a task: images with their bands last, or features in its order."""
+
+    card: TaskCard
+    examples: Examples
+    target: decoding.Target | None
+
+    @classmethod
+    def of(cls, card: TaskCard, part: Examples, pixel_max: float | None = None) -> "Checked":
+        if card.has_images:
+            return cls(card, *_images(card, part, pixel_max))
+        return cls(card, _features(card, part), None)
+
+    def chunks(self) -> Iterator[Split]:
+        """Yields network inputs with their originals, and with labels of -1."""
+        card, start = self.card, 0
+        rendering = card.rendering
+        if self.target and self.target.white != card.pixel_max:
+            rendering = rendering._replace(black=0.0, white=self.target.white)
+        for inputs, contents in decoding.chunks(self.examples, self.target):
+            if card.has_images:
+                # Always floats, so that even the rounding does not depend on the rest of a chunk.
+                inputs = pixels.with_bands(pixels.as_float(inputs), card.shape[2])
+            rows = np.arange(start, start + len(inputs))
+            originals = Originals((self.examples,), rows, contents, rendering)
+            yield Split(transform(card, inputs), np.full(len(rows), -1, np.int32), originals)
+            start += len(rows)
+
+
+def _features(card: TaskCard, part: Examples) -> Examples:
+    values = part.inputs
+    if not isinstance(values, np.ndarray):
+        raise _mismatch(card, part, "images")
+    if card.columns and part.columns and card.columns != part.columns:
+        values = values[:, arrays.places_of(part.source, part.columns, card.columns)]
+    if values.shape[1:] not in (card.shape, card.array_shape):
+        raise _mismatch(card, part, f"inputs of shape {values.shape[1:]}")
+    return dataclasses.replace(part, inputs=values.reshape(len(values), -1), columns=card.columns)
+
+
+def _images(
+    card: TaskCard, part: Examples, pixel_max: float | None
+) -> tuple[Examples, decoding.Target]:
+    height, width, bands = card.shape
+    is_format_2, white = card.pixel_range is None, card.pixel_max or 1.0
+    trained = (part.source, card.name, white, card.pixel_range)
+    if not isinstance(part.inputs, np.ndarray):
+        if bands not in pixels.GREY_OR_COLOUR:
+            raise _mismatch(card, part, "image files")
+        pixel_range.require_files_fit(*trained)
+        return part, decoding.Target((height, width), 255.0, card.rounded, is_format_2)
+
+    if part.inputs.shape[1:] != card.array_shape and _is_one_image(part.inputs.shape, card.shape):
+        raise UserError(f"{part.source} looks like one image. Add a first axis: image[None].")
+    if part.inputs.ndim not in (3, 4):
+        raise _mismatch(card, part, f"inputs of shape {part.inputs.shape[1:]}")
+    images = pixels.bands_last(part.inputs)
+    images = images.swapaxes(1, 2) if part.transposed and is_format_2 else images
+    convertible = (*pixels.GREY_OR_COLOUR, 4) if is_format_2 else pixels.GREY_OR_COLOUR
+    if images.shape[3] != bands and not {images.shape[3], bands} <= set(convertible):
+        raise _mismatch(card, part, describe_shape(images.shape[1:]))
+    white = pixel_range.white_of(images, pixel_max, *trained)
+    target = decoding.Target((height, width), white, card.rounded, is_format_2)
+    return dataclasses.replace(part, inputs=images), target
+
+
 def _is_one_image(found: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
-    """Tells whether rows would be taken for examples, and channels for the width."""
+    """Tells whether rows would be taken for examples, and bands for the width."""
     if len(found) == 2:
         return found == wanted[:2]
-    return found[2] in (1, 3, 4) and found[3] == 1 and found[2] != wanted[1]
+    return len(found) == 3 and found[2] in (1, 3, 4, wanted[2]) and found[2] != wanted[1]
 
 
-def _images(part: Examples, white: float, size: pixels.Size) -> np.ndarray:
-    if isinstance(part.inputs, np.ndarray):
-        return pixels.scaled(part.inputs, white, size)
-    images = np.empty((len(part.inputs), *size, 3), np.float32)
-    for row, path in enumerate(part.inputs):
-        images[row] = image_files.decode(path, size)
-    return images
-
-
-def _white_for(card: TaskCard, images: np.ndarray, source: str) -> float:
-    """Keeps the range of the training arrays, unless these plainly have another."""
-    white, found, high = card.pixel_max, pixels.detect_white([images]), images.max()
-    assert white is not None
-    whole = np.array_equal(images, np.round(images))
-    if found == 1 and not whole:
-        return found
-    if found == white or not images.any() or (white not in pixels.WHITES and high <= 1.1 * white):
-        return white
-    if found > white and (whole or high > 4 * white):
-        return found
-    raise UserError(
-        f"{source} has pixels up to {high:g}, but {card.name} was trained on pixels up to "
-        f"{white:g}. Say which value is white: pixel_max={white:g} or pixel_max={found:g}."
-    )
+def _mismatch(card: TaskCard, part: Examples, found: str) -> UserError:
+    wanted = describe_shape(card.shape)
+    if not (card.has_images or card.is_table):
+        wanted = f"inputs of shape {card.array_shape}"
+    return UserError(f"{part.source} holds {found}, but the task {card.name} takes {wanted}.")

@@ -8,6 +8,8 @@ from abstraction_jax.errors import UserError
 HELD_OUT_SHARE = 0.15  # For validation, and again for test.
 MOST_HELD_OUT = 10_000
 
+Rows = dict[str, np.ndarray]  # By split.
+
 
 def stratified_order(rows: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
     """Shuffles rows so that every prefix has the classes in proportion, and each class early."""
@@ -17,16 +19,33 @@ def stratified_order(rows: np.ndarray, labels: np.ndarray, seed: int) -> np.ndar
 
 
 def split_rows(
-    given: dict[str, np.ndarray],
+    given: Rows,
     labels: np.ndarray,
     seed: int,
     fold: int = 0,
     folds: int = 0,
     with_test: bool = True,
-) -> dict[str, np.ndarray]:
-    """Keeps the splits that are given, and draws the missing ones from the training rows."""
-    splits = {name: stratified_order(rows, labels, seed) for name, rows in given.items()}
-    train = splits.pop(UNSPLIT) if UNSPLIT in splits else splits["train"]
+    *,
+    contents: np.ndarray | None = None,
+    seen: np.ndarray | None = None,
+) -> Rows:
+    """Keeps the splits that are given, and draws the missing ones from the training rows.
+
+    Rows with equal `contents` are copies, and stay together. Those whose contents are among `seen`
+    are not drawn for testing.
+    """
+    if folds and "test" in given:
+        raise UserError("it has a test split of its own, so it cannot be cross-validated")
+    contents = np.arange(len(labels)) if contents is None else contents
+    pool = given[UNSPLIT if UNSPLIT in given else "train"]
+    kept = {n: stratified_order(given[n], labels, seed) for n in ("valid", "test") if n in given}
+
+    # The first of each set of copies is drawn for them all.
+    _, firsts, copies = np.unique(contents[pool], return_index=True, return_inverse=True)
+    train = stratified_order(np.sort(pool[firsts]), labels, seed)
+    untestable = np.isin(contents, contents[kept.get("valid", pool[:0])])
+    untestable |= seen is not None and np.isin(contents, seen)
+    train = train[np.argsort(~untestable[train], kind="stable")]  # Tests come from the end.
     share = min(HELD_OUT_SHARE, MOST_HELD_OUT / len(train))
     rank, count = _rank_in_class(labels[train])
     # A class of three or more examples is in every split, and every class stays in training.
@@ -34,19 +53,28 @@ def split_rows(
 
     is_test = np.zeros(len(train), bool)
     if folds:
-        if "test" in splits:
-            raise UserError("it has a test split of its own, so it cannot be cross-validated")
         is_test = (rank + labels[train]) % folds == fold
-    elif with_test and "test" not in splits:
+    elif with_test and "test" not in given:
         is_test = rank >= count - held_out
-    splits.setdefault("test", train[is_test])
+    is_test &= ~untestable[train]
+    drawn = {"test": train[is_test]}
     train, held_out = train[~is_test], held_out[~is_test]
 
-    if "valid" not in splits:
+    if "valid" not in given:
         rank, count = _rank_in_class(labels[train])
         is_valid = rank >= np.maximum(count - held_out, 1)
-        splits["valid"], train = train[is_valid], train[~is_valid]
-    return {**splits, "train": train}
+        drawn["valid"], train = train[is_valid], train[~is_valid]
+    drawn["train"] = train
+    leaders = pool[firsts][copies]
+    return {name: _with_copies(rows, pool, leaders) for name, rows in drawn.items()} | kept
+
+
+def _with_copies(drawn: np.ndarray, pool: np.ndarray, leaders: np.ndarray) -> np.ndarray:
+    """Returns the rows of `pool` whose leaders were drawn, in the order of the draw."""
+    place = np.full(pool.max() + 1, -1)
+    place[drawn] = np.arange(len(drawn))
+    follows = place[leaders] >= 0
+    return pool[follows][np.argsort(place[leaders[follows]], kind="stable")]
 
 
 def _rank_in_class(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -50,6 +50,11 @@ class Resources(Settings):
         return max(machine.memory() // 2, min(int(0.9 * machine.memory()), _SMALLEST_DEFAULT_BYTES))
 
     @property
+    def room_for_data(self) -> int:
+        """While it is read or predicted on, which is before any worker starts."""
+        return self.budget - _PARENT_BYTES
+
+    @property
     def room_for_one_job(self) -> int:
         return self.budget - _PARENT_BYTES - PROCESS_BYTES
 

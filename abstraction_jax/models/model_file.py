@@ -1,6 +1,5 @@
 """Model files: one `.npz` with every column, its task's card and its preprocessing."""
 
-import dataclasses
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from flax import traverse_util
 
 from abstraction_jax import files
-from abstraction_jax.data.dataset import TaskCard
+from abstraction_jax.data.dataset import TaskCard, seen_by
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.base import units_of
@@ -25,7 +24,8 @@ def save(model: Model, path: Path) -> None:
     columns = []
     arrays: dict[str, np.ndarray] = {}
     for position, column in enumerate(model.columns):
-        card = dataclasses.asdict(column.task)
+        card = column.task.to_json()
+        arrays[f"{position}/seen"] = seen_by([column.task])
         arch = {"arch": str(column.arch), "network": dict(column.arch.settings)}
         shape, shift, scale = vars(column.preprocessing).values()
         wiring: dict[str, Any] = {"bases": [base.id for base in column.bases], "shape": shape}
@@ -69,7 +69,7 @@ def is_model(path: Path) -> bool:
 
 
 def _column(entry: dict[str, Any], tree: dict[str, Any], earlier: dict[str, Column]) -> Column:
-    card = TaskCard.from_json(entry["task"])
+    card = TaskCard.from_json(entry["task"], tree.get("seen", b""))
     arch = Architecture.parse(entry["arch"], **entry.get("network", {}))
     preprocessing = Preprocessing(tuple(entry.get("shape", card.shape)), **tree.get("view", {}))
     bases = tuple(earlier[base] for base in entry["bases"])

@@ -6,9 +6,10 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from abstraction_jax.data.pixels import LUMA
+from abstraction_jax.data.pixels import GREY_OR_COLOUR, LUMA
 
 _EXAMPLES_FOR_STATISTICS = 20_000
+_VALUES_AT_ONCE = 1_000_000  # Each takes eight bytes while the variance is summed.
 
 
 @struct.dataclass
@@ -30,11 +31,13 @@ class Preprocessing:
             return cls(shape, half, half)
         unit = 255 if inputs.dtype == np.uint8 else 1
         sample = inputs[:_EXAMPLES_FOR_STATISTICS].reshape(-1, shape[-1])
+        shift = sample.mean(axis=0, dtype=np.float64)
+        parts = np.array_split(sample, 1 + sample.size // _VALUES_AT_ONCE)
+        variance = sum(np.square(part - shift).sum(axis=0) for part in parts) / len(sample)
         extent = np.ptp(inputs.reshape(-1, shape[-1]), axis=0)
         # The floor keeps a rarely set feature from becoming huge, and a constant one is ignored.
-        spread = np.maximum(sample.std(axis=0, dtype=np.float64), extent / 8)
+        spread = np.maximum(np.sqrt(variance), extent / 8)
         scale = np.where(extent > 0, spread, np.inf)
-        shift = sample.mean(axis=0, dtype=np.float64)
         return cls(shape, (shift / unit).astype(np.float32), (scale / unit).astype(np.float32))
 
     def __call__(self, inputs: Array) -> Array:
@@ -51,5 +54,7 @@ def as_floats(inputs: Array) -> Array:
 
 
 def can_convert(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
-    """Images convert to any image, and a vector to nothing but a vector of its length."""
-    return len(shape) == len(target) == 3 or shape == target
+    """Images convert to any size, and between grey and colour. Vectors do not convert."""
+    if len(shape) == len(target) == 3:
+        return shape[2] == target[2] or {shape[2], target[2]} == set(GREY_OR_COLOUR)
+    return shape == target

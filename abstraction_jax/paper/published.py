@@ -4,8 +4,8 @@ import functools
 from typing import Any, NamedTuple
 
 from abstraction_jax import shipped
+from abstraction_jax.data.readers import spreadsheet
 from abstraction_jax.errors import UserError
-from abstraction_jax.planning import spreadsheet
 from abstraction_jax.report.conditions import summarise
 from abstraction_jax.store.results import Row
 

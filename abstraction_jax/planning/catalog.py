@@ -1,31 +1,50 @@
 """Turns the names of tasks and bases into values, and keeps what it read from users' files."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from abstraction_jax.data import cuts
-from abstraction_jax.data.dataset import Dataset
+from abstraction_jax.data.cuts import Cut
+from abstraction_jax.data.dataset import Dataset, TaskCard, seen_by
+from abstraction_jax.data.examples import require_room
 from abstraction_jax.data.readers import reading
 from abstraction_jax.data.user_data import UserData
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.models import model_file
 from abstraction_jax.models.model import Model
-from abstraction_jax.planning.options import SIZES, STYLE, pick
+from abstraction_jax.planning.options import READING, SIZES, STYLE, pick
 from abstraction_jax.planning.runs import PlannedBase, SavedColumn, all_bases, saved_columns
 from abstraction_jax.planning.tasks import PAPER_SIZES, StimulusTask, Task, UserTask
 from abstraction_jax.stimulus import generator
 from abstraction_jax.stimulus.style import Style
 
 
+class _Request(NamedTuple):
+    source: UserData
+    cut: Cut
+    sizes: tuple[tuple[str, int], ...]
+    draw: tuple[int, int, int]  # The seed, the fold, and the number of folds
+
+
 class Catalog:
     """Reads each file once. The store copies `datasets` and `models` before training starts."""
 
-    def __init__(self) -> None:
+    def __init__(self, room: float = math.inf) -> None:
         self.datasets: dict[str, Dataset] = {}  # By content.
         self.models: dict[str, Model] = {}  # By the id of a `SavedColumn`.
-        self._files: dict[tuple[Path, int | None, float | None], UserData] = {}
-        self._tasks: dict[object, UserTask] = {}
+        self._room = room  # The bytes that data may still take.
+        self._files: dict[object, UserData] = {}
+        self._tasks: dict[tuple[_Request, tuple[TaskCard, ...]], UserTask] = {}
+        self._requests: dict[UserTask, _Request] = {}
+
+    @property
+    def descriptions(self) -> list[str]:
+        """Sentences on how each file was read."""
+        return [line for data in self._files.values() for line in data.describe()]
 
     def task(self, name: str, options: Mapping[str, Any], prefix: str = "", fold: int = 0) -> Task:
         """Returns a task with the sizes that `options` give under `prefix`."""
@@ -46,16 +65,29 @@ class Catalog:
                 f"{suggestion(name, generator.TASKS)} The tasks are {', '.join(generator.TASKS)}."
             )
 
-        file = (path.resolve(), options.get("image_size"), options.get("pixel_max"))
+        how = pick(options, READING)
+        file = (path.resolve(), cut.label, *how.items())
         if file not in self._files:
-            self._files[file] = UserData.decode(str(path), reading.read(path, True), *file[1:])
-        split = (style.data_seed, fold, options.get("folds", 0))
-        key = (file, cut, tuple(sizes.items()), split)
-        if key not in self._tasks:
-            data = self._files[file].task(cut, sizes, *split)
-            self._tasks[key] = UserTask.of(data, style.data_seed)
-            self.datasets[self._tasks[key].content] = data
-        return self._tasks[key]
+            collection = reading.read(path, True, label=cut.label, room=self._room)
+            self._files[file] = UserData.decode(str(path), collection, **how, room=self._room)
+            self._room -= self._files[file].inputs.nbytes
+        draw = (style.data_seed, fold, options.get("folds", 0))
+        return self._cut(_Request(self._files[file], cut, tuple(sizes.items()), draw))
+
+    def with_unseen_tests(self, task: Task, bases: Sequence[PlannedBase]) -> Task:
+        """Returns a task with test examples that none of its bases was trained or stopped on."""
+        if not isinstance(task, UserTask):
+            return task
+        learners = []
+        for base in all_bases(bases):
+            if isinstance(base, SavedColumn):
+                learners.append(self.models[base.id].columns[-1].task)
+                _require_split_alike(task.card, learners[-1])
+            else:
+                learners.append(base.task.card)
+        if not np.isin(self._tested(task), seen_by(learners)).any():
+            return task
+        return self._cut(self._requests[task], tuple(learners))
 
     def saved_columns(self, name: str) -> list[SavedColumn]:
         """Returns the columns of a model file, or none if the name is not that of a model."""
@@ -70,18 +102,32 @@ class Catalog:
         }
         return columns
 
-    def require_unseen_test_set(self, task: Task, bases: Sequence[PlannedBase]) -> None:
-        """Refuses a saved base that was trained on examples that this task keeps for testing."""
-        ours = task.card
-        for base in all_bases(bases):
-            theirs = (
-                self.models[base.id].columns[-1].task if isinstance(base, SavedColumn) else ours
-            )
-            if not (ours.held_out and theirs.held_out and set(ours.classes) & set(theirs.classes)):
-                continue
-            if ours.held_out.source == theirs.held_out.source and ours.held_out != theirs.held_out:
-                raise UserError(
-                    f"The base {theirs.name} was trained on another split of the same data, so it "
-                    f"has seen test examples of {ours.name}. Name the base by its data, not its "
-                    "model file, so that both are split alike."
-                )
+    def _cut(self, request: _Request, bases: tuple[TaskCard, ...] = ()) -> UserTask:
+        if (request, bases) not in self._tasks:
+            source, cut, sizes, draw = request
+            data = source.task(cut, dict(sizes), *draw, bases=bases)
+            task = self._tasks[request, bases] = UserTask.of(data, draw[0])
+            if task.content not in self.datasets:
+                size = sum(split.inputs.nbytes for split in data[1:])
+                require_room(f"The task {cut.name}", size, self._room)
+                self._room -= size
+            self.datasets[task.content], self._requests[task] = data, request
+        return self._tasks[request, bases]
+
+    def _tested(self, task: UserTask) -> np.ndarray:
+        originals = self.datasets[task.content].test.originals
+        assert originals is not None
+        return originals.contents
+
+
+def _require_split_alike(task: TaskCard, base: TaskCard) -> None:
+    """Guards a table, or a base of format 1 or 2, whose examples are known only as a whole."""
+    ours, theirs = task.held_out, base.held_out
+    if not (ours and theirs) or (base.seen and not base.is_table):
+        return
+    if ours.source == theirs.source and ours != theirs and set(task.classes) & set(base.classes):
+        raise UserError(
+            f"The base {base.name} was trained on another split of the same data, so it has seen "
+            f"test examples of {task.name}. Name the base by its data, not its model file, so that "
+            "both are split alike."
+        )

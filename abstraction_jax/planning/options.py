@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from abstraction_jax.data.first_reading import READINGS
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.models.architecture import KINDS
 from abstraction_jax.settings import MAX_SEED, Numbers, Setting
@@ -12,6 +13,7 @@ from abstraction_jax.training.recipe import Recipe
 Options = Mapping[str, Any]  # The settings that were given, typed and checked.
 
 SIZES = ("train_size", "valid_size", "test_size")
+READING = ("image_size", "pixel_max", "read_as")
 RECIPE = Recipe.declared()
 STYLE = Style.declared()
 NETWORK = {name: setting for kind in KINDS.values() for name, setting in kind.settings.items()}
@@ -21,9 +23,10 @@ SECTIONS: dict[str, dict[str, Setting]] = {
     "What to train": {
         "task": Setting(
             str,
-            "one of the paper's six, such as ang_crs, or your data: an .npz file, a folder of "
-            "class folders or a folder of IDX files. A path may be followed by :classes=A/B, "
-            ":rotate=DEGREES, :permute=SEED and :name=NAME. With --model: which task to answer",
+            "one of the paper's six, such as ang_crs, or your data: an .npz or .csv file, a "
+            "folder of class folders or a folder of IDX files. A path may be followed by "
+            ":classes=A/B, :rotate=DEGREES, :permute=SEED, :label=COLUMN and :name=NAME. With "
+            "--model: which task to answer",
         ),
         "sequence": Setting(tuple, "tasks to learn in order, each on all before it"),
         "arch": Setting(
@@ -58,6 +61,9 @@ SECTIONS: dict[str, dict[str, Setting]] = {
         ),
         "pixel_max": Setting(
             float, "the value of white in your arrays [1, 16, 255 or 65535]", (1e-6, 1e12)
+        ),
+        "read_as": Setting(
+            str, "what your arrays are [images, unless too narrow for that]", choices=READINGS
         ),
         "folds": Setting(int, "cross-validate your data in this many folds", (2, 100)),
     },

@@ -151,8 +151,8 @@ class _Planner:
         count = self._options.get("repetitions", 1 if any(is_users) else defaults.PAPER_REPETITIONS)
 
         steps, bases, rivals = [], self._bases, dict[str, list[Run]]()
-        for task in tasks:
-            self._catalog.require_unseen_test_set(task, bases)
+        for asked in tasks:
+            task = self._catalog.with_unseen_tests(asked, bases)
             run, judge = self._network(task, bases)
             if bases:
                 given = controls.Comparison(run, judge, self._scratch_arch(), self._options)

@@ -1,6 +1,7 @@
 """The runs that a command asks for: one experiment, a sweep, or a shard of either."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,9 +32,10 @@ class Selection:
         sweep: Location | None = None,
         tables: Sequence[str] = (),
         shard: str = "",
+        room: float = math.inf,
         **settings: Any,
     ) -> "Selection":
-        catalog, options = Catalog(), parse_all(settings)
+        catalog, options = Catalog(room), parse_all(settings)
         if sweep:
             path = shipped.locate(sweep)
             experiments = plan_sweep(path, options, catalog, list(map(str, listed(tables))))

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from abstraction_jax.data.readers import spreadsheet
 from abstraction_jax.errors import UserError, suggestion
-from abstraction_jax.planning import spreadsheet
 from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.options import OPTIONS
 from abstraction_jax.planning.plan import Experiment, has_block, plan

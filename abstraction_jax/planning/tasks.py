@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from abstraction_jax.data.dataset import SPLITS, Dataset, Sizes, TaskCard
+from abstraction_jax.data.pixel_range import BYTES
 from abstraction_jax.data.skew import is_skewed
 from abstraction_jax.digests import digest
 from abstraction_jax.stimulus import generator
@@ -28,7 +29,8 @@ class StimulusTask:
 
     @property
     def card(self) -> TaskCard:
-        return TaskCard(self.name, (0, 1), (IMAGE_SIZE, IMAGE_SIZE, 1), pixel_max=255.0)
+        shape = (IMAGE_SIZE, IMAGE_SIZE, 1)
+        return TaskCard(self.name, (0, 1), shape, pixel_max=255.0, pixel_range=BYTES)
 
     @property
     def bytes_per_value(self) -> int:
@@ -87,6 +89,10 @@ class UserTask:
             "content": self.content,
             "classes": self.card.classes,
             "pixel_max": self.card.pixel_max,
+            "black": self.card.rendering.black,
+            "columns": self.card.columns,
+            "label": self.card.label,
+            "overlap": self.card.overlap,
         }
 
 

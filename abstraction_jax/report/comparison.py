@@ -58,6 +58,8 @@ def comparison(
     note = "Test error is mean (best-worst) over the runs. The interval is for the finite test set."
     if "majority" in shown:
         note += " Majority is the error of always answering the most common class."
+    for task, count in {row.task: row.overlap for row in rows if row.overlap}.items():
+        note += f" The given splits of {task} overlap: {count:,} test examples were learned from."
     return Table(name, title, list(shown), list(zip(*shown.values(), strict=True)), note)
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from abstraction_jax import files
+from abstraction_jax.data.readers import spreadsheet
 from abstraction_jax.errors import UserError
-from abstraction_jax.planning import controls, spreadsheet
+from abstraction_jax.planning import controls
 from abstraction_jax.planning.options import RECIPE, STYLE
 from abstraction_jax.settings import parse
 from abstraction_jax.stimulus.style import Style
@@ -45,6 +46,7 @@ class Row:
     table: str = ""
     majority_error: float
     balanced_error: float | None = _optional(None)
+    overlap: int = _optional(0)
     forgetting: float | None = None
     train_flops: int
     base_flops: int = 0
@@ -201,6 +203,7 @@ def _row(run: str, result: Result, labels: Mapping[str, list[str]]) -> Row:
         table="+".join(labels.get(result.condition, ())),
         majority_error=_percent(result.majority_wrong, task["test_size"]),
         balanced_error=result.balanced_error and round(result.balanced_error, 6),
+        overlap=task.get("overlap", 0),
         forgetting=max(changes, key=abs, default=None),
         train_flops=result.operations["train"],
         base_flops=result.operations["bases"],

@@ -1,5 +1,6 @@
 """Reads examples from NumPy files and from MNIST-style IDX files. Nothing is ever unpickled."""
 
+import dataclasses
 import gzip
 import math
 import re
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from abstraction_jax import files
 from abstraction_jax.data import examples
 from abstraction_jax.data.examples import SPLIT_NAMES, UNSPLIT, Collection, Examples
 from abstraction_jax.errors import UserError
@@ -28,16 +30,17 @@ def read_npy(path: Path) -> Collection:
     return {UNSPLIT: Examples.of_arrays(str(path), inputs, None)}
 
 
-def read_npz(path: Path) -> Collection:
+def read_npz(path: Path, room: float) -> Collection:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             pairs = _pair_up(path, archive.files)
-            shapes = [_shape(archive, inputs) for inputs, _ in pairs.values()]
+            claims = {n: files.claim(archive, n) for pair in pairs.values() for n in pair if n}
+            shapes = [claims[inputs].shape for inputs, _ in pairs.values()]
             count = sum(shape[0] for shape in shapes if shape)
             examples.require_size(path, count, sum(map(math.prod, shapes)))
-            for _, labels in pairs.values():
-                examples.require_size(path, 0, math.prod(_shape(archive, labels)) if labels else 0)
-            return {
+            files.require_claims_met(path, claims.values())
+            examples.require_room(path, sum(claim.bytes for claim in claims.values()), room)
+            collection = {
                 split: Examples.of_arrays(f"{path} ({x})", archive[x], archive[y] if y else None)
                 for split, (x, y) in pairs.items()
             }
@@ -45,23 +48,22 @@ def read_npz(path: Path) -> Collection:
         raise
     except ARCHIVE_ERRORS as error:
         raise _unreadable(path, error) from error
+    return {s: dataclasses.replace(part, prefix=_prefix(s)) for s, part in collection.items()}
+
+
+def _prefix(split: str) -> str:
+    return "" if split == UNSPLIT else f"{split}/"
 
 
 def _unreadable(path: Path, error: Exception) -> UserError:
+    if isinstance(error, MemoryError):
+        return UserError(f"{path} does not fit into the memory that this process may use.")
     if "object" in str(error).lower():
         return UserError(
             f"{path} holds Python objects, which are never unpickled. Save plain arrays: "
             "`labels.astype(str)` for text, and inputs of one shape."
         )
     return UserError(f"{path} is damaged, or is not a NumPy file.")
-
-
-def _shape(archive: np.lib.npyio.NpzFile, name: str) -> tuple[int, ...]:
-    """Reads an array's shape from its header, so that a huge one is refused unread."""
-    with archive.zip.open(f"{name}.npy") as file:  # type: ignore[union-attr]
-        if np.lib.format.read_magic(file) == (1, 0):
-            return np.lib.format.read_array_header_1_0(file)[0]
-        return np.lib.format.read_array_header_2_0(file)[0]
 
 
 def _pair_up(path: Path, names: list[str]) -> dict[str, tuple[str, str | None]]:
@@ -106,19 +108,25 @@ def idx_files(folder: Path) -> dict[tuple[str, str], Path]:
     return found
 
 
-def read_idx_folder(folder: Path) -> Collection:
-    files, collection = idx_files(folder), {}
-    for split in dict.fromkeys(split for split, _ in files):
-        if (split, "images") not in files:
-            raise UserError(f"{files[split, 'labels']} has no file of images beside it.")
-        images, labels = files[split, "images"], files.get((split, "labels"))
-        collection[split] = Examples.of_arrays(
-            str(images), _read_idx(images), _read_idx(labels) if labels else None
+def read_idx_folder(folder: Path, room: float) -> Collection:
+    paths, collection = idx_files(folder), {}
+    for split in dict.fromkeys(split for split, _ in paths):
+        if (split, "images") not in paths:
+            raise UserError(f"{paths[split, 'labels']} has no file of images beside it.")
+        images, labels = paths[split, "images"], paths.get((split, "labels"))
+        inputs = _read_idx(images, room)
+        # EMNIST stores its pictures column by column, and only its file names say so.
+        transposed = images.name.lower().startswith("emnist") and inputs.ndim == 3
+        part = Examples.of_arrays(
+            str(images),
+            inputs.swapaxes(1, 2) if transposed else inputs,
+            _read_idx(labels, room) if labels else None,
         )
+        collection[split] = dataclasses.replace(part, prefix=_prefix(split), transposed=transposed)
     return collection
 
 
-def _read_idx(path: Path) -> np.ndarray:
+def _read_idx(path: Path, room: float) -> np.ndarray:
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             kind, dimensions = struct.unpack("3sB", file.read(4))
@@ -126,6 +134,7 @@ def _read_idx(path: Path) -> np.ndarray:
                 raise UserError(f"{path} is not an IDX file of unsigned bytes.")
             shape = struct.unpack(f">{dimensions}I", file.read(4 * dimensions))
             examples.require_size(path, shape[0], math.prod(shape))
+            examples.require_room(path, math.prod(shape), room)
             # Asking for one byte more reaches the end, where gzip checks its checksum.
             return np.frombuffer(file.read(math.prod(shape) + 1), np.uint8).reshape(shape)
     except UserError:

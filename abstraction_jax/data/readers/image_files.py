@@ -1,145 +1,232 @@
-"""Finds and decodes image files, such as a folder with one sub-folder for each class."""
+"""Decodes an image as a viewer shows it: upright, in sRGB, and on white where it is transparent."""
 
 import contextlib
-import os
+import functools
+import importlib.util
+import io
+import struct
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from abstraction_jax.data import pixels
-from abstraction_jax.data.examples import SPLIT_NAMES, UNSPLIT, Collection, Examples, normal_name
+from abstraction_jax.data.examples import Picture
 from abstraction_jax.errors import UserError
 
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
-# Pillow cannot read the last two. Listing them makes that a message, not a silent loss of examples.
-SUFFIXES = frozenset(
-    [
-        ".png",
-        ".jpg",
-        ".jpeg",
-        ".jfif",
-        ".bmp",
-        ".gif",
-        ".tif",
-        ".tiff",
-        ".webp",
-        ".pgm",
-        ".ppm",
-        ".pbm",
-        ".avif",
-        ".heic",
-        ".heif",
-    ]
+# Of Pillow's formats, those that hold one raster image and need no outside program. The first
+# group begins with a signature, so it can be recognised under any name.
+_SIGNED_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000", "QOI")
+_OTHER_FORMATS = ("DIB", "ICO", "PCX", "SGI", "SUN", "DDS", "XBM", "XPM", "TGA")
+_PHONE_SUFFIXES = (".heic", ".heif", ".hif")
+# Pillow would show the thumbnail of a camera's raw file. Listing these makes each a message.
+_UNREADABLE_SUFFIXES = (
+    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".raw", ".rw2", ".srw"),
+    *(".dcm", ".dicom", ".eps", ".exr", ".fits", ".hdr", ".jxl", ".jxr", ".psd", ".svg", ".xcf"),
 )
+_JPEGS = ("JPEG", "MPO")  # A phone's JPEG may carry a preview or a depth map after the photo.
+_LARGE_JPEG = 256  # From this side on, the default size needs only part of its detail.
+_MARGIN, _QUICK_MARGIN = 4, 2  # A JPEG is decoded at this many times the target size, or more.
+_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, IndexError, TypeError, struct.error)
+
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
-def images_in(folder: Path) -> list[Path]:
-    """Returns the images at any depth below a folder, in an order that is the same everywhere."""
-    found = []
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        above = [path.resolve() for path in (Path(parent), *Path(parent).absolute().parents)]
-        # A link back up would list images again, and so put copies into different splits.
-        folders[:] = [
-            n for n in folders if _is_visible(n) and Path(parent, n).resolve() not in above
-        ]
-        found += [Path(parent, name) for name in names if _is_image(name)]
-    return sorted(found, key=lambda path: normal_name(path.as_posix()))
-
-
-def read_labelled_folder(folder: Path) -> Collection:
-    """Reads class folders, which may stand inside train, valid and test folders."""
-    children = _subfolders(folder)
-    splits = {SPLIT_NAMES.get(child.name.lower()): child for child in children}
-    # A class may well be called "train". A split has class folders inside it.
-    if not any(split and _subfolders(child) for split, child in splits.items()):
-        return {UNSPLIT: _read_classes(folder)}
-    if None in splits or len(splits) != len(children):
-        raise UserError(
-            f"{folder} holds {', '.join(child.name for child in children)}. Expected either one "
-            "folder for each class, or one each of train, valid and test."
-        )
-    return {str(split): _read_classes(child) for split, child in splits.items()}
-
-
-def _read_classes(folder: Path) -> Examples:
-    classes = _subfolders(folder)
-    if loose := sorted(path.name for path in folder.iterdir() if _is_image(path.name)):
-        raise UserError(f"{folder / loose[0]} has no class. Put it in its class's sub-folder.")
-    if not classes:
-        raise UserError(f"{folder} has neither a sub-folder for each class nor IDX files.")
-    paths, labels = [], []
-    for child in classes:
-        if not (images := images_in(child)):
-            raise UserError(f"The class folder {child} holds no images.")
-        paths += images
-        labels += [normal_name(child.name)] * len(images)
-    return Examples(str(folder), paths, np.array(labels))
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    children = [path for path in folder.iterdir() if path.is_dir() and _is_visible(path.name)]
-    return sorted(children, key=lambda path: normal_name(path.name))
-
-
-def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name not in ("__MACOSX", "__pycache__", "@eaDir")
-
-
-def _is_image(name: str) -> bool:
-    return _is_visible(name) and Path(name).suffix.lower() in SUFFIXES
-
-
-def upright_size(path: Path) -> pixels.Size:
-    """Returns an image's height and width. Photos are not decoded for that."""
-    with _opened(path) as image:
-        if max(image.size) <= pixels.LARGEST_SIZE_KEPT:
-            ImageOps.exif_transpose(image, in_place=True)
-        return image.height, image.width
-
-
-def decode(path: Path, size: pixels.Size) -> np.ndarray:
-    """Returns an image as (height, width, 1 or 3) float32 from 0 to 1, upright and at `size`."""
-    with _opened(path) as image:
-        image.draft(None, (4 * max(size),) * 2)  # A large JPEG is decoded at a smaller scale.
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode == "F":
-            raise UserError(f"{path} has floating-point pixels. Put such images in an .npz file.")
-        if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white.
-            values, white = np.asarray(image)[..., None], 65535
-        elif image.has_transparency_data:
-            values, white = np.asarray(image.convert("RGBA")), 255
-        else:
-            values, white = np.asarray(image.convert("RGB")), 255
-    return pixels.scaled(values[None], white, size)[0]
-
-
-def picture(path: Path) -> Image.Image:
-    with Image.open(path, formats=_FORMATS) as image:
-        return ImageOps.exif_transpose(image).convert("RGB")
+def is_image(path: Path) -> bool:
+    """Tells an image by its suffix, whether it can be read or not, or else by its first bytes."""
+    if path.suffix.lower() in _suffixes():
+        return True
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(32)
+    signatures = (Image.OPEN[name][1] for name in _formats() if name not in _OTHER_FORMATS)
+    is_text = start.isascii() and "".join(start.decode().split()).isprintable()
+    return not is_text and any(accepts and accepts(start) for accepts in signatures)
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def quietly() -> Iterator[None]:
+    """Hides Pillow's warnings of odd metadata, in all threads. Only one thread may enter it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")
+        yield
+
+
+def upright_size(source: Picture) -> pixels.Size:
+    """Returns an image's height and width. Photos are not decoded for that, nor turned."""
+    with _opened(source) as image:
+        image = _upright(image) if max(image.size) <= pixels.LARGEST_SIZE_KEPT else image
+        return image.height, image.width
+
+
+def picture(source: Picture) -> Image.Image:
+    """Returns an image in RGB at its full resolution."""
+    with _opened(source) as image:
+        shown = _shown(image, colour_managed=True)
+        if isinstance(shown, np.ndarray):
+            shown = pixels.as_picture(pixels.as_bytes(shown))
+        return shown.convert("RGB")
+
+
+def decode(
+    source: Picture, size: pixels.Size, rounded: bool, colour_managed: bool
+) -> tuple[np.ndarray, bytes]:
+    """Returns an image at `size` as (1, height, width, 1 or 3), and the digest of its content."""
+    with _opened(source) as image:
+        content = None
+        if isinstance(source, Path) and image.format in _JPEGS:
+            content = _draft(source, image, size, rounded)
+        is_deep, shown = image.mode.startswith("I"), _shown(image, colour_managed)
+        white = 1 if isinstance(shown, np.ndarray) else 255
+        content = content or pixels.contents(_batch(shown), white)[0]
+        if rounded and isinstance(shown, Image.Image):
+            return _batch(pixels.resize(shown, size)), content
+        scaled = pixels.scaled(_batch(shown), white, size)
+    return pixels.as_bytes(scaled) if rounded and not is_deep else scaled, content
+
+
+def _batch(image: Image.Image | np.ndarray) -> np.ndarray:
+    return np.atleast_3d(np.asarray(image))[None]
+
+
+def _draft(path: Path, image: Image.Image, size: pixels.Size, rounded: bool) -> bytes | None:
+    """Has a JPEG decoded at a smaller scale. Returns its content if that could then differ."""
+    whole, is_large = image.size, min(image.size) >= _LARGE_JPEG
+    if is_large or not rounded:
+        image.draft(None, ((_QUICK_MARGIN if rounded else _MARGIN) * max(size),) * 2)
+    if is_large:
+        return _compressed_content(path, image)
+    return None if image.size == whole else pixels.contents(_batch(picture(path)), 255)[0]
+
+
+def _compressed_content(path: Path, image: Image.Image) -> bytes:
+    """Identifies a JPEG without decoding all of it, whatever its captions and dates."""
+    data, start = path.read_bytes(), 2
+    while data[start] == 0xFF and (0xE0 <= data[start + 1] <= 0xEF or data[start + 1] == 0xFE):
+        start += 2 + int.from_bytes(data[start + 2 : start + 4])  # Skips a segment of metadata.
+    is_converted = _to_srgb(image.info.get("icc_profile"), image.mode) is not None
+    shown = (_orientation(image), is_converted and image.info["icc_profile"])
+    return pixels.short_digest(repr(shown).encode(), memoryview(data)[start:])
+
+
+def _shown(image: Image.Image, colour_managed: bool) -> Image.Image | np.ndarray:
+    """Returns a grey or RGB image or, where bytes would not do, its float32 values from 0 to 1."""
+    image = _upright(image)
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white.
+        grey = np.asarray(image)[..., None]
+        is_clear = grey == image.info.get("transparency", -1)
+        return np.where(is_clear, 1, grey.astype(np.float32) / np.float32(65535))
+    profile = image.info.get("icc_profile") if colour_managed else None
+    opacity = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+    mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
+    image = image if image.mode == mode else image.convert(mode)
+    if transform := _to_srgb(profile, mode):
+        image = transform.apply(image)
+    image = image.convert("RGB") if image.mode == "CMYK" else image
+    if opacity is None or opacity.getextrema()[0] == 255:
+        return image
+    return pixels.on_white(np.dstack([np.asarray(image), np.asarray(opacity)]), 255)
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()  # Pillow turns a TIFF while it loads it.
+    turn = _TO_UPRIGHT.get(_orientation(image))
+    return image if turn is None else image.transpose(turn)
+
+
+def _orientation(image: Image.Image) -> int:
+    """Reads that one tag, where `ImageOps.exif_transpose` fails on a fault in any other."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            warnings.simplefilter("error", Image.DecompressionBombWarning)
-            with Image.open(path, formats=_FORMATS) as image:
-                yield image
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except _DAMAGE:
+        return 1
+
+
+@functools.lru_cache(maxsize=32)
+def _to_srgb(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """Returns nothing for a profile that is sRGB in effect, or that viewers would ignore."""
+    if not profile:
+        return None
+    try:
+        srgb = ImageCms.createProfile("sRGB")
+        transform = ImageCms.buildTransform(io.BytesIO(profile), srgb, mode, "RGB")
+    except ImageCms.PyCMSError:
+        return None
+    grid = np.stack(np.meshgrid(*[np.arange(0, 256, 51, dtype=np.uint8)] * 3), axis=-1)
+    colours = Image.fromarray(grid.reshape(1, -1, 3)).convert(mode)
+    change = np.asarray(transform.apply(colours), int) - np.asarray(colours.convert("RGB"))
+    return transform if np.abs(change).max() > 1 else None
+
+
+@contextlib.contextmanager
+def _opened(source: Picture) -> Iterator[Image.Image]:
+    if isinstance(source, Image.Image):
+        _require_usual_depth("A PIL image", source)
+        yield source
+        return
+    if source.suffix.lower() in _UNREADABLE_SUFFIXES:
+        raise UserError(f"{source} is in a format that cannot be read. Convert it to PNG or JPEG.")
+    try:
+        # Given a path, Pillow maps a plain TIFF into memory, and scrambles one that is turned.
+        with source.open("rb") as file, Image.open(file, formats=_formats()) as image:
+            if image.width * image.height > (Image.MAX_IMAGE_PIXELS or np.inf):
+                raise Image.DecompressionBombError
+            if image.format not in (*_JPEGS, "HEIF") and getattr(image, "n_frames", 1) > 1:
+                raise UserError(f"{source} has several pages or frames. Save each as one image.")
+            _require_usual_depth(source, image)
+            yield image
     except UserError:
         raise
-    except (Image.DecompressionBombWarning, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
         limit = Image.MAX_IMAGE_PIXELS
-        raise UserError(f"{path} is too large. The limit is {limit:,} pixels.") from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        raise UserError(f"{source} is too large. The limit is {limit:,} pixels.") from error
+    except (*_DAMAGE, RuntimeError) as error:
+        if source.suffix.lower() in _PHONE_SUFFIXES and "HEIF" not in _formats():
+            raise UserError(
+                f"{source} is a HEIC photo. To read those, run: pip install 'abstraction_jax[heic]'"
+            ) from error
+        cause = "" if isinstance(error, UnidentifiedImageError) else f" ({error})"
         raise UserError(
-            f"{path} is damaged, or is not an image in a format that can be read "
-            f"({', '.join(_FORMATS)}): {error}"
+            f"{source} is damaged, or is not an image in a format that can be read{cause}."
         ) from error
+
+
+def _require_usual_depth(name: object, image: Image.Image) -> None:
+    """Refuses pixels whose white is unknown, and those that Pillow leaves unscaled."""
+    tags = getattr(image, "tag_v2", {})
+    is_signed = 2 in tags.get(ExifTags.Base.SampleFormat, ())
+    is_unusual = image.mode == "F" or is_signed or (image.mode == "I" and image.format != "PPM")
+    if tags and image.mode.startswith("I"):
+        is_inverted = tags.get(ExifTags.Base.PhotometricInterpretation) == 0
+        is_unusual |= is_inverted or tags.get(ExifTags.Base.BitsPerSample) != (16,)
+    if is_unusual:
+        raise UserError(
+            f"{name} has an unusual bit depth or kind of pixel, so it has no certain black and "
+            "white. Save it with 8 or 16 bits, or give such images as an array."
+        )
+
+
+@functools.cache
+def _formats() -> tuple[str, ...]:
+    Image.init()
+    if importlib.util.find_spec("pillow_heif"):
+        importlib.import_module("pillow_heif").register_heif_opener()
+    return tuple(name for name in (*_SIGNED_FORMATS, "HEIF", *_OTHER_FORMATS) if name in Image.OPEN)
+
+
+@functools.cache
+def _suffixes() -> frozenset[str]:
+    formats = (*_formats(), "MPO")
+    known = (suffix for suffix, name in Image.registered_extensions().items() if name in formats)
+    return frozenset([*known, ".avif", *_PHONE_SUFFIXES, *_UNREADABLE_SUFFIXES])

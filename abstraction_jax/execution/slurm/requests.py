@@ -1,5 +1,6 @@
 """Runs as JSON, so that a batch job trains exactly what was submitted, whatever changes later."""
 
+import base64
 import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
@@ -30,12 +31,16 @@ def write(path: Path, runs: Iterable[Run]) -> None:
     described = {
         run.id: {
             **run.describe(),
-            "task": dataclasses.asdict(run.task),
+            "task": _task_entry(run.task),
             "recipe": dataclasses.asdict(run.recipe),
         }
         for run in needed
     }
-    files.write_json(path, {"asked": [run.id for run in runs], "runs": described, "saved": saved})
+    # Once for each task, since many runs share one, and it has a number for every example.
+    tasks = {run.task for run in needed if isinstance(run.task, UserTask)}
+    seen = {task.content: base64.b64encode(task.card.seen).decode() for task in tasks}
+    asked = [run.id for run in runs]
+    files.write_json(path, {"asked": asked, "runs": described, "saved": saved, "seen": seen})
 
 
 def read(path: Path, store: Store) -> list[Run]:
@@ -47,7 +52,7 @@ def read(path: Path, store: Store) -> list[Run]:
     runs: dict[str, Run] = {}
     for name, entry in content["runs"].items():
         runs[name] = known[name] = Run(
-            _task(entry["task"]),
+            _task(entry["task"], content.get("seen", {})),
             Architecture.parse(entry["arch"], **entry.get("network", {})),
             Recipe(**entry["recipe"]),
             bases=tuple(known[base] for base in entry.get("bases", ())),
@@ -61,8 +66,14 @@ def read(path: Path, store: Store) -> list[Run]:
     return [runs[name] for name in content["asked"]]
 
 
-def _task(entry: dict[str, Any]) -> Task:
+def _task_entry(task: Task) -> dict[str, Any]:
+    card = {"card": task.card.to_json()} if isinstance(task, UserTask) else {}
+    return dataclasses.asdict(task) | card
+
+
+def _task(entry: dict[str, Any], seen: dict[str, str]) -> Task:
     sizes = Sizes(*entry["sizes"])
     if "style" in entry:
         return StimulusTask(entry["name"], sizes, Style(**entry["style"]))
-    return UserTask(**{**entry, "card": TaskCard.from_json(entry["card"]), "sizes": sizes})
+    card = TaskCard.from_json(entry["card"], base64.b64decode(seen.get(entry["content"], "")))
+    return UserTask(**{**entry, "card": card, "sizes": sizes})

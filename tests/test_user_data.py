@@ -1,7 +1,5 @@
 """Reading, splitting and cutting users' data. Nothing here trains."""
 
-import gzip
-import struct
 import unicodedata
 import zipfile
 
@@ -11,28 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from samples import blobs, write_folder
+from user_files import assert_same_examples, load, npz, write_idx
 
+from abstraction_jax import UserError
 from abstraction_jax.data import splitting
 from abstraction_jax.data.examples import UNSPLIT
 from abstraction_jax.planning.catalog import Catalog
 
 X, Y = blobs(40)
-
-
-def load(path, cut="", **options):
-    catalog = Catalog()
-    return catalog.datasets[catalog.task(f"{path}{cut}", options).content]
-
-
-def npz(tmp_path, **arrays):
-    np.savez(tmp_path / "set.npz", **arrays)
-    return tmp_path / "set.npz"
-
-
-def assert_same_examples(a, b):
-    for ours, theirs in zip(a[1:], b[1:], strict=True):
-        np.testing.assert_array_equal(ours.inputs, theirs.inputs, strict=True)
-        np.testing.assert_array_equal(ours.labels, theirs.labels)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +72,7 @@ def save_with_litter(image, path):
     "save", [save_16_bit, save_palette, save_transparent, save_turned, save_with_litter]
 )
 def test_ordinary_images_give_the_examples_of_the_same_arrays(save, tmp_path):
-    x, y = blobs(40, shape=(8, 6))
+    x, y = blobs(40, shape=(10, 8))
     order = np.argsort(y, kind="stable")
     names = ["a cat", unicodedata.normalize("NFD", "été")]
     data = load(write_folder(tmp_path / "my photos", x, y, names, save))
@@ -105,11 +89,6 @@ def test_photos_of_mixed_sizes_are_scaled(tmp_path):
     np.testing.assert_allclose(
         load(folder, image_size=5).train.inputs[0, 4, 4], [255, 0, 0], atol=3
     )
-
-
-def write_idx(path, array):
-    header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
-    path.write_bytes(gzip.compress(header + array.astype(np.uint8).tobytes()))
 
 
 def test_a_users_own_splits_are_honoured_in_every_format(tmp_path):
@@ -223,6 +202,31 @@ def test_a_huge_array_is_refused_from_its_header(refused, tmp_path):
         header = {"descr": "|u1", "fortran_order": False, "shape": (10**6, 224, 224, 3)}
         np.lib.format.write_array_header_1_0(file, header)
     assert "too large" in refused("--task=huge.npz")
+
+
+@pytest.mark.parametrize(("name", "descr"), [("x", "<f8"), ("y", "<U900000")])
+def test_a_header_that_claims_more_than_its_file_holds_is_refused(name, descr, refused, tmp_path):
+    path = npz(tmp_path, **{n: array for n, array in {"x": X, "y": Y}.items() if n != name})
+    with zipfile.ZipFile(path, "a") as archive, archive.open(f"{name}.npy", "w") as file:
+        header = {"descr": descr, "fortran_order": False, "shape": (10**6, 900)}
+        np.lib.format.write_array_header_1_0(file, header)
+    assert "claims an array of shape (1000000, 900)" in refused("--task=set.npz")
+    flags = ("--mode=predict", "--model=set.npz", "--inputs=set.npz")
+    assert "claims an array of shape (1000000, 900)" in refused(*flags)
+
+
+def test_data_that_would_not_fit_the_budget_is_refused(tmp_path):
+    for path in (npz(tmp_path, x=X, y=Y), write_folder(tmp_path / "photos", X, Y)):
+        assert Catalog(room=2 * X.nbytes).task(str(path), {}).sizes.train == 28
+        with pytest.raises(UserError, match="Raise memory_gb"):
+            Catalog(room=2 * X.nbytes - 1).task(str(path), {})
+
+
+def test_training_starts_by_saying_what_it_read(command, tmp_path):
+    npz(tmp_path, x=X[:39] % 17, y=np.array(["cat", "dog"])[Y[:39]])
+    reading, classes = command("--task=set.npz", "--dry_run")[2].splitlines()
+    assert "39 examples, read as 8x8 grey images with pixels from 0 to 16" in reading
+    assert classes.endswith("2 classes: cat (20), dog (19).")
 
 
 def test_a_link_back_up_duplicates_no_image(tmp_path):

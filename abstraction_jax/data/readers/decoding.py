@@ -1,0 +1,99 @@
+"""Decodes and scales examples in chunks, on all cores. Training and prediction share this path."""
+
+import concurrent.futures
+import functools
+import math
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from abstraction_jax.data import pixels
+from abstraction_jax.data.examples import Examples
+from abstraction_jax.data.readers import image_files
+
+EXAMPLES_IN_A_CHUNK = 500
+_PICTURES_FOR_A_THREAD = 10
+_VALUES_FOR_A_THREAD = 500_000
+_MOST_THREADS = 16  # Each may hold a whole photo, and more would only wait for the interpreter.
+
+
+class Target(NamedTuple):
+    """What images are decoded to.
+
+    Attributes:
+        white: in arrays. Image files state their own.
+        rounded: whether scaled bytes are rounded to bytes again.
+        as_in_format_2: ignore colour profiles, and take an array's fourth band for its opacity.
+    """
+
+    size: pixels.Size
+    white: float
+    rounded: bool = False
+    as_in_format_2: bool = False
+
+
+class Decoded(NamedTuple):
+    inputs: np.ndarray  # Images as `pixels.compact` leaves them, or float32 features.
+    contents: np.ndarray  # A uint64 for each example, which its copies share.
+
+
+def chunks(part: Examples, target: Target | None) -> Iterator[Decoded]:
+    """Decodes images, whose arrays have their bands last, or without a target, features."""
+    step = _PICTURES_FOR_A_THREAD
+    if isinstance(part.inputs, np.ndarray):
+        step = max(_VALUES_FOR_A_THREAD // math.prod(part.inputs.shape[1:]), 1)
+    decode = functools.partial(_decode, part, target)
+    with concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        for start in range(0, len(part), EXAMPLES_IN_A_CHUNK):
+            end = min(start + EXAMPLES_IN_A_CHUNK, len(part))
+            shares = [slice(row, min(row + step, end)) for row in range(start, end, step)]
+            with image_files.quietly():
+                inputs, contents = zip(*pool.map(decode, shares), strict=True)
+            yield Decoded(join(list(inputs)), np.concatenate(contents))
+
+
+def join(pieces: list[np.ndarray]) -> np.ndarray:
+    """Joins inputs in the widest of their forms. Empties `pieces` as it goes, to save memory."""
+    bands = max(piece.shape[-1] for piece in pieces)
+    is_bytes = all(piece.dtype == np.uint8 for piece in pieces)
+    end = sum(map(len, pieces))
+    joined = np.empty((end, *pieces[0].shape[1:-1], bands), np.uint8 if is_bytes else np.float32)
+    while pieces:
+        piece = pieces.pop()
+        joined[end - len(piece) : end] = piece if is_bytes else pixels.as_float(piece)
+        end -= len(piece)
+    return joined
+
+
+def _decode(part: Examples, target: Target | None, rows: slice) -> Decoded:
+    given = part.inputs[rows]
+    if target is None:
+        inputs = np.ascontiguousarray(given, np.float32)
+        # By name, so that the same table with its columns in another order is recognised.
+        ordered = (
+            np.ascontiguousarray(inputs[:, np.argsort(part.columns)]) if part.columns else inputs
+        )
+        contents = [pixels.short_digest(row.data) for row in ordered]
+    elif isinstance(given, np.ndarray):
+        inputs = pixels.compact(_scaled(given, target))
+        contents = pixels.contents(given, target.white)
+    else:
+        colour_managed = not target.as_in_format_2
+        found = [image_files.decode(p, target.size, target.rounded, colour_managed) for p in given]
+        inputs = pixels.compact(join([image for image, _ in found]))
+        contents = [content for _, content in found]
+    return Decoded(inputs, np.frombuffer(b"".join(contents), "<u8"))
+
+
+def _scaled(images: np.ndarray, target: Target) -> np.ndarray:
+    size, white, rounded, as_in_format_2 = target
+    if as_in_format_2 and images.shape[3] == 4:
+        return pixels.scaled(pixels.on_white(images, white), 1, size)
+    if images.dtype == np.uint8 and white == 255:
+        if images.shape[1:3] == size:
+            return images
+        if rounded and images.shape[3] in pixels.GREY_OR_COLOUR:
+            return pixels.scaled_bytes(images, size)
+    return pixels.scaled(images, white, size)

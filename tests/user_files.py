@@ -1,0 +1,48 @@
+"""Writes users' data, and reads it as training and prediction do, without any network."""
+
+import gzip
+import struct
+
+import numpy as np
+
+from abstraction_jax.data.cuts import Cut
+from abstraction_jax.data.preparing import Checked
+from abstraction_jax.data.readers import reading
+from abstraction_jax.data.user_data import UserData
+from abstraction_jax.planning.catalog import Catalog
+
+
+def load(path, cut="", **options):
+    catalog = Catalog()
+    return catalog.datasets[catalog.task(f"{path}{cut}", options).content]
+
+
+def decoded(x, y=None, **options):
+    return UserData.decode("x", reading.collect("x", x, y, labelled=True), **options)
+
+
+def task(x, y=None, **options):
+    return decoded(x, y, **options).task(Cut("task"), {})
+
+
+def prepared(card, inputs, pixel_max=None):
+    """Returns what a task's network is given for new inputs."""
+    parts = reading.collect("new", inputs, None, False, card.columns).values()
+    chunks = (chunk for part in parts for chunk in Checked.of(card, part, pixel_max).chunks())
+    return np.concatenate([chunk.inputs for chunk in chunks])
+
+
+def npz(folder, **arrays):
+    np.savez(folder / "set.npz", **arrays)
+    return folder / "set.npz"
+
+
+def write_idx(path, array):
+    header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
+    path.write_bytes(gzip.compress(header + array.astype(np.uint8).tobytes()))
+
+
+def assert_same_examples(a, b):
+    for ours, theirs in zip(a[1:], b[1:], strict=True):
+        np.testing.assert_array_equal(ours.inputs, theirs.inputs, strict=True)
+        np.testing.assert_array_equal(ours.labels, theirs.labels)
