@@ -19,8 +19,9 @@ from abstraction_jax.planning.options import parse_all
 from abstraction_jax.planning.plan import plan
 from abstraction_jax.planning.runs import searched
 from abstraction_jax.planning.selection import Selection
-from abstraction_jax.report import few_examples, transfer
+from abstraction_jax.report import transfer
 from abstraction_jax.report.conditions import Condition
+from abstraction_jax.report.plots import few_examples
 from abstraction_jax.report.statistics import Estimate
 from abstraction_jax.store import results
 from abstraction_jax.store.results import Row

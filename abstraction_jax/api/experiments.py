@@ -21,7 +21,7 @@ from abstraction_jax.planning import jobs as graph
 from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.runs import Run
 from abstraction_jax.planning.selection import Selection
-from abstraction_jax.report import comparison, sequences, transfer
+from abstraction_jax.report import comparison, sequences, summary, transfer
 from abstraction_jax.report.table import Table
 from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row
@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
     """What a call asked for. The work directory's `results.csv` also has all earlier runs."""
 
     rows: list[Row]
-    tables: list[Table]
+    tables: list[Table]  # The first sums up the others.
     failures: list[str]  # For each group that failed, its name and the cause.
 
 
@@ -119,16 +119,16 @@ def _tables(
     selection: Selection, rows: list[Row], results: dict[str, Result], store: Store
 ) -> list[Table]:
     by_run = {row.run: row for row in rows}
-    tables = [comparison.recipes(rows), comparison.comparison(rows, published_for)]
-    chains = [chain for experiment in selection.experiments for chain in experiment.sequences]
-    for chain in chains:
-        tables += sequences.tables(chain, by_run, results, "sequence")
-    tables += [] if chains else [comparison.old_tasks(rows, results)]
-    tables.append(comparison.cross_validation(rows))
     pairs = dict(pair for each in selection.experiments for pair in each.comparisons.items())
-    tables += [
-        transfer.table(each, "controls") for each in transfer.comparisons(pairs, rows, store)
-    ]
+    compared = transfer.comparisons(pairs, rows, store)
+    named = dict.fromkeys(run.id for each in selection.experiments for run in each.runs)
+    asked = [by_run[run] for run in named if run in by_run] or rows
+    tables = [summary.table(asked, compared, published_for), comparison.recipes(rows)]
+    tables += [comparison.comparison(rows, published_for), comparison.old_tasks(rows, results)]
+    for chain in (chain for each in selection.experiments for chain in each.sequences):
+        tables += sequences.tables(chain, by_run, results, "sequence")
+    tables.append(comparison.cross_validation(rows))
+    tables += [transfer.table(each, "controls") for each in compared]
     return [table for table in tables if table.rows]
 
 

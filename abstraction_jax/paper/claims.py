@@ -8,7 +8,7 @@ from abstraction_jax.paper.study import Study, cached, recomputed, scratch
 from abstraction_jax.paper.verdicts import Verdict, at_least, at_most, every
 from abstraction_jax.planning.defaults import PAPER_BASE
 from abstraction_jax.report.statistics import Estimate
-from abstraction_jax.report.table import Bold, Table
+from abstraction_jax.report.table import Judged, Table
 from abstraction_jax.stimulus.generator import TASKS, sister
 from abstraction_jax.store.results import Row
 
@@ -23,9 +23,9 @@ RULE = (
     "call. A condition counts as run from two repetitions. On a task, a table's sets of bases are "
     f"averaged, unless the part speaks of single conditions. 'Much' is a factor of {MUCH} in "
     "error, and 'about as good' or 'near' is within it. A part or claim is decided once its open "
-    "comparisons could no longer change it, and a claim holds if all its parts do. C8 is exact: "
-    "a change in any run fails it. C9 compares operations in place of errors, with no tie, and on "
-    "a task averages all of a block's conditions, those on 200,000 examples too."
+    "comparisons could no longer change it, and a claim is reproduced if all its parts are true. "
+    "C8 is exact: a change in any run refutes it. C9 compares operations in place of errors, with "
+    "no tie, and on a task averages all of a block's conditions, those on 200,000 examples too."
 )
 
 WIDE, MIDDLE, SMALL = "BA-100-50-50", "BA-0-50-50", "BA-0-0-50"
@@ -231,9 +231,9 @@ def judge(study: Study) -> list[Claim]:
 def tables(study: Study) -> list[Table]:
     """Returns the verdicts, and the parts that they rest on."""
     claims = judge(study)
-    verdicts = [[c.name, c.statement, Bold(c.verdict.value), _tally(c.parts)] for c in claims]
+    verdicts = [[c.name, c.statement, _judged(c.verdict), _tally(c.parts)] for c in claims]
     parts = [
-        [claim.name, part.statement, part.verdict.value, _evidence(part.comparisons)]
+        [claim.name, part.statement, _WORDS[part.verdict], _evidence(part.comparisons)]
         for claim in claims
         for part in claim.parts
     ]
@@ -249,6 +249,10 @@ def tables(study: Study) -> list[Table]:
             folded=True,
         ),
     ]
+
+
+def _judged(verdict: Verdict) -> Judged:
+    return Judged.of(verdict.value, {Verdict.HOLDS: True, Verdict.FAILS: False}.get(verdict))
 
 
 def _tally(parts: list[Part]) -> str:

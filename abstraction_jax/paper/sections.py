@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from abstraction_jax.digests import digest
-from abstraction_jax.paper import base_variance, claims, plots, tables
+from abstraction_jax.paper import base_variance, claims, distance, plots, tables
 from abstraction_jax.paper.study import Study, studies
+from abstraction_jax.paper.verdicts import Verdict
 from abstraction_jax.report.page import Picture, Section
 from abstraction_jax.report.table import Table
 from abstraction_jax.store.results import Row
@@ -18,11 +19,14 @@ def paper_sections(rows: Sequence[Row]) -> list[Section]:
 
 def _section(study: Study, variance: Table) -> Section:
     numbered = tables.numbered_tables(study)
-    items: list[Table | Picture] = [*claims.tables(study)]
-    items += [table for table in numbered if not (study.changes and table.folded)]
+    items: list[Table | Picture] = [table] if (table := distance.table(study)).rows else []
+    if any(claim.verdict is not Verdict.NOT_RUN for claim in claims.judge(study)):
+        items += claims.tables(study)
+    items += [table for table in numbered if not table.folded]
     if len(study.blocks) > 1:
-        bars = "A point is one condition on 330,000 examples, and its bar runs from best to worst."
-        band = f"{bars} The grey band does the same for scratch."
+        point = "A point is one condition on 330,000 examples, and its bar runs from best to worst."
+        band = f"Error against the number of bases. {point} The grey band is scratch."
+        bars = f"Error against the number of trainable parameters. {point}"
         items += [
             Picture("error_against_bases", band, plots.error_against_bases(study)),
             Picture("error_against_parameters", bars, plots.error_against_parameters(study)),

@@ -69,8 +69,9 @@ def recomputed(row: Row) -> float:
 
 
 def published_for(row: Row) -> str:
-    """Returns the paper's value, if it has one and the row's settings are its own, seeds aside."""
-    comparable = set(_changed(row)) <= {"seed", "data_seed"} and not row.base_settings
+    """Returns the paper's value, if the row's settings are its own but for seeds and wiring."""
+    changed = {name for name in _changed(row) if not str(row.setting(name)).startswith("wiring=")}
+    comparable = changed <= {"seed", "data_seed"} and not row.base_settings
     return published.summary(published.key_of(row)) if comparable and not row.is_control else ""
 
 
@@ -84,13 +85,17 @@ def studies(rows: Sequence[Row]) -> list[Study]:
     for condition in conditions.group(rows):
         row = condition.first
         if row.has_stimuli and not row.is_control and published.key_of(row) in published.tables():
-            ours = " ".join(f"{name}={getattr(row, name)}" for name in _changed(row))
+            ours = " ".join(
+                f"{name}={getattr(row, name)}".removeprefix("network_settings=")
+                for name in _changed(row)
+            )
             families[ours, row.base_settings][published.key_of(row)] = condition
 
     found = []
     for (ours, of_bases), members in sorted(families.items()):
-        # Networks without bases have no base settings, and serve all studies of their own ones.
-        plain = {key: c for key, c in families.get((ours, ""), {}).items() if not key.bases}
+        # Networks without bases have no base settings and no wiring, and serve all such studies.
+        unwired = " ".join(each for each in ours.split() if "wiring=" not in each)
+        plain = {key: c for key, c in families.get((unwired, ""), {}).items() if not key.bases}
         study = Study(f"{ours} {of_bases}".strip(), plain | members)
         if not study.changes or len(study.blocks) >= 2:
             found.append(study)

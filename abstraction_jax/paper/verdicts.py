@@ -7,8 +7,8 @@ from abstraction_jax.report.statistics import Estimate
 
 
 class Verdict(enum.Enum):
-    HOLDS = "holds"
-    FAILS = "fails"
+    HOLDS = "reproduced"
+    FAILS = "not reproduced"
     TOO_CLOSE = "too close to call"
     NOT_RUN = "not yet run"
 

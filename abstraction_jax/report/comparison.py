@@ -15,7 +15,10 @@ Published = Callable[[Row], str]  # What others report for a row's condition, or
 
 
 def comparison(
-    rows: Sequence[Row], published: Published, name: str = "results", title: str = "Test error, %"
+    rows: Sequence[Row],
+    published: Published,
+    name: str = "results",
+    title: str = "Every network: test error, %",
 ) -> Table:
     used_as_base = {run for row in rows for run in row.base_runs.split("+")}
 
@@ -40,6 +43,7 @@ def comparison(
             "runs": str(len(condition.rows)),
             "validation": f"{statistics.fmean(row.valid_error for row in condition.rows):.1f}",
             "test error": condition.summary,
+            "balanced": "" if condition.balanced is None else f"{condition.balanced:.1f}",
             "95% interval": f"{low:.1f}-{high:.1f}",
             "majority": "" if first.has_stimuli else f"{first.majority_error:.1f}",
             "published": published(first),
@@ -53,14 +57,12 @@ def comparison(
             cells | {"runs": f"0, {lost[row.condition]} diverged", "test error": "diverged"}
         )
         averaged.add(row.condition)
-    columns = {name: [line.get(name, "") for line in lines] for name in next(iter(lines), ())}
-    shown = {column: cells for column, cells in columns.items() if any(cells)}
     note = "Test error is mean (best-worst) over the runs. The interval is for the finite test set."
-    if "majority" in shown:
+    if not all(row.has_stimuli for row in rows):
         note += " Majority is the error of always answering the most common class."
     for task, count in {row.task: row.overlap for row in rows if row.overlap}.items():
         note += f" The given splits of {task} overlap: {count:,} test examples were learned from."
-    return Table(name, title, list(shown), list(zip(*shown.values(), strict=True)), note)
+    return Table.of(name, title, lines, note)
 
 
 def labelled_comparisons(rows: Sequence[Row], published: Published) -> list[Table]:

@@ -22,11 +22,28 @@ class Condition:
 
     @property
     def mean(self) -> float:
-        return statistics.fmean(self.errors)
+        return statistics.fmean(self.errors, [row.test_size for row in self.rows])
 
     @property
     def summary(self) -> str:
+        if len(self.rows) == 1:
+            return f"{self.mean:.1f}"
         return summarise(self.mean, min(self.errors), max(self.errors))
+
+    @property
+    def balanced(self) -> float | None:
+        errors = [row.balanced_error for row in self.rows if row.balanced_error is not None]
+        return statistics.fmean(errors) if errors else None
+
+    @property
+    def test_examples(self) -> int:
+        """Of all its folds together."""
+        return sum({row.fold: row.test_size for row in self.rows}.values())
+
+    @property
+    def shows_its_spread(self) -> bool:
+        """One trained network says nothing of how much the next would differ."""
+        return len({row.repetition for row in self.rows}) > 1 or not self.first.epochs
 
 
 def summarise(mean: float, best: float, worst: float) -> str:

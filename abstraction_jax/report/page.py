@@ -10,7 +10,7 @@ import jinja2
 
 from abstraction_jax import files
 from abstraction_jax.errors import UserError
-from abstraction_jax.report.table import Bold, Table
+from abstraction_jax.report.table import Bold, Judged, Table
 from abstraction_jax.store.results import Row
 from abstraction_jax.store.workdir import Store
 
@@ -23,11 +23,21 @@ class Picture(NamedTuple):
     png: bytes
 
 
+class Gallery(NamedTuple):
+    title: str
+    pictures: Sequence[tuple[bytes, str, str]]  # A PNG, its caption and its name.
+    folded: bool = False
+
+
+Item = Table | Picture | Gallery
+
+
 class Section(NamedTuple):
     title: str
-    items: Sequence[Table | Picture]
+    items: Sequence[Item]
     introduction: str = ""
     folder: str = ""  # Where its exported files go, below the others.
+    lead: str = ""  # A finding, in large type.
 
 
 def write(store: Store, content: list[Section], rows: Sequence[Row]) -> None:
@@ -47,13 +57,13 @@ def require_nothing_lost(store: Store) -> None:
             raise UserError(f"{path} is not from our report. Choose another --workdir.")
 
 
-def export(item: Table | Picture, folder: Path) -> None:
+def export(item: Item, folder: Path) -> None:
     if isinstance(item, Table):
         alone = dataclasses.replace(item, note=item.caption or item.note)
         files.write_text(folder / f"{item.name}.md", alone.markdown())
         files.write_text(folder / f"{item.name}.tex", item.latex())
         files.write_csv(folder / f"{item.name}.csv", [item.header, *item.rows])
-    elif item.name:
+    elif isinstance(item, Picture) and item.name:
         files.write_bytes(folder / f"{item.name}.png", item.png)
 
 
@@ -65,8 +75,8 @@ def _page(content: list[Section], rows: Sequence[Row]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.tests["bold"] = lambda cell: isinstance(cell, Bold)
-    environment.tests["table"] = lambda item: isinstance(item, Table)
+    for each in (Bold, Judged, Table, Picture):
+        environment.tests[each.__name__.lower()] = lambda value, each=each: isinstance(value, each)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     machines = sorted({f"{row.hardware}; {row.precision}; {row.versions}" for row in rows})
     template = environment.get_template("page.html.jinja")

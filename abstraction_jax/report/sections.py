@@ -1,20 +1,29 @@
-"""What the report contains, in order."""
+"""What the report contains, in order: the answer, the mistakes, the curves, and then details."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from abstraction_jax.report import comparison, diagnostics, few_examples, sequences, transfer
-from abstraction_jax.report.page import Picture, Section
-from abstraction_jax.report.plots import charts, importance, trade_offs
+from abstraction_jax.report import (
+    comparison,
+    conditions,
+    diagnostics,
+    mistakes,
+    sequences,
+    summary,
+    transfer,
+)
+from abstraction_jax.report.page import Gallery, Item, Picture, Section
+from abstraction_jax.report.plots import charts, few_examples, importance, trade_offs
 from abstraction_jax.report.plots.contact_sheet import contact_sheet
 from abstraction_jax.report.plots.learning_curves import learning_curves
-from abstraction_jax.report.table import Table
 from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row
 from abstraction_jax.store.workdir import Store
+from abstraction_jax.training import fit
 
 _LONGEST_OPEN_TABLE = 30
 _MOST_OPEN_COMPARISONS = 3
+_MOST_NETWORKS_WITH_MISTAKES = 6
 
 
 def sections(
@@ -24,7 +33,27 @@ def sections(
     more: list[Section],
     published: comparison.Published,
 ) -> list[Section]:
-    """Returns the report. Curves, samples and sequences need `results`; the rest only `rows`."""
+    """Returns the report. Curves, mistakes and sequences need `results`; the rest only `rows`."""
+    compared = transfer.comparisons(store.comparisons(), rows, store)
+    asked = _without_bases(rows)
+    answer = summary.table(asked, compared, published)
+    is_long = len(answer.rows) > _LONGEST_OPEN_TABLE
+    lead, answer = (
+        answer.note,
+        dataclasses.replace(answer, title="Test error", note="", folded=is_long),
+    )
+    found = [
+        Section("The answer", [answer] if answer.rows else [], lead=lead),
+        Section("Mistakes", [] if is_long else _mistakes(asked, results, store)),
+        Section("Learning curves", _curves(rows, results)),
+        Section("The block beside its controls", _controls(compared)),
+        Section("Few examples", _few_examples(rows)),
+        Section("Which base mattered", _importance(rows, results)),
+    ]
+    by_run = {row.run: row for row in rows}
+    for number, steps in enumerate(store.sequences(), start=1):
+        matrix = sequences.tables(steps, by_run, results, f"sequence_{number}")
+        found.append(Section(f"Sequence {number}", matrix))
     tables = [
         comparison.comparison(rows, published),
         comparison.cross_validation(rows),
@@ -34,67 +63,79 @@ def sections(
         comparison.searches(rows),
         diagnostics.table(rows),
     ]
-    many = len(tables[0].rows) > _LONGEST_OPEN_TABLE
-    shown = [dataclasses.replace(t, folded=many or t.folded) for t in tables if t.rows]
-    found = [Section("Results", shown), _transfer(rows, store), _few_examples(rows)]
-    found.append(_importance(rows, results))
-    by_run = {row.run: row for row in rows}
-    for number, steps in enumerate(store.sequences(), start=1):
-        matrix = sequences.tables(steps, by_run, results, f"sequence_{number}")
-        found.append(Section(f"Sequence {number}", matrix))
-    if any(row.run in results and row.epochs and not (row.trial or row.diverged) for row in rows):
-        caption = "Each run's validation error. The dot marks the epoch whose weights were kept."
-        picture = Picture("learning_curves", caption, learning_curves(rows, results))
-        found.append(Section("Learning curves", [picture]))
-        found.append(Section("Sample test images", _samples(rows, results, store)))
-    return [section for section in (more + found if many else found + more) if section.items]
+    details = [dataclasses.replace(table, folded=True) for table in tables if table.rows]
+    ordered = more + found if is_long else found + more
+    ordered.append(Section("Details", [*details, *_samples(rows, results, store)]))
+    return [section for section in ordered if section.items]
 
 
-def _transfer(rows: Sequence[Row], store: Store) -> Section:
-    found = transfer.comparisons(store.comparisons(), rows, store)
-    items: list[Table | Picture] = []
-    if wide := [each for each in found if len(each.contrasts) > 1][: charts.MOST_PANELS]:
-        caption = "Each method's mean error on the new task, against {}."
-        forgetting = caption.format("its forgetting of old ones")
-        items += [
-            Picture("against_forgetting", forgetting, trade_offs.against_forgetting(wide)),
-            Picture(
-                "against_size", caption.format("its size"), trade_offs.against_parameters(wide)
-            ),
-        ]
+def _without_bases(rows: Sequence[Row]) -> list[Row]:
+    """Leaves out the networks that are only there for a block on another task to read."""
+    read = {run for row in rows for run in row.base_runs.split("+")}
+    tasks = {row.task for row in rows if row.bases}
+    return [row for row in rows if row.run not in read or row.task in tasks]
+
+
+def _mistakes(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -> list[Item]:
+    shown = conditions.group(row for row in rows if row.run in results and not row.is_control)
+    with_block = {each.first.task for each in shown if each.first.is_block}
+    shown = [each for each in shown if each.first.is_block or each.first.task not in with_block]
+    items: list[Item] = []
+    for number, condition in enumerate(shown[:_MOST_NETWORKS_WITH_MISTAKES], start=1):
+        row = fit.best({row: results[row.run].history for row in condition.rows})
+        if row and "answers" in (test := store.test_arrays(row.run)):  # Not before format 3.
+            classes = results[row.run].description.task.get("classes", (0, 1))
+            title = f"{row.task}: the test answers of {row.arch}" + f", fold {row.fold}" * bool(
+                row.fold
+            )
+            items += mistakes.items(f"confusion_{number}", title, classes, test)
+    return items
+
+
+def _curves(rows: Sequence[Row], results: Mapping[str, Result]) -> list[Item]:
+    if not conditions.group(row for row in rows if row.run in results and row.epochs):
+        return []
+    caption = "Each run's validation error. The dot marks the epoch whose weights were kept."
+    return [Picture("learning_curves", caption, learning_curves(rows, results))]
+
+
+def _controls(found: Sequence[transfer.Comparison]) -> list[Item]:
+    items: list[Item] = []
     for number, each in enumerate(found, start=1):
         table = transfer.table(each, f"controls_{number}")
         items.append(dataclasses.replace(table, folded=len(found) > _MOST_OPEN_COMPARISONS))
-    return Section("Did the block help?", items)
+    if wide := [each for each in found if len(each.contrasts) > 1][: charts.MOST_PANELS]:
+        forgetting = "What each method forgets of the old tasks, beside its error on the new one."
+        size = "How many parameters each method trains, beside its error on the new task."
+        items += [
+            Picture("against_forgetting", forgetting, trade_offs.against_forgetting(wide)),
+            Picture("against_size", size, trade_offs.against_parameters(wide)),
+        ]
+    return items
 
 
-def _few_examples(rows: Sequence[Row]) -> Section:
+def _few_examples(rows: Sequence[Row]) -> list[Item]:
     if not (found := few_examples.curves(rows)):
-        return Section("", [])
+        return []
     caption = "Mean error, with a bar from best to worst. Validation labels count as examples."
-    picture, table = (
-        Picture("few_examples", caption, few_examples.plot(found)),
-        few_examples.table(found),
-    )
-    return Section("Few examples", [picture, table] if table.rows else [picture])
+    picture = Picture("few_examples", caption, few_examples.plot(found))
+    return [picture, table] if (table := few_examples.table(found)).rows else [picture]
 
 
-def _importance(rows: Sequence[Row], results: Mapping[str, Result]) -> Section:
+def _importance(rows: Sequence[Row], results: Mapping[str, Result]) -> list[Item]:
     if not (blocks := importance.measured(rows, results)):
-        return Section("", [])
+        return []
     picture = Picture("which_base", importance.CAPTION, importance.heat_maps(blocks))
-    return Section("Which base mattered", [picture, importance.table(blocks)])
+    return [picture, importance.table(blocks)]
 
 
-def _samples(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -> list[Picture]:
+def _samples(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -> list[Item]:
     runs = {row.task: row.run for row in rows if row.run in results}
-    pictures = []
+    galleries: list[Item] = []
     for task, run in sorted(runs.items())[: charts.MOST_PANELS]:
-        test = store.test_arrays(run)
+        test, classes = store.test_arrays(run), results[run].description.task.get("classes", (0, 1))
         if test["inputs"].ndim == 4:
-            classes = results[run].description.task.get("classes", (0, 1))
-            caption = f"{task}. Classes: {', '.join(str(classes[i]) for i in test['labels'])}."
-            pictures.append(
-                Picture("", caption, contact_sheet(test["inputs"], len(test["inputs"])))
-            )
-    return pictures
+            pairs = zip(test["inputs"], test["labels"], strict=True)
+            pictures = [(contact_sheet(x[None]), str(classes[label]), "") for x, label in pairs]
+            galleries.append(Gallery(f"Test examples of {task}", pictures, folded=True))
+    return galleries

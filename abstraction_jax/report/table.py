@@ -3,18 +3,31 @@
 import dataclasses
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import tabulate
 
-_WIDEST_TEXT = 160
+WIDEST_TEXT = 100
 _WRAPPED_CELL = 48
+_NARROWEST_CELL = 15
 _ROWS_ON_A_PAGE = 30
 _PARAGRAPH = r"p{0.6\linewidth}"
 
 
 class Bold(str):
     """A cell to emphasise."""
+
+
+class Judged(Bold):
+    """A verdict, which a page colours by its tone: good, bad or open."""
+
+    tone: str
+
+    @classmethod
+    def of(cls, text: str, favourable: bool | None) -> "Judged":
+        cell = cls(text)
+        cell.tone = {True: "good", False: "bad", None: "open"}[favourable]
+        return cell
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,12 +42,22 @@ class Table:
     folded: bool = False  # On a page, show only its title until it is opened.
     caption: str = ""  # For exported files, if title and note lean on the rest of the page.
 
+    @classmethod
+    def of(cls, name: str, title: str, lines: Sequence[Mapping[str, str]], note: str) -> "Table":
+        """Makes a table from rows of named cells, without the columns that are empty."""
+        names = dict.fromkeys(column for line in lines for column in line)
+        header = [column for column in names if any(line.get(column) for line in lines)]
+        return cls(name, title, header, [[line.get(c, "") for c in header] for line in lines], note)
+
     def text(self) -> str:
-        body = tabulate.tabulate(self.rows, self.header, disable_numparse=True)
-        if max(map(len, body.splitlines()), default=0) > _WIDEST_TEXT:
-            rows = [[_wrapped(cell) for cell in row] for row in self.rows]
+        """Wraps the widest cells until the table fits a terminal, as far as it can."""
+        for width in (None, *range(_WRAPPED_CELL, _NARROWEST_CELL, -4)):
+            rows = [[_wrapped(cell, width) if width else cell for cell in row] for row in self.rows]
             body = tabulate.tabulate(rows, self.header, disable_numparse=True)
-        return "\n".join(filter(None, [self.title, body, self.note]))
+            if max(map(len, body.splitlines()), default=0) <= WIDEST_TEXT:
+                break
+        title, note = (textwrap.fill(each, WIDEST_TEXT) for each in (self.title, self.note))
+        return "\n".join(filter(None, [title, body, note]))
 
     def markdown(self) -> str:
         def line(cells: Sequence[str]) -> str:
@@ -79,10 +102,10 @@ class Table:
         return "\n".join(lines) + "\n"
 
 
-def _wrapped(cell: str) -> str:
+def _wrapped(cell: str, width: int) -> str:
     """Breaks a long cell at spaces, and between the names of bases."""
     spaced = cell.replace("+", "+ ")
-    lines = textwrap.wrap(spaced, _WRAPPED_CELL, break_long_words=False, break_on_hyphens=False)
+    lines = textwrap.wrap(spaced, width, break_on_hyphens=False)
     return "\n".join(lines).replace("+ ", "+")
 
 

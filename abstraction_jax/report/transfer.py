@@ -10,7 +10,7 @@ from abstraction_jax.planning.controls import CONTROLS, method
 from abstraction_jax.report import conditions
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.statistics import Estimate
-from abstraction_jax.report.table import Table
+from abstraction_jax.report.table import Judged, Table
 from abstraction_jax.store.results import Row
 from abstraction_jax.store.workdir import Store
 
@@ -24,12 +24,20 @@ _NOTE = (
 class Contrast(NamedTuple):
     control: Condition
     difference: Estimate  # The block's error less the control's.
+    is_repeated: bool = True  # Whether the interval allows for the luck of training.
 
     @property
     def lead(self) -> int:
         """1 if the block is clearly ahead, -1 if it is clearly behind, and otherwise 0."""
         low, high = self.difference.interval()
-        return int(high < 0) - int(low > 0)
+        return int(high < 0) - int(low > 0) if self.is_repeated else 0
+
+    @property
+    def standing(self) -> str:
+        word, favourable = {1: ("ahead", True), -1: ("behind", False), 0: ("unclear", None)}[
+            self.lead
+        ]
+        return Judged.of(word, favourable) if self.is_repeated else ""
 
 
 class Comparison(NamedTuple):
@@ -60,7 +68,9 @@ def comparisons(
         for rival in conditions.by_experiment(c for fold in folds for c in controls_of(fold)):
             if len(rival) == len(folds):
                 rival.sort(key=_fold)
-                contrasts.append(Contrast(_joined(rival), difference(folds, rival, store)))
+                control, estimate = _joined(rival), difference(folds, rival, store)
+                is_repeated = control.shows_its_spread and _joined(folds).shows_its_spread
+                contrasts.append(Contrast(control, estimate, is_repeated))
         contrasts.sort(key=lambda contrast: list(CONTROLS).index(contrast.control.first.method))
         made += [Comparison(_joined(folds), contrasts)] if contrasts else []
     return sorted(made, key=lambda each: (each.block.first.task, each.block.first.train_size))
@@ -87,22 +97,24 @@ def _joined(folds: Sequence[Condition]) -> Condition:
 def verdict(comparison: Comparison) -> str:
     """Says in a sentence how the block did against its first control, which is usually scratch."""
     row, contrast = comparison.block.first, comparison.contrasts[0]
-    outcome = {1: "helped", -1: "hurt", 0: "made no clear difference"}[contrast.lead]
-    rival = contrast.control
-    folds = len({each.fold for each in comparison.block.rows})
+    rival, folds = contrast.control, len({each.fold for each in comparison.block.rows})
     data = f"{row.train_size:,} examples" + (f" in each of {folds} folds" if folds > 1 else "")
-    tuning = "" if row.search_rates else " and one untuned recipe"
-    return (
-        f"On {row.task}, with {data}{tuning}, the block {outcome}: {comparison.block.mean:.1f}% "
-        f"error for {row.arch}, against {rival.mean:.1f}% for {rival.first.method_label}"
+    errors = (
+        f"{comparison.block.mean:.1f}% error, against {rival.mean:.1f}% for "
+        f"{rival.first.method_label}"
     )
+    if not contrast.is_repeated:
+        return (
+            f"On {row.task}, with {data}, the block had {errors}; a verdict takes --repetitions=3"
+        )
+    outcome = {1: "helped", -1: "hurt", 0: "made no clear difference"}[contrast.lead]
+    return f"On {row.task}, with {data}, the block {outcome}: {errors}"
 
 
 def table(comparison: Comparison, name: str) -> Table:
     lines = [_line(comparison.block, "", "")]
     for contrast in comparison.contrasts:
-        standing = {1: "ahead", -1: "behind", 0: "unclear"}[contrast.lead]
-        lines.append(_line(contrast.control, str(contrast.difference), standing))
+        lines.append(_line(contrast.control, str(contrast.difference), contrast.standing))
     header = ["method", "network", "parameters", "rate", "test error", "difference", "block is"]
     note = f"The block reads {', '.join(comparison.block.first.base_names)}. {_NOTE}"
     if cut_short := [c.first.method_label for c in comparison.methods if _was_cut_short(c)]:

@@ -3,9 +3,9 @@
 import statistics
 from collections.abc import Sequence
 
-from abstraction_jax.report import few_examples, sequences, transfer
+from abstraction_jax.report import sequences, transfer
 from abstraction_jax.report.conditions import Condition
-from abstraction_jax.report.plots import importance, trade_offs
+from abstraction_jax.report.plots import few_examples, importance, trade_offs
 from abstraction_jax.report.table import Bold
 from abstraction_jax.report.transfer import Comparison
 from abstraction_jax.stimulus.generator import sister

@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
@@ -21,6 +22,7 @@ def learning_curves(rows: Sequence[Row], results: Mapping[str, Result]) -> bytes
     for condition in conditions.group(row for row in rows if row.run in results and row.epochs):
         by_task[condition.first.task].append(condition)
     figure, panels = charts.panels(list(by_task)[:MOST_PANELS], "epoch", "validation error, %")
+    figure.set_figheight(1.25 * figure.get_figheight())  # For the legends.
     for task, panel in panels.items():
         labels = _curve_labels(by_task[task])
         names, handles = list(dict.fromkeys(labels)), {}
@@ -38,7 +40,13 @@ def learning_curves(rows: Sequence[Row], results: Mapping[str, Result]) -> bytes
                 )
         panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         panel.set_ylim(bottom=0)
-        for text in panel.legend(handles.values(), handles, fontsize=7, frameon=False).get_texts():
+        below: dict[str, Any] = {
+            "loc": "upper center",
+            "bbox_to_anchor": (0.5, -0.12),
+            "ncols": 1 + (len(names) > 4),
+        }
+        legend = panel.legend(handles.values(), handles, fontsize=8, frameon=False, **below)
+        for text in legend.get_texts():
             text.set_parse_math(False)
     return charts.png(figure)
 

@@ -1,0 +1,86 @@
+"""How far our errors are from the values that the paper published."""
+
+import statistics
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from abstraction_jax.paper import published
+from abstraction_jax.paper.published import Key
+from abstraction_jax.paper.study import Study, scratch
+from abstraction_jax.report.table import Table
+
+# Table 1, and the rows of Table 4 on these bases, may guide the choice of open settings.
+CALIBRATION_BASES = ("ang_crs_ln", "ang_tri_ln", "crs_ncrs")
+
+_NOTE = (
+    "Mean test errors in percent. Distance is ours over the published value, less one. The last "
+    "column does the same for the block's error over that of scratch, which making every task "
+    "easier would not change. Calibration rows may guide the open settings; predictions may not."
+)
+
+
+class Distance(NamedTuple):
+    key: Key
+    ours: float
+    theirs: float
+    of_ratio: float | None  # Of a block's error over that of scratch.
+
+    @property
+    def of_error(self) -> float:
+        return self.ours / self.theirs - 1
+
+    @property
+    def role(self) -> str:
+        return "calibration" if self.key.bases in ((), CALIBRATION_BASES) else "prediction"
+
+
+def distances(study: Study) -> Iterator[Distance]:
+    known = {key: errors[0] for key, errors in published.errors().items() if key in study.found}
+    for key, theirs in known.items():
+        ours, plain, of_ratio = study.found[key].mean, scratch(key.task), None
+        if key.bases and plain in known and study.found[plain].mean:
+            of_ratio = ours / study.found[plain].mean / (theirs / known[plain]) - 1
+        yield Distance(key, ours, theirs, of_ratio)
+
+
+def table(study: Study) -> Table:
+    lines = [
+        [
+            each.key.arch,
+            each.key.task,
+            ", ".join(each.key.bases),
+            each.role,
+            f"{each.ours:.1f}",
+            f"{each.theirs:.1f}",
+            f"{each.of_error:+.0%}",
+            "" if each.of_ratio is None else f"{each.of_ratio:+.0%}",
+        ]
+        for each in distances(study)
+    ]
+    header = [
+        "network",
+        "task",
+        "bases",
+        "role",
+        "ours",
+        "published",
+        "distance",
+        "against scratch",
+    ]
+    title = "Distance from the published values"
+    return Table("distance", title, header, lines, f"{summary(study)} {_NOTE}")
+
+
+def summary(study: Study) -> str:
+    found = list(distances(study))
+    kinds = {
+        "scratch": [each.of_error for each in found if not each.key.bases],
+        "the blocks": [each.of_error for each in found if each.key.bases],
+        "blocks against scratch": [each.of_ratio for each in found if each.of_ratio is not None],
+    }
+    parts = [
+        f"{statistics.median(map(abs, values)):.0%} ({max(map(abs, values)):.0%}) for {name}"
+        for name, values in kinds.items()
+        if values
+    ]
+    return f"The median (and largest) distance from the paper is {', '.join(parts)}." * bool(parts)

@@ -1,0 +1,54 @@
+"""Where a network goes wrong: its confusion matrix, each class's recall and its worst mistakes."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from abstraction_jax.report.page import Gallery, Item
+from abstraction_jax.report.plots.contact_sheet import contact_sheet
+from abstraction_jax.report.table import Bold, Table
+
+_MOST_CLASSES = 20
+
+
+def items(
+    name: str, title: str, classes: Sequence[object], test: Mapping[str, np.ndarray]
+) -> list[Item]:
+    """`test` is what the store keeps of a run's test answers."""
+    names = [str(each) for each in classes]
+    found: list[Item] = [by_class(name, title, names, test["truth"], test["answers"])]
+    if test["mistaken_inputs"].ndim == 4 and len(test["mistakes"]):
+        pictures = []
+        for i, row in enumerate(test["mistakes"]):
+            truth, answer = names[test["truth"][row]], names[test["answers"][row]]
+            where = test["mistaken_names"][i] if "mistaken_names" in test else f"test example {row}"
+            caption = f"{truth}, taken for {answer} ({test['confidence'][i]:.0%})"
+            pictures.append(
+                (contact_sheet(test["mistaken_inputs"][i : i + 1]), caption, str(where))
+            )
+        found.append(Gallery("Its most confident mistakes", pictures))
+    return found
+
+
+def by_class(
+    name: str, title: str, names: Sequence[str], truth: np.ndarray, answers: np.ndarray
+) -> Table:
+    """Returns the confusion matrix with each class's recall, or for many classes the recall."""
+    counts, right = (
+        np.bincount(each, minlength=len(names)) for each in (truth, truth[truth == answers])
+    )
+    present = np.flatnonzero(counts).tolist()
+    lines = []
+    if len(names) <= _MOST_CLASSES:
+        for i in present:
+            given = np.bincount(answers[truth == i], minlength=len(names))
+            cells = [(Bold if j == i else str)(count or "") for j, count in enumerate(given)]
+            lines.append([names[i], f"{100 * right[i] / counts[i]:.1f}", *cells])
+        note = "Each row counts the answers for one true class. Recall is the share that is right."
+        return Table(name, title, ["true class", "recall, %", *names], lines, note)
+    for i in sorted(present, key=lambda i: right[i] / counts[i]):
+        wrong = answers[(truth == i) & (answers != i)]
+        usual = names[np.bincount(wrong).argmax()] if len(wrong) else ""
+        lines.append([names[i], f"{100 * right[i] / counts[i]:.1f}", f"{counts[i]:,}", usual])
+    header = ["true class", "recall, %", "examples", "most often taken for"]
+    return Table(name, title, header, lines, "Recall is the share of a class that is right.", True)

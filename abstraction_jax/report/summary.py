@@ -1,0 +1,93 @@
+"""The one table and one sentence that a training command ends with, and its report begins with."""
+
+import statistics
+from collections.abc import Sequence
+
+from abstraction_jax.report import conditions, transfer
+from abstraction_jax.report.comparison import Published
+from abstraction_jax.report.conditions import Condition
+from abstraction_jax.report.statistics import wilson_interval
+from abstraction_jax.report.table import Table
+from abstraction_jax.store.results import Row
+
+
+def table(
+    rows: Sequence[Row], compared: Sequence[transfer.Comparison], published: Published
+) -> Table:
+    """Summarises the conditions that were asked for, with the folds of each together."""
+    folds = conditions.by_experiment(conditions.group(rows))
+    shown = [Condition(tuple(row for fold in each for row in fold.rows)) for each in folds]
+    settings = conditions.differences([each[0] for each in folds])
+    contrasts = {c.control.first.condition: c for each in compared for c in each.contrasts}
+    lines = []
+    for condition, text in zip(shown, settings, strict=True):
+        first = condition.first
+        contrast = next(
+            filter(None, map(contrasts.get, (r.condition for r in condition.rows))), None
+        )
+        lines.append(
+            {
+                "task": first.task if len({each.first.task for each in shown}) > 1 else "",
+                "method": first.method_label,
+                "network": first.arch,
+                "bases": _bases(first) if len(compared) != 1 else "",
+                "settings": "" if first.is_control else text,
+                "examples": f"{first.train_size:,}"
+                * (len({c.first.train_size for c in shown}) > 1),
+                "parameters": f"{first.trainable_params:,}",
+                "error, %": condition.summary,
+                "balanced": "" if condition.balanced is None else f"{condition.balanced:.1f}",
+                "published": published(first),
+                "block is": contrast.standing if contrast and len(shown) > 2 else "",
+            }
+        )
+    lines += [
+        {"task": row.task, "method": row.method_label, "network": row.arch, "error, %": "diverged"}
+        for row in conditions.diverged(rows)
+    ]
+    return Table.of("summary", "", lines, _sentence(shown, compared))
+
+
+def _bases(row: Row) -> str:
+    return row.bases if len(row.bases) <= 24 else f"{len(row.base_names)} bases"
+
+
+def _sentence(shown: Sequence[Condition], compared: Sequence[transfer.Comparison]) -> str:
+    if len(compared) == 1:
+        block = compared[0].block
+        return f"{transfer.verdict(compared[0])}.{_against_majority(block)}"
+    if len(shown) == 1:
+        row, examples = shown[0].first, shown[0].test_examples
+        low, high = wilson_interval(shown[0].mean, examples)
+        return (
+            f"On {examples:,} test examples of {row.task}, the error is {shown[0].mean:.1f}% (95% "
+            f"interval {low:.1f}-{high:.1f}).{_against_majority(shown[0])}"
+        )
+    parts = []
+    if standings := [each.contrasts[0].standing for each in compared]:
+        counts = [f"{word} in {standings.count(word)}" for word in sorted(set(standings) - {""})]
+        parts += [f"Of {len(standings)} comparisons, the block is {', '.join(counts)}."] * bool(
+            counts
+        )
+    changes = [
+        r.forgetting for c in shown for r in c.rows if r.is_block and r.forgetting is not None
+    ]
+    if changes:
+        parts.append(
+            f"No block changed an old task's error by more than {max(map(abs, changes)):g}."
+        )
+    if weak := [c.first.task for c in shown if _against_majority(c) and not c.first.is_control]:
+        parts.append(
+            f"On {', '.join(dict.fromkeys(weak))}, some are no better than the majority class."
+        )
+    return " ".join(parts)
+
+
+def _against_majority(condition: Condition) -> str:
+    majority = statistics.fmean(row.majority_error for row in condition.rows)
+    if condition.mean < majority:
+        return ""
+    words = f" That is no better than always answering the most common class ({majority:.1f}%)"
+    if condition.balanced is None:
+        return f"{words}."
+    return f"{words}, which finds no rare class. The balanced error counts all classes alike."
