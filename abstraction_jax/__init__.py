@@ -8,7 +8,7 @@ from abstraction_jax.api.reports import status, write_report
 from abstraction_jax.api.training import train
 from abstraction_jax.errors import UserError
 from abstraction_jax.execution.resources import Resources
-from abstraction_jax.execution.slurm.arrays import Slurm
+from abstraction_jax.execution.slurm.options import Slurm
 from abstraction_jax.models.model import Model
 from abstraction_jax.stimulus.generator import generate as stimuli
 from abstraction_jax.stimulus.style import Style

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from abstraction_jax.data.dataset import SPLITS, Dataset, Split
-from abstraction_jax.execution import machine
+from abstraction_jax.execution import devices
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.base import Base
 from abstraction_jax.models.layers import PRECISION
@@ -55,7 +55,7 @@ def measure() -> Iterator[Table]:
         "Microseconds for one step of one network",
         ["", *NETWORKS],
         [[name, *(column.get(name, "") for column in columns)] for name in names],
-        "; ".join(machine.environment().values()),
+        "; ".join(devices.environment().values()),
     )
 
 

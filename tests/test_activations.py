@@ -55,7 +55,9 @@ def test_stored_activations_are_those_of_the_base_even_after_damage(passes, tmp_
     expected = [found for _, found in in_chunks((base, block), DATA.train)]
     passes.clear()
     for damage in (True, False):
-        chunks = in_chunks((base, block), DATA.train, ActivationStore(Store(tmp_path)))
+        chunks = in_chunks(
+            (base, block), DATA.train, ActivationStore(Store(tmp_path, activations_gb=1))
+        )
         assert_same_bits([found for _, found in chunks], expected)
         for path in tmp_path.glob("activations/*/*.npy") if damage else ():
             path.write_bytes(path.read_bytes()[:-1] + b"\x7f")

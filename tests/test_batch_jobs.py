@@ -37,7 +37,7 @@ def test_shards_are_disjoint_complete_and_balanced(paper):
 
 def test_shards_start_from_built_bases_and_need_no_locks(command, tmp_path, monkeypatch):
     def unsupported(*_):
-        raise OSError(errno.ENOSYS, "no locks here")
+        raise OSError(524, "no locks here")
 
     monkeypatch.setattr(fcntl, "flock", unsupported)
     assert "--nolocks" in command(*flags())[2]
@@ -102,6 +102,25 @@ def test_a_dry_run_shows_scripts_in_which_paths_stay_text(command, tmp_path, mon
 )
 def test_bad_batch_settings_are_refused(change, words, refused):
     assert words in refused(*flags(**change))
+
+
+def test_a_named_cluster_is_asked_too_and_our_own_allocation_is_not_passed_on(
+    command, tmp_path, monkeypatch
+):
+    scripts = {
+        "sbatch": 'case "$*" in *--quiet*) exit;; esac; echo "7$SLURM_MEM_PER_NODE;far"',
+        "squeue": 'case "$*$SQUEUE_STATES" in --clusters=far*%i) echo 7_0;; esac',
+        "scontrol": '[ "$1" = --clusters=far ]',
+    }
+    for name, script in scripts.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("SQUEUE_STATES", "RUNNING")
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "99999")
+    job = ("--task=ang_crs", "--slurm", "--slurm_sbatch=--quiet -M far")
+    assert "Submitted job 7:" in command(*job)[1]
+    assert "Nothing to submit" in command(*job)[1]
 
 
 def test_workers_follow_a_slurm_allocation(monkeypatch):

@@ -4,11 +4,12 @@ import pytest
 from samples import TINY, noise_dataset
 
 from abstraction_jax.errors import UserError
-from abstraction_jax.execution import machine, resources, workers
+from abstraction_jax.execution import devices, machine, shares
+from abstraction_jax.execution.devices import Devices
 from abstraction_jax.execution.events import Ended
-from abstraction_jax.execution.machine import Devices
-from abstraction_jax.execution.resources import Resources, Shares
+from abstraction_jax.execution.resources import Resources
 from abstraction_jax.execution.scheduler import Schedule
+from abstraction_jax.execution.shares import Shares
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.planning import defaults
 from abstraction_jax.planning import jobs as graph
@@ -120,7 +121,7 @@ def test_activations_are_cached_only_where_they_fit():
 def test_the_memory_budget_limits_the_workers(monkeypatch):
     monkeypatch.setattr(machine, "cores", lambda: 16)
     needs = [500_000_000] * 20
-    counts = [resources.share_out(Resources(memory_gb=gb), CPU, needs).workers for gb in (2, 6, 99)]
+    counts = [shares.share_out(Resources(memory_gb=gb), CPU, needs).workers for gb in (2, 6, 99)]
     assert counts == [1, 4, 16]
 
 
@@ -131,9 +132,9 @@ def test_the_default_budget_is_half_of_a_slurm_jobs_memory(monkeypatch):
 
 def test_workers_never_share_a_gpu(monkeypatch):
     gpus = Devices("gpu", 2, 60 * 10**9)
-    assert resources.share_out(Resources(workers=8, memory_gb=99), gpus, [1] * 9).workers == 2
+    assert shares.share_out(Resources(workers=8, memory_gb=99), gpus, [1] * 9).workers == 2
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    assert [workers.device_environment(gpus, i)["CUDA_VISIBLE_DEVICES"] for i in (0, 1)] == [
+    assert [devices.confinement(gpus, i)["CUDA_VISIBLE_DEVICES"] for i in (0, 1)] == [
         "3",
         "5",
     ]
@@ -150,6 +151,12 @@ def test_a_pack_has_ready_jobs_of_one_shape_that_fit():
     assert pack(10**12) == jobs[:4]
     assert pack(2 * size) == jobs[:2]
     assert pack(2 * size, running=jobs[:1]) == jobs[1:2]
+
+
+def test_idle_workers_share_the_ready_jobs():
+    jobs = jobs_of(**MAIN_JOB, repetitions=1)
+    schedule = Schedule(jobs, Shares(8, 32, 10**12, 10**12), lambda job: job.memory, print)
+    assert [len(schedule.next_pack([], idle)) for idle in (1, 2, 8)] == [4, 2, 1]
 
 
 def test_a_failure_cancels_only_what_needs_it():

@@ -12,7 +12,7 @@ from abstraction_jax.execution import scheduler, status
 from abstraction_jax.execution.events import Event, Listener, Note, to_all
 from abstraction_jax.execution.resources import Resources
 from abstraction_jax.execution.slurm import commands, submission
-from abstraction_jax.execution.slurm.arrays import Slurm
+from abstraction_jax.execution.slurm.options import Slurm
 from abstraction_jax.execution.tensorboard import TensorBoard
 from abstraction_jax.files import Location
 from abstraction_jax.models import model_file
@@ -70,7 +70,7 @@ def run(
     """
     if memory_gb is not None:
         resources = dataclasses.replace(resources, memory_gb=memory_gb)
-    store = resources.store(workdir)
+    store = Store(workdir, resources.locks, resources.activations_gb)
     store.require_usable()
     if tensorboard:
         listener = to_all(listener, TensorBoard(store.tensorboard))
@@ -165,7 +165,7 @@ def submit(
     Returns a line for each job, or in a dry run each command with its script. `resources` apply
     inside each task, and by default follow its allocation.
     """
-    store = resources.store(workdir)
+    store = Store(workdir, resources.locks, resources.activations_gb)
     store.require_usable()
     if not (dry_run or commands.available()):
         raise UserError("sbatch is not on the PATH. Submit from a login node, or try --dry_run.")

@@ -4,13 +4,15 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+from abstraction_jax import jax_state
 from abstraction_jax.data.cuts import Cut
 from abstraction_jax.data.labels import normal_name
 from abstraction_jax.data.readers import reading
 from abstraction_jax.data.user_data import UserData
 from abstraction_jax.errors import UserError, suggestion
-from abstraction_jax.execution import machine, resources
+from abstraction_jax.execution import devices
 from abstraction_jax.execution.resources import Resources
+from abstraction_jax.execution.shares import within_budget
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.model import Model, columns_of
 from abstraction_jax.planning import defaults
@@ -34,6 +36,7 @@ _SETTINGS = (
 _LOG = logging.getLogger("abstraction_jax")
 
 
+@jax_state.usable()
 def train(
     x: Any,
     y: Any = None,
@@ -77,7 +80,7 @@ def train(
     saved = saved_columns(column for model in models for column in model.columns)
     run = new_run(task, arch, pick(options, RECIPE), options.get("seed", 0), saved)
     count = options.get("repetitions", 1)
-    job = resources.fit(Job((run,) * count), Resources(memory_gb=memory_gb), machine.devices())
+    job = within_budget(Job((run,) * count), Resources(memory_gb=memory_gb), devices.opened())
 
     _LOG.info("%s: %s, %s", run, task.sizes, run.recipe)
     address = run.seed, task.address, range(count)

@@ -10,7 +10,7 @@ from absl import flags
 from abstraction_jax.cli import flagfile
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.execution.resources import Resources
-from abstraction_jax.execution.slurm.arrays import Slurm
+from abstraction_jax.execution.slurm.options import Slurm
 from abstraction_jax.planning import options
 from abstraction_jax.planning.controls import CONTROLS
 from abstraction_jax.settings import Setting

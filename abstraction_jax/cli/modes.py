@@ -52,7 +52,7 @@ def train(command: Command) -> int:
 
 def job(command: Command) -> int:
     command.require("request")
-    store = command.resources.store(command.workdir)
+    store = Store(command.workdir, command.resources.locks, command.resources.activations_gb)
     runs = requests.read(Path(command.request), store)
     with contextlib.closing(Progress(sys.stderr)) as progress:
         boards = [TensorBoard(store.tensorboard)] if command.tensorboard else []

@@ -8,7 +8,7 @@ import numpy as np
 from abstraction_jax.data.dataset import SPLITS, Split
 from abstraction_jax.data.skew import is_skewed
 from abstraction_jax.digests import digest
-from abstraction_jax.execution import machine
+from abstraction_jax.execution import devices
 from abstraction_jax.execution.prepare import Prepared
 from abstraction_jax.models import model_file
 from abstraction_jax.models.base import EXAMPLES_AT_ONCE, Stored, in_chunks, nothing_stored
@@ -62,7 +62,7 @@ def record(prepared: Prepared, run: Run, fitted: Fitted, first_gradient: list[fl
         ablation=Ablation(column, data.valid, prepared.stored).rises() if is_ranked else {},
         digests=prepared.digests,
         data=digest([prepared.digests[name] for name in SPLITS]),
-        environment=machine.environment(),
+        environment=devices.environment(),
     )
     samples = data.test.take(slice(_SAMPLES))
     arrays = {"correct": correct, "inputs": samples.inputs, "labels": samples.labels}

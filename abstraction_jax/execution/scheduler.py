@@ -2,16 +2,20 @@
 
 import contextlib
 import functools
+import math
 import multiprocessing.connection
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from abstraction_jax import jax_state
 from abstraction_jax.data.dataset import SPLITS
 from abstraction_jax.errors import UserError
-from abstraction_jax.execution import machine, resources, status, workers
+from abstraction_jax.execution import status, workers
+from abstraction_jax.execution.devices import Devices, opened, without_plugins
 from abstraction_jax.execution.events import Ended, Event, Listener, Note, Planned, to_all
-from abstraction_jax.execution.resources import Resources, Shares
+from abstraction_jax.execution.resources import Resources
+from abstraction_jax.execution.shares import Shares, share_out, within_budget
 from abstraction_jax.models import model_file
 from abstraction_jax.planning import costs
 from abstraction_jax.planning import jobs as graph
@@ -28,7 +32,7 @@ _RETRY_SECONDS = 1.0
 
 class Work(NamedTuple):
     jobs: list[Job]
-    devices: machine.Devices
+    devices: Devices
 
 
 def missing_work(runs: list[Run], store: Store, allowed: Resources) -> Work | None:
@@ -36,7 +40,7 @@ def missing_work(runs: list[Run], store: Store, allowed: Resources) -> Work | No
     if not (jobs := graph.missing(with_prerequisites(runs), store.is_finished)):
         return None
     devices = _devices(allowed)
-    return Work([resources.fit(job, allowed, devices) for job in jobs], devices)
+    return Work([within_budget(job, allowed, devices) for job in jobs], devices)
 
 
 def build(work: Work, store: Store, allowed: Resources, listener: Listener) -> dict[str, str]:
@@ -49,9 +53,9 @@ def build(work: Work, store: Store, allowed: Resources, listener: Listener) -> d
     status.note(store, jobs)
     listener = to_all(listener, status.failure_notes(store, jobs))
     listener(_planned(jobs, store))
-    shares = resources.share_out(allowed, devices, [host_memory(job) for job in jobs])
+    shares = share_out(allowed, devices, [host_memory(job) for job in jobs])
     schedule = Schedule(jobs, shares, host_memory, listener)
-    if allowed.workers == 0:
+    if _stays_here(allowed):
         _work_here(schedule, store)
     else:
         _work_in_processes(schedule, store, devices, shares.workers)
@@ -70,7 +74,7 @@ def build_submitted(
             for base in job.first.prerequisites:
                 if not _awaited(base, store):
                     raise UserError(f"It needs {base}, which was not trained.")
-            ready.append(resources.fit(job, allowed, devices()))
+            ready.append(within_budget(job, allowed, devices()))
         except UserError as error:
             status.note(store, [job], str(error))
             failures.append(f"{job.first}: {error}")
@@ -102,8 +106,13 @@ def _awaited(base: Run, store: Store) -> bool:
         return store.is_finished(base)
 
 
-def _devices(allowed: Resources) -> machine.Devices:
-    devices = machine.devices() if allowed.workers == 0 else workers.probe_devices()
+def _stays_here(allowed: Resources) -> bool:
+    """Workers could not use an accelerator that this process holds, as it does after `train`."""
+    return allowed.workers == 0 or (jax_state.has_opened_devices() and opened().platform != "cpu")
+
+
+def _devices(allowed: Resources) -> Devices:
+    devices = opened() if _stays_here(allowed) else without_plugins() or workers.probe_devices()
     if allowed.require_device not in (None, devices.platform):
         raise UserError(
             f"A {allowed.require_device} is required, but JAX would run on the {devices.platform}. "
@@ -127,18 +136,18 @@ class Schedule:
         self._shares, self._host_memory, self._listener = shares, host_memory, listener
         self._not_before: dict[str, float] = {}
 
-    def next_pack(self, running: Sequence[Job]) -> list[Job]:
-        """Returns jobs of one shape that are ready, and that fit beside those that are running."""
+    def next_pack(self, running: Sequence[Job], idle: int = 1) -> list[Job]:
+        """Returns ready jobs of one shape that fit, and leaves other idle workers their share."""
         taken = {job.id for job in running}
+        ready = [job for job in self.left.values() if job.id not in taken and self._is_ready(job)]
         host = self._shares.host_bytes - sum(map(self._host_memory, running))
         device = self._shares.device_bytes
         pack: list[Job] = []
-        for job in self.left.values():
-            if len(pack) == self._shares.pack:
+        for job in ready:
+            if len(pack) == min(self._shares.pack, math.ceil(len(ready) / idle)):
                 break
-            if job.id in taken or not self._is_ready(job) or (pack and job.shape != pack[0].shape):
-                continue
-            if (self._host_memory(job) <= host and job.memory <= device) or not (running or pack):
+            fits = self._host_memory(job) <= host and job.memory <= device
+            if (fits or not (running or pack)) and (not pack or job.shape == pack[0].shape):
                 pack.append(job)
                 host, device = host - self._host_memory(job), device - job.memory
         return pack
@@ -186,18 +195,16 @@ def _work_here(schedule: Schedule, store: Store) -> None:
             time.sleep(_POLL_SECONDS)
 
 
-def _work_in_processes(
-    schedule: Schedule, store: Store, devices: machine.Devices, count: int
-) -> None:
+def _work_in_processes(schedule: Schedule, store: Store, devices: Devices, count: int) -> None:
     with contextlib.ExitStack() as stack:
         crew = []
         for slot in range(count):
             crew.append(workers.Worker(store, devices, slot))
             stack.callback(crew[-1].stop)
         while schedule.left:
-            for worker in crew:
+            for worker in filter(lambda each: each.is_idle, crew):
                 running = [job for each in crew for job in each.jobs]
-                if not worker.jobs and (pack := schedule.next_pack(running)):
+                if pack := schedule.next_pack(running, sum(each.is_idle for each in crew)):
                     worker.give(pack)
             busy = [worker for worker in crew if worker.jobs]
             multiprocessing.connection.wait([w.connection for w in busy], _POLL_SECONDS)
@@ -205,5 +212,9 @@ def _work_in_processes(
                 pack = worker.jobs
                 for event in worker.events():
                     schedule.hear(event)
-                if not worker.jobs:
+                if all(each.fault for each in crew):
+                    raise UserError(worker.fault)
+                if worker.fault:
+                    schedule.hear(Note(f"{worker.fault} The other workers go on without it."))
+                elif not worker.jobs:
                     schedule.returned(pack)

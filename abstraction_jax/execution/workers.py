@@ -11,8 +11,9 @@ from typing import Any
 
 import jax
 
+from abstraction_jax import jax_state
 from abstraction_jax.errors import UserError
-from abstraction_jax.execution import machine
+from abstraction_jax.execution.devices import Devices, confinement, opened, tpu_chips
 from abstraction_jax.execution.events import Ended, Event, Listener
 from abstraction_jax.execution.runner import execute
 from abstraction_jax.planning.jobs import Job
@@ -20,26 +21,52 @@ from abstraction_jax.store.workdir import Store
 
 # Forking a process that has JAX's threads can deadlock.
 _CONTEXT = multiprocessing.get_context("spawn")
+_DID_NOT_START = (
+    "A worker process could not start. A script that uses workers needs the guard "
+    "`if __name__ == '__main__':`."
+)
 
 
 class Worker:
-    """The parent's end of a worker. `jobs` are those that it has now."""
+    """The parent's end of a worker.
 
-    def __init__(self, store: Store, devices: machine.Devices, slot: int) -> None:
+    Attributes:
+        jobs: those that it has now.
+        is_ready: whether it has opened its device.
+        fault: why it could not, in which case it is never used.
+    """
+
+    def __init__(self, store: Store, devices: Devices, slot: int) -> None:
         self.jobs: list[Job] = []
+        self.is_ready, self.fault = False, ""
         self._arguments = (store, devices, slot)
         self._process, self.connection = _spawn(_serve, *self._arguments)
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self.jobs or self.fault)
+
     def give(self, jobs: list[Job]) -> None:
+        """Jobs wait here until the worker is ready, since a large message would block."""
         self.jobs = jobs
-        if not self._process.is_alive():
-            self._restart()
-        self.connection.send(jobs)
+        if self.is_ready and not self._process.is_alive():
+            self.stop()
+            self._process, self.connection = _spawn(_serve, *self._arguments)
+            self.is_ready = False
+        if self.is_ready:
+            self.connection.send(jobs)
 
     def events(self) -> Iterator[Event]:
         """Yields what has arrived. If the process died, its jobs fail and another one starts."""
+        if not self.is_ready and self.connection.poll():
+            answer = _first_answer(self.connection)
+            if isinstance(answer, str):
+                self.jobs, self.fault = [], answer
+            else:
+                self.is_ready = True
+                self.give(self.jobs)
         try:
-            while self.jobs and self.connection.poll():
+            while self.is_ready and self.jobs and self.connection.poll():
                 if (event := self.connection.recv()) is None:
                     self.jobs = []
                 else:
@@ -55,41 +82,35 @@ class Worker:
         self._process.join()
         self.connection.close()
 
-    def _restart(self) -> None:
-        self.stop()
-        self._process, self.connection = _spawn(_serve, *self._arguments)
 
-
-def probe_devices() -> machine.Devices:
+def probe_devices() -> Devices:
     """Asks a short-lived process, since one that opens an accelerator keeps hold of it."""
-    process, connection = _spawn(_send_devices)
+    chips = tpu_chips()
+    variables = confinement(Devices("tpu", len(chips), None), 0) if chips else {}
+    process, connection = _spawn(_open, variables | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"})
     try:
-        answer = connection.recv()
-    except EOFError:
-        answer = (
-            "a worker process could not start. A script that uses workers needs the guard "
-            "`if __name__ == '__main__':`."
-        )
+        answer = _first_answer(connection)
     finally:
         process.kill()
         process.join()
         connection.close()
     if isinstance(answer, str):
-        raise UserError(f"JAX found no device to run on: {answer}")
-    return answer
+        raise UserError(answer)
+    return answer._replace(number=len(chips)) if answer.platform == "tpu" and chips else answer
 
 
 def run_jobs(jobs: Sequence[Job], store: Store, listener: Listener) -> None:
     """Executes jobs. Whatever goes wrong fails these jobs and no others."""
     try:
-        execute(jobs, store, listener)
+        with jax_state.usable():
+            execute(jobs, store, listener)
     except Exception as error:
         expected = isinstance(error, UserError | OSError | MemoryError | jax.errors.JaxRuntimeError)
         for job in jobs:
             listener(Ended(job.id, str(error) if expected else traceback.format_exc()))
 
 
-def _spawn(target: Callable[..., None], *arguments: Any) -> tuple[Any, Connection]:
+def _spawn(target: Callable[..., object], *arguments: Any) -> tuple[Any, Connection]:
     ours, theirs = _CONTEXT.Pipe()
     process = _CONTEXT.Process(target=target, args=(theirs, *arguments), daemon=True)
     # Ctrl-C reaches every process of a terminal, but only the parent should act on it. A child
@@ -103,39 +124,39 @@ def _spawn(target: Callable[..., None], *arguments: Any) -> tuple[Any, Connectio
     return process, ours
 
 
-def _send_devices(connection: Connection) -> None:
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+def _first_answer(connection: Connection) -> Devices | str:
     try:
-        connection.send(machine.devices())
-    except RuntimeError as error:
+        return connection.recv()
+    except (EOFError, ConnectionError):
+        return _DID_NOT_START
+
+
+def _open(connection: Connection, variables: dict[str, str], platform: str = "") -> bool:
+    """Sends the devices that this process has, or why they are of no use."""
+    os.environ.update(variables)
+    try:
+        found = opened()
+        if platform not in ("", found.platform):
+            raise UserError(f"A worker got the {found.platform} in place of its {platform}.")
+    except UserError as error:
         connection.send(str(error))
+        return False
+    connection.send(found)
+    return True
 
 
-def _serve(connection: Connection, store: Store, devices: machine.Devices, slot: int) -> None:
+def _serve(connection: Connection, store: Store, devices: Devices, slot: int) -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    os.environ.update(device_environment(devices, slot))
-    if devices.platform == "cpu":
-        jax.config.update("jax_default_device", jax.local_devices()[slot % devices.number])
     try:
+        if not _open(connection, confinement(devices, slot), devices.platform):
+            return
+        if devices.platform == "cpu":
+            jax.config.update("jax_default_device", jax.local_devices()[slot % devices.number])
         while True:
             run_jobs(connection.recv(), store, connection.send)
             connection.send(None)
     except (EOFError, ConnectionError):
         return
-
-
-def device_environment(devices: machine.Devices, slot: int) -> dict[str, str]:
-    """Returns the variables that confine a worker to one thread, or to its own accelerator."""
-    if devices.platform == "cpu":
-        # A second thread does not speed up steps this small, and could change their rounding.
-        return {"PJRT_NPROC": "1"}
-    if devices.number == 1:
-        return {}
-    if devices.platform == "tpu":
-        bounds = dict.fromkeys(("TPU_CHIPS_PER_PROCESS_BOUNDS", "TPU_PROCESS_BOUNDS"), "1,1,1")
-        return {"TPU_VISIBLE_CHIPS": str(slot), **bounds}
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return {"CUDA_VISIBLE_DEVICES": visible.split(",")[slot] if visible else str(slot)}
 
 
 def _die_with_parent() -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.special
 from jax import Array
 
+from abstraction_jax import jax_state
 from abstraction_jax.data.dataset import Split, TaskCard
 from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError, suggestion
@@ -71,6 +72,7 @@ class Column:
     def activations(self, examples: Split, earlier: Mapping[str, Layers]) -> Layers:
         return self.run(examples.inputs, base.lateral(self.bases, self.depths, earlier))
 
+    @jax_state.usable()
     def run(self, inputs: np.ndarray, lateral: Lateral) -> Layers:
         """Returns the hidden layers and the logits, given what it reads of its bases."""
         # One shape for all calls: one compilation, and the same rounding for every example.

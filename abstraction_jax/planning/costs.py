@@ -9,8 +9,6 @@ from abstraction_jax.planning import controls
 from abstraction_jax.planning.runs import Run
 from abstraction_jax.planning.tasks import Task
 
-PROCESS_BYTES = 750_000_000  # Python, JAX and the compiler.
-
 _FLOAT_BYTES = 4
 # Current and best weights, the optimiser's state, the gradient, and copies made to pick or save.
 _COPIES_OF_PARAMETERS = 12

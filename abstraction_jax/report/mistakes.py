@@ -48,7 +48,7 @@ def by_class(
         return Table(name, title, ["true class", "recall, %", *names], lines, note)
     for i in sorted(present, key=lambda i: right[i] / counts[i]):
         wrong = answers[(truth == i) & (answers != i)]
-        usual = names[np.bincount(wrong).argmax()] if len(wrong) else ""
+        usual = names[int(np.bincount(wrong).argmax())] if len(wrong) else ""
         lines.append([names[i], f"{100 * right[i] / counts[i]:.1f}", f"{counts[i]:,}", usual])
     header = ["true class", "recall, %", "examples", "most often taken for"]
     return Table(name, title, header, lines, "Recall is the share of a class that is right.", True)

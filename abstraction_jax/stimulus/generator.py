@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from abstraction_jax import jax_state
 from abstraction_jax.data.dataset import SPLITS
 from abstraction_jax.errors import UserError, require_range, suggestion
 from abstraction_jax.randomness import key_at
@@ -57,6 +58,7 @@ def labels(count: int) -> np.ndarray:
     return np.arange(count, dtype=np.int32) % 2
 
 
+@jax_state.usable()
 def generate(
     task: str,
     count: int,

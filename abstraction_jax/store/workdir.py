@@ -19,14 +19,14 @@ from abstraction_jax.planning.runs import PlannedBase, Run
 from abstraction_jax.store import records
 from abstraction_jax.store.records import Result
 
-ACTIVATIONS_GB = 4.0
+_ENOTSUPP = 524  # The kernel's own code, which some parallel file systems let through.
 
 
 class Store:
     """Making one touches nothing. `remember` claims the directory."""
 
     def __init__(
-        self, workdir: files.Location, locks: bool = True, activations_gb: float = ACTIVATIONS_GB
+        self, workdir: files.Location, locks: bool = True, activations_gb: float = 0
     ) -> None:
         if "://" in str(workdir):
             raise UserError(
@@ -83,7 +83,7 @@ class Store:
                         filelock.FileLock(path, blocking=wait, fallback_to_soft=False)
                     )
             except OSError as error:
-                if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, _ENOTSUPP):
                     raise
                 raise UserError(
                     f"The file system of {self.root} has no locks. Use another, or pass --nolocks "

@@ -1,42 +1,12 @@
 """Lays jobs out as Slurm arrays, in dependency order."""
 
 import collections
-import dataclasses
-import shlex
 from collections.abc import Sequence
 from typing import TypeVar
 
-from abstraction_jax.errors import UserError
 from abstraction_jax.planning.jobs import Job
-from abstraction_jax.settings import Settings, optional, setting
 
 Item = TypeVar("Item")
-
-_OUR_OPTIONS = ("--array", "-a", "--dependency", "-d", "--job-name", "-J", "--wrap", "--test-only")
-
-
-@dataclasses.dataclass(frozen=True)
-class Slurm(Settings):
-    """How to submit."""
-
-    sbatch: str = setting("", "options for sbatch, such as '--gres=gpu:1 --time=2:00:00'")
-    setup: str = setting("", "shell code to run first in each job")
-    throttle: int | None = optional(int, "most tasks that run at once", (1, 10**6))
-    groups_per_task: int = setting(1, "groups of repetitions in each task", (1, 10**6))
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for option in self.options:
-            if option.partition("=")[0] in _OUR_OPTIONS or option[:2] in _OUR_OPTIONS:
-                raise UserError(f"{option} cannot be passed to sbatch: the submission sets it.")
-
-    @property
-    def options(self) -> list[str]:
-        try:
-            return shlex.split(self.sbatch)
-        except ValueError as error:
-            raise UserError(f"Cannot read the sbatch options {self.sbatch!r}: {error}.") from error
-
 
 Array = list[list[Job]]  # For each task, its jobs.
 

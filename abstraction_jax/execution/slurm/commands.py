@@ -1,5 +1,6 @@
 """The few Slurm programs that are called. None of them needs accounting storage."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -7,25 +8,31 @@ import subprocess
 from abstraction_jax.errors import UserError
 
 DEFAULT_MAX_ARRAY_SIZE = 1001
+# These would filter our query, or pass the allocation that we submit from off as the job's own.
+_HIDDEN = ("SQUEUE_", "SLURM_MEM_PER_", "SLURM_CPUS_")
 
 
 def available() -> bool:
     return shutil.which("sbatch") is not None
 
 
-def sbatch(arguments: list[str]) -> str:
-    """Returns the new job's id."""
-    return _call("sbatch", "--parsable", *arguments).strip().splitlines()[-1].partition(";")[0]
+def sbatch(arguments: list[str]) -> tuple[str, str]:
+    """Returns the new job's id, and its cluster if that is not the default one."""
+    job, _, cluster = (
+        _call("sbatch", "--parsable", *arguments).strip().split("\n")[-1].partition(";")
+    )
+    return job, cluster
 
 
-def queue(job_name: str) -> set[str]:
+def queue(job_name: str, cluster: str) -> set[str]:
     """Returns the array elements of this name that are pending or running, as `12_0`."""
-    return set(_call("squeue", "-h", "--all", "--array", f"--name={job_name}", "-o%i").split())
+    query = ("-h", "--all", "--array", f"--name={job_name}", "-o%i")
+    return set(_call("squeue", *_on(cluster), *query).split())
 
 
-def max_array_size(dry_run: bool) -> int:
+def max_array_size(cluster: str, dry_run: bool) -> int:
     try:
-        config = _call("scontrol", "show", "config")
+        config = _call("scontrol", *_on(cluster), "show", "config")
     except (UserError, FileNotFoundError):
         if not dry_run:
             raise
@@ -36,8 +43,15 @@ def max_array_size(dry_run: bool) -> int:
     return size
 
 
+def _on(cluster: str) -> list[str]:
+    return [f"--clusters={cluster}"] if cluster else []
+
+
 def _call(*command: str) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(_HIDDEN)}
+    done = subprocess.run(
+        command, capture_output=True, text=True, stdin=subprocess.DEVNULL, env=variables
+    )
     if done.returncode:
         cause = " ".join(done.stderr.split())
         raise UserError(f"{command[0]} failed: {cause}")

@@ -4,6 +4,7 @@ Arrays wait for each other with `afterany`. `afterok` would hold back a whole ar
 element. Instead, each task checks its own bases when it starts.
 """
 
+import functools
 import shlex
 import uuid
 from collections.abc import Sequence
@@ -13,17 +14,22 @@ from abstraction_jax import files
 from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError
 from abstraction_jax.execution.slurm import arrays, commands, requests, scripts
-from abstraction_jax.execution.slurm.arrays import Slurm
+from abstraction_jax.execution.slurm.options import Slurm
 from abstraction_jax.planning.jobs import Job
 from abstraction_jax.store.workdir import Store
 
 
 def queued_runs(store: Store) -> dict[str, str]:
     """Returns the array element, such as `12_0`, of each run that is in Slurm's queue."""
-    records = list(store.slurm.glob("*/submitted.json"))
-    live = commands.queue(_job_name(store)) if records and commands.available() else set()
-    tasks = (item for path in records for item in files.read_json(path)["tasks"].items())
-    return {run: element for element, runs in tasks if element in live for run in runs}
+    records = [files.read_json(path) for path in store.slurm.glob("*/submitted.json")]
+    queue = functools.cache(lambda cluster: commands.queue(_job_name(store), cluster))
+    return {
+        run: element
+        for record in (records if commands.available() else ())
+        for element, runs in record["tasks"].items()
+        if element in queue(record.get("cluster", ""))
+        for run in runs
+    }
 
 
 def not_under_way(jobs: list[Job], store: Store) -> list[Job]:
@@ -47,7 +53,8 @@ def submit(
     workdir = f"--workdir={store.root.absolute()}"
     holder = {run: element.partition("_")[0] for run, element in queued_runs(store).items()}
     previous = None
-    for array in arrays.lay_out(jobs, slurm.groups_per_task, commands.max_array_size(dry_run)):
+    size = commands.max_array_size(slurm.cluster, dry_run)
+    for array in arrays.lay_out(jobs, slurm.groups_per_task, size):
         tasks = [[run for job in task for run in job.runs] for task in array]
         runs = [run for task in tasks for run in task]
         after = {holder[b.id] for run in runs for b in run.prerequisites if b.id in holder}
@@ -63,7 +70,9 @@ def submit(
         holder |= {run.id: previous for run in runs}
         if not dry_run:
             elements = {f"{previous}_{i}": [r.id for r in task] for i, task in enumerate(tasks)}
-            files.write_json(folder / "submitted.json", {"tasks": elements})
+            files.write_json(
+                folder / "submitted.json", {"tasks": elements, "cluster": submitter.cluster}
+            )
     script = scripts.report([workdir, f"--locks={store.locks}"], slurm.setup)
     submitter.send(submitter.new_folder(), script, set(holder.values()), "the report")
     return submitter.lines
@@ -72,6 +81,7 @@ def submit(
 class _Submitter:
     def __init__(self, store: Store, slurm: Slurm, dry_run: bool) -> None:
         self.lines: list[str] = []
+        self.cluster = ""
         self._store, self._slurm, self._dry_run = store, slurm, dry_run
 
     def new_folder(self) -> Path:
@@ -96,7 +106,7 @@ class _Submitter:
             return name
         files.write_text(folder / "job.sh", script)
         try:
-            job = commands.sbatch(arguments)
+            job, self.cluster = commands.sbatch(arguments)
         except UserError as error:
             again = ["Submit again for the rest."] if self.lines else []
             raise UserError(" ".join([str(error), *self.lines, *again])) from error
