@@ -3,7 +3,8 @@
 from abstraction_jax.api.block import Block
 from abstraction_jax.api.evaluation import Evaluation, evaluate
 from abstraction_jax.api.experiments import Outcome, run, submit
-from abstraction_jax.api.inference import Prediction, load, predict, save
+from abstraction_jax.api.inference import Prediction, predict
+from abstraction_jax.api.model_files import export, inspect, load, save
 from abstraction_jax.api.reports import status, write_report
 from abstraction_jax.api.training import train
 from abstraction_jax.errors import UserError
@@ -24,6 +25,8 @@ __all__ = [
     "Style",
     "UserError",
     "evaluate",
+    "export",
+    "inspect",
     "load",
     "predict",
     "run",

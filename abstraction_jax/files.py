@@ -50,6 +50,25 @@ class DamagedFileError(UserError):
         super().__init__(f"{path} is damaged, or was not written by abstraction_jax ({cause}).")
 
 
+class OverwriteError(UserError):
+    def __init__(self, loss: str) -> None:
+        super().__init__(
+            f"{loss} Choose another name, or replace it with --overwrite (overwrite=True)."
+        )
+
+
+def path_of(location: Location) -> Path:
+    if not isinstance(location, str | os.PathLike):
+        raise UserError(f"A path must be text or a Path, not {type(location).__name__}.")
+    return Path(location).expanduser()
+
+
+def would_replace(path: Path, allowed: bool) -> bool:
+    """Refuses a path that cannot be written, and tells whether it has something to protect."""
+    require_writable(path)
+    return not allowed and path.exists() and path.stat().st_size > 0
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Opens a file that takes the place of `path` only once it is whole and on the disk."""

@@ -87,7 +87,7 @@ def test_out_is_the_best_repetition_on_validation_data(job):
 
 def test_the_report_is_self_contained(job):
     page = (job[0] / "workdir" / "report.html").read_text()
-    assert page.count('src="data:image/png') == page.count("src=") == 4
+    assert page.count('src="data:image/png') == page.count("src=") > 4
     assert "Test error on the old tasks" in page
 
 

@@ -137,7 +137,7 @@ def test_a_verdict_shows_which_of_its_parts_hold():
         return 25 if (published.tables()[key], key.arch) == (4, "BA-0-0-50") else as_claimed(key)
 
     summary, parts = claims.tables(studies(made_up(error))[0])
-    assert summary.rows[3][2:] == ["fails", "1 true, 1 false"]
+    assert summary.rows[3][2:] == ["not reproduced", "1 true, 1 false"]
     every_task = "ang_crs, ang_crs_ln, blt_srp, blt_srp_ln"
     evidence = [row[3] for row in parts.rows if row[0] == "C4"]
     assert evidence == [f"true: {every_task}", f"false: {every_task}"]
@@ -228,7 +228,7 @@ def test_a_report_is_rebuilt_from_several_machines_files(command, tmp_path):
     results.write(tmp_path / "workdir" / "results.csv", rows[:400])
     results.write(tmp_path / "other.csv", rows[300:])
     status, out, _ = command("--mode=report", "--results=other.csv")
-    assert status == 0 and "C3 holds" in out
+    assert status == 0 and "C3 reproduced" in out
     assert results.read(tmp_path / "workdir" / "results.csv") == results.in_order(rows)
     assert len(read_csv(tmp_path / "workdir" / "tables" / "table_4.csv")) == 9
     assert (

@@ -66,7 +66,7 @@ def test_every_column_sees_the_same_transformed_image(learned):
         _, layers, logits = reference.forward(reference.layers_of(column.params), fixed)
         hidden.append(layers)
     np.testing.assert_allclose(
-        aj.predict(model, X).probabilities, jax.nn.softmax(logits), atol=1e-5
+        aj.predict(model, X).probabilities, jax.nn.softmax(logits / column.temperature), atol=1e-5
     )
 
 

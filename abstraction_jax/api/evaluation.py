@@ -12,7 +12,7 @@ from abstraction_jax.data.labels import Label, number_classes
 from abstraction_jax.data.preparing import Checked
 from abstraction_jax.errors import UserError
 from abstraction_jax.execution.resources import Resources
-from abstraction_jax.models.model import Column, Model
+from abstraction_jax.models.model import Column, Model, require_model
 from abstraction_jax.report.statistics import wilson_interval
 
 _UNKNOWN = -1
@@ -63,6 +63,7 @@ def evaluate(
     is scored on the test examples that it held out. Images that the task or its bases learned from
     are left out, unless there are no others.
     """
+    require_model(model)
     column, room = model.columns[model.position(task)], Resources(memory_gb=memory_gb).room_for_data
     card = column.task
     collection = user_data.in_order(inference.collect(card, inputs, labels, True, room))

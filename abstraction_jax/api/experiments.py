@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from abstraction_jax import files
+from abstraction_jax.api import model_files
 from abstraction_jax.api.reports import rebuild
+from abstraction_jax.data.dataset import TaskCard
 from abstraction_jax.errors import UserError
 from abstraction_jax.execution import scheduler, status
 from abstraction_jax.execution.events import Event, Listener, Note, to_all
@@ -16,6 +18,7 @@ from abstraction_jax.execution.slurm.options import Slurm
 from abstraction_jax.execution.tensorboard import TensorBoard
 from abstraction_jax.files import Location
 from abstraction_jax.models import model_file
+from abstraction_jax.models.model import numbered
 from abstraction_jax.paper.study import published_for
 from abstraction_jax.planning import jobs as graph
 from abstraction_jax.planning.catalog import Catalog
@@ -49,6 +52,7 @@ def run(
     workdir: Location,
     *,
     out: Location | None = None,
+    overwrite: bool = False,
     dry_run: bool = False,
     tensorboard: bool = False,
     memory_gb: float | None = None,
@@ -61,6 +65,7 @@ def run(
     Args:
         workdir: keeps data, checkpoints and finished runs for reuse.
         out: a file for the repetition that is best on validation data.
+        overwrite: let `out` replace a file that is no model, or a model with other tasks.
         dry_run: only list what would be trained and what reused.
         tensorboard: also write learning curves to the work directory's `tensorboard` folder.
         memory_gb: the memory budget. By default, half of the machine's.
@@ -76,6 +81,9 @@ def run(
         listener = to_all(listener, TensorBoard(store.tensorboard))
     selection = Selection.of(room=resources.room_for_data, **settings)
     export = _export_path(out, selection, store) if out else None
+    replaced = str(settings.get("replace", "")).removesuffix("#1")
+    if export:
+        model_files.require_nothing_lost(export, _planned_tasks(selection), overwrite, replaced)
     work = None if dry_run else scheduler.missing_work(selection.runs, store, resources)
     for line in selection.catalog.descriptions:
         listener(Note(line))
@@ -95,7 +103,10 @@ def run(
     if export and not failed:
         candidates = selection.experiments[0].folds[0][-1].runs
         if best := fit.best({run: results[run.id].history for run in candidates}):
-            model_file.save(store.model(best), export)
+            model = store.model(best)
+            # Again, since another command may have written there while this one trained.
+            model_files.require_nothing_lost(export, model.cards, overwrite, replaced)
+            model_file.save(model, export)
     failures = _failures(selection, failed, results)
     return Outcome(rows, _tables(selection, rows, results, store), failures)
 
@@ -190,16 +201,27 @@ def submit(
 
 
 def _export_path(out: Location, selection: Selection, store: Store) -> Path:
-    path = Path(out).expanduser()
+    path = files.path_of(out)
     first, *others = selection.experiments
     if others or len(first.folds) > 1 or not selection.is_whole:
         raise UserError(
             "out exports one experiment's model, so it cannot be used with a sweep, folds or a "
             "shard. The model column of results.csv names every model file."
         )
-    files.require_writable(path)
     if path.resolve().is_relative_to(store.folder("").resolve()):
         raise UserError(f"{path} is among the finished runs, which are never replaced.")
-    if path.exists() and path.stat().st_size and not model_file.is_model(path):
-        raise UserError(f"{path} exists and is not a model file, so it is not overwritten.")
     return path
+
+
+def _planned_tasks(selection: Selection) -> dict[str, TaskCard]:
+    """Returns the `cards` of the model that the one experiment will end with."""
+    last = selection.experiments[0].folds[0][-1].runs[0]
+    found = []
+    for each in (*last.bases, last):
+        if isinstance(each, Run):
+            found.append((len(each.bases), each.task.card))
+        elif model := selection.catalog.models.get(each.id):
+            column = model.columns[-1]
+            found += [] if column.retired else [(len(column.bases), column.task)]
+    cards = [card for _, card in sorted(found, key=lambda pair: pair[0])]
+    return dict(zip(numbered([card.name for card in cards]), cards, strict=True))

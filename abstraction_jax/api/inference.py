@@ -1,7 +1,6 @@
-"""Saving, loading and using a trained model."""
+"""Using a trained model."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +12,7 @@ from abstraction_jax.data.labels import Label
 from abstraction_jax.data.preparing import Checked
 from abstraction_jax.data.readers import reading
 from abstraction_jax.execution.resources import Resources
-from abstraction_jax.files import Location
-from abstraction_jax.models import model_file
-from abstraction_jax.models.model import Column, Model
+from abstraction_jax.models.model import Column, Model, require_model
 from abstraction_jax.planning.options import parse_all
 
 
@@ -24,16 +21,6 @@ class Prediction(NamedTuple):
     labels: np.ndarray  # The classes as they were named in training.
     probabilities: np.ndarray  # (inputs, classes)
     classes: tuple[Label, ...]
-
-
-def save(model: Model, path: Location) -> None:
-    """Writes a model to one file, which is all that `load` needs."""
-    model_file.save(model, Path(path).expanduser())
-
-
-def load(path: Location) -> Model:
-    """Reads a model file, and refuses one that is damaged or of a newer format."""
-    return model_file.load(Path(path).expanduser())
 
 
 def predict(
@@ -53,6 +40,7 @@ def predict(
         pixel_max: the value of white, for an array that is scaled otherwise than in training.
         memory_gb: the memory budget. By default, half of the machine's.
     """
+    require_model(model)
     column, room = model.columns[model.position(task)], Resources(memory_gb=memory_gb).room_for_data
     classes = column.task.classes
     parts = check(column.task, collect(column.task, inputs, None, False, room), pixel_max)

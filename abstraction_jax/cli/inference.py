@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from abstraction_jax import files
-from abstraction_jax.api import evaluation, inference
+from abstraction_jax.api import evaluation, inference, model_files
 from abstraction_jax.api.evaluation import Evaluation
 from abstraction_jax.api.inference import Prediction
 from abstraction_jax.cli.flags import Command
@@ -22,7 +22,7 @@ _MOST_ANSWERS_PRINTED = 20
 def predict(command: Command) -> int:
     command.require("model", "inputs")
     out = output_path(command, ".csv") if command.out else None
-    model = inference.load(command.model)
+    model = model_files.load(command.model)
     column = model.columns[model.position(command.settings.get("task"))]
     room = command.resources.room_for_data
     collection = inference.collect(column.task, command.inputs, None, False, room)
@@ -45,7 +45,7 @@ def predict(command: Command) -> int:
 def evaluate(command: Command) -> int:
     command.require("model", "inputs")
     out = output_path(command, ".csv") if command.out else None
-    model = inference.load(command.model)
+    model = model_files.load(command.model)
     task, pixel_max = command.settings.get("task"), command.settings.get("pixel_max")
     score = evaluation.evaluate(
         model, command.inputs, None, task, pixel_max, command.resources.memory_gb
@@ -55,7 +55,7 @@ def evaluate(command: Command) -> int:
         rows = zip(*texts, (f"{share:.7g}" for share in shares), strict=True)
         files.write_csv(out, itertools.chain([["input", "truth", "answer", "probability"]], rows))
     count = len(score.answers.inputs)
-    print(f"Task {model.tasks[model.position(task)]}, on {score.scored} ({count:,}).")
+    print(f"Task {model.names[model.position(task)]}, on {score.scored} ({count:,}).")
     print("\n".join(_findings(score)), _by_class(score).text(), sep="\n\n")
     if out:
         print(f"\nWrote the answer for each example to {out}.")

@@ -36,6 +36,7 @@ def record(prepared: Prepared, run: Run, fitted: Fitted, first_gradient: list[fl
     shares = np.nan_to_num(column.probabilities(data.test, prepared.stored))
     answers, is_trained = shares.argmax(axis=1), prepared.method.trains
     correct = answers == data.test.labels
+    model_file.save(model.with_error("test", 100 * float(np.mean(~correct))), store.model_path(run))
     counts = np.bincount(data.test.labels)
     recalls = np.bincount(data.test.labels, correct)[counts > 0] / counts[counts > 0]
     is_first = not (run.repetition or run.is_trial or history.diverged)

@@ -37,6 +37,7 @@ class Work(NamedTuple):
 
 def missing_work(runs: list[Run], store: Store, allowed: Resources) -> Work | None:
     """Returns what `store` lacks, and refuses it if it cannot run here."""
+    store.require_models(with_prerequisites(runs))
     if not (jobs := graph.missing(with_prerequisites(runs), store.is_finished)):
         return None
     devices = _devices(allowed)
@@ -93,6 +94,8 @@ def copy_inputs(
         if isinstance(task, UserTask):
             for name in SPLITS:
                 data.split(task, name, getattr(catalog.datasets[task.content], name))
+            if originals := catalog.datasets[task.content].test.originals:
+                store.write_test_names(task.content, originals.names)
     with store.locked():
         for base in {base for run in runs for base in run.bases if isinstance(base, SavedColumn)}:
             model_file.save(catalog.models[base.id], store.model_path(base))

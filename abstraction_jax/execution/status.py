@@ -39,27 +39,27 @@ def failure_notes(store: Store, jobs: list[Job]) -> Listener:
 def entries(store: Store, queued: Mapping[str, str]) -> list[Entry]:
     """Returns a line for each group. `queued` gives the Slurm job of each run that has one."""
     results, found = store.results(), []
-    for path in sorted(store.asked.glob("*.json")):
-        asked = files.read_json(path)
+    for group, asked in store.notes_of_groups().items():
         if not (missing := [run for run in asked["runs"] if run not in results]):
             continue
         job = f"Slurm job {queued[missing[0]]}" if missing[0] in queued else ""
-        if store.is_training(path.stem):
+        if store.is_training(group):
             state, detail = "running", job
         elif asked["failure"] and not job:
             state, detail = "failed", asked["failure"].strip().splitlines()[-1]
         else:
-            resumable = store.checkpoint(path.stem).exists()
+            resumable = store.checkpoint(group).exists()
             state, detail = "waiting", job or ("has a checkpoint" if resumable else "")
         found.append(Entry(state, asked["name"], len(missing), detail))
 
-    ended: collections.Counter[tuple[str, str, bool]] = collections.Counter()
-    for result in results.values():
+    ended: collections.Counter[tuple[str, str, str]] = collections.Counter()
+    for run_id, result in results.items():
         run, bases = result.description, "+".join(result.bases)
         name = run_name(run.arch, run.task["name"], bases, run.control)
-        ended[name, result.condition, result.history.diverged and not run.is_trial] += 1
-    for (name, _, diverged), count in sorted(ended.items()):
-        found.append(
-            Entry("failed", name, count, "diverged") if diverged else Entry("done", name, count)
-        )
+        fault = "diverged" if result.history.diverged and not run.is_trial else ""
+        if not (store.folder(run_id) / "model.npz").exists():
+            fault = f"{store.folder(run_id)} has lost its model.npz"
+        ended[name, result.condition, fault] += 1
+    for (name, _, fault), count in sorted(ended.items()):
+        found.append(Entry("failed" if fault else "done", name, count, fault))
     return sorted(found, key=lambda entry: STATES.index(entry.state))

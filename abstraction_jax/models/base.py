@@ -43,7 +43,8 @@ def nothing_stored(base: Base, examples: Split) -> None:
 
 def with_ancestors(bases: Iterable[Base]) -> tuple[Base, ...]:
     """Returns each base once, after those that it reads, whatever order they came in."""
-    found = {each.id: each for base in bases for each in (*base.bases, base)}
+    named = {base.id: base for base in bases}
+    found = {each.id: each for base in named.values() for each in base.bases} | named
     # A base reads all its ancestors, so it has more bases than any of them.
     return tuple(sorted(found.values(), key=lambda base: (len(base.bases), base.id)))
 

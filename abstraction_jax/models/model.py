@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import jax
 import numpy as np
@@ -37,6 +38,8 @@ class Column:
     params: Params
     bases: tuple[Base, ...] = ()
     temperature: float = 1.0  # Divides the logits for probabilities, and so changes no answer.
+    errors: Mapping[str, float] = dataclasses.field(default_factory=dict)  # In percent, by split.
+    retired: bool = False  # It answers no task, and is only there because other columns read it.
 
     def __repr__(self) -> str:
         return f"<{self.arch} for {self.name}>"
@@ -111,11 +114,16 @@ def _run(
     return {layer_name(depth): units for depth, units in hidden.items()} | {LOGITS: logits}
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """Columns in dependency order. The last is the newest."""
 
     columns: tuple[Column, ...] = ()
+
+    def __repr__(self) -> str:
+        tasks = (f"{name} ({len(card.classes)} classes)" for name, card in self.cards.items())
+        count = sum(column.footprint.parameters for column in self.columns)
+        return f"<Model of {', '.join(tasks)}; {count:,} parameters>"
 
     @classmethod
     def of(cls, column: Column) -> "Model":
@@ -126,21 +134,39 @@ class Model:
     def ids(self) -> tuple[str, ...]:
         return tuple(column.id for column in self.columns)
 
+    @functools.cached_property
+    def names(self) -> list[str | None]:
+        """The task that each column answers, or None if it is retired."""
+        names = iter(numbered([column.name for column in self.columns if not column.retired]))
+        return [None if column.retired else next(names) for column in self.columns]
+
+    @property
+    def cards(self) -> dict[str, TaskCard]:
+        return {name: c.task for name, c in zip(self.names, self.columns, strict=True) if name}
+
     @property
     def tasks(self) -> list[str]:
-        """A name for each column's task."""
-        return numbered([column.name for column in self.columns])
+        return list(self.cards)
 
     def position(self, task: str | None) -> int:
         """Returns the position of the column that answers a task. None stands for the newest."""
         if task is None:
             return len(self.columns) - 1
-        if (name := unicodedata.normalize("NFC", task)) not in self.tasks:
-            raise UserError(
-                f"The model has no task {task!r}.{suggestion(task, self.tasks)} "
-                f"Its tasks are {', '.join(self.tasks)}."
-            )
-        return self.tasks.index(name)
+        name = unicodedata.normalize("NFC", str(task))
+        for spelling in (name, name.removesuffix("#1")):
+            if spelling in self.names:
+                return self.names.index(spelling)
+        raise UserError(
+            f"The model has no task {task!r}.{suggestion(name, self.tasks)} "
+            f"Its tasks are {', '.join(self.tasks)}."
+        )
+
+    def with_error(self, split: str, error: float) -> "Model":
+        """Notes what was measured of the newest column."""
+        *earlier, column = self.columns
+        return Model(
+            (*earlier, dataclasses.replace(column, errors={**column.errors, split: error}))
+        )
 
     def logits(self, inputs: np.ndarray, position: int = -1) -> np.ndarray:
         """Returns one column's logits for inputs that are prepared as its task's card says."""
@@ -152,9 +178,16 @@ def columns_of(models: Iterable[Model]) -> tuple[Base, ...]:
     return base.with_ancestors(column for model in models for column in model.columns)
 
 
-def numbered(names: list[str]) -> list[str]:
-    """Tells equal names apart: a#1, a#2."""
-    return [
-        f"{name}#{names[: i + 1].count(name)}" if names.count(name) > 1 else name
-        for i, name in enumerate(names)
-    ]
+def require_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise UserError(f"The model must come from train or load, not be a {type(model).__name__}.")
+
+
+def numbered(names: Sequence[str]) -> list[str]:
+    """Tells equal names apart, and never changes an earlier one: a, a#2."""
+    found: list[str] = []
+    for name in names:
+        others = (f"{name}#{number}" for number in itertools.count(2))
+        free = (other for other in others if other not in names and other not in found)
+        found.append(next(free) if name in found else name)
+    return found

@@ -14,10 +14,11 @@ from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.base import units_of
 from abstraction_jax.models.footprint import parameter_shapes
-from abstraction_jax.models.model import Column, Model
+from abstraction_jax.models.model import Column, Model, numbered
 from abstraction_jax.models.preprocessing import Preprocessing
 
 FOREIGN_SUFFIXES = (".pt", ".pth", ".ckpt", ".keras", ".h5", ".onnx", ".safetensors", ".pkl")
+_NOTES = ("temperature", "errors", "retired")  # Of a column. Formats 1 and 2 have none.
 
 
 def save(model: Model, path: Path) -> None:
@@ -29,8 +30,8 @@ def save(model: Model, path: Path) -> None:
         arch = {"arch": str(column.arch), "network": dict(column.arch.settings)}
         shape, shift, scale = vars(column.preprocessing).values()
         wiring: dict[str, Any] = {"bases": [base.id for base in column.bases], "shape": shape}
-        wiring["temperature"] = column.temperature
-        columns.append({"id": column.id, "task": card, **arch, **wiring})
+        notes = {name: getattr(column, name) for name in _NOTES}
+        columns.append({"id": column.id, "task": card, **arch, **wiring, **notes})
         centring = {} if shift is None else {"shift": shift, "scale": scale}
         tree = {"params": column.params, "view": centring}
         arrays |= traverse_util.flatten_dict({str(position): tree}, sep="/")
@@ -59,6 +60,20 @@ def load(path: Path) -> Model:
     return Model(tuple(columns.values()))
 
 
+def cards(path: Path) -> dict[str, TaskCard]:
+    """Returns `load(path).cards`, without needing any of the model's bases."""
+    header, arrays = files.read_archive(path)
+    try:
+        found = [
+            TaskCard.from_json(entry["task"], arrays.get(f"{position}/seen", b""))
+            for position, entry in enumerate(header["columns"])
+            if not entry.get("retired")
+        ]
+    except (KeyError, TypeError, ValueError) as error:
+        raise files.DamagedFileError(path, error) from error
+    return dict(zip(numbered([card.name for card in found]), found, strict=True))
+
+
 def is_model(path: Path) -> bool:
     """Tells a model file from a file of data, without reading its arrays."""
     try:
@@ -73,7 +88,8 @@ def _column(entry: dict[str, Any], tree: dict[str, Any], earlier: dict[str, Colu
     arch = Architecture.parse(entry["arch"], **entry.get("network", {}))
     preprocessing = Preprocessing(tuple(entry.get("shape", card.shape)), **tree.get("view", {}))
     bases = tuple(earlier[base] for base in entry["bases"])
-    column = Column(card, arch, preprocessing, tree["params"], bases, entry.get("temperature", 1.0))
+    notes = {name: entry[name] for name in _NOTES if name in entry}
+    column = Column(card, arch, preprocessing, tree["params"], bases, **notes)
 
     expected = parameter_shapes(arch, preprocessing.shape, len(card.classes), units_of(bases))
     if jax.tree.map(np.shape, column.params) != jax.tree.map(lambda leaf: leaf.shape, expected):

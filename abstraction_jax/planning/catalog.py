@@ -1,5 +1,6 @@
 """Turns the names of tasks and bases into values, and keeps what it read from users' files."""
 
+import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,8 +15,8 @@ from abstraction_jax.data.examples import require_room
 from abstraction_jax.data.readers import reading
 from abstraction_jax.data.user_data import UserData
 from abstraction_jax.errors import UserError, suggestion
-from abstraction_jax.models import model_file
-from abstraction_jax.models.model import Model
+from abstraction_jax.models import editing, model_file
+from abstraction_jax.models.model import Column, Model
 from abstraction_jax.planning.options import READING, SIZES, STYLE, pick
 from abstraction_jax.planning.runs import PlannedBase, SavedColumn, all_bases, saved_columns
 from abstraction_jax.planning.tasks import PAPER_SIZES, StimulusTask, Task, UserTask
@@ -71,6 +72,8 @@ class Catalog:
             collection = reading.read(path, True, label=cut.label, room=self._room)
             self._files[file] = UserData.decode(str(path), collection, **how, room=self._room)
             self._room -= self._files[file].inputs.nbytes
+        if "replace" in options and not prefix:
+            cut = dataclasses.replace(cut, name=options["replace"].removesuffix("#1"))
         draw = (style.data_seed, fold, options.get("folds", 0))
         return self._cut(_Request(self._files[file], cut, tuple(sizes.items()), draw))
 
@@ -89,18 +92,18 @@ class Catalog:
             return task
         return self._cut(self._requests[task], tuple(learners))
 
-    def saved_columns(self, name: str) -> list[SavedColumn]:
-        """Returns the columns of a model file, or none if the name is not that of a model."""
+    def saved_columns(self, name: str, replaced: str | None = None) -> list[SavedColumn] | None:
+        """Returns the columns of a model file, or None if the name is not that of a model."""
         path = Path(name).expanduser()
         foreign = path.suffix.lower() in model_file.FOREIGN_SUFFIXES
         if name in generator.TASKS or not (foreign or model_file.is_model(path)):
-            return []
+            return None
         model = model_file.load(path)
-        columns = saved_columns(model.columns)
-        self.models |= {
-            saved.id: Model.of(c) for saved, c in zip(columns, model.columns, strict=True)
-        }
-        return columns
+        bases = model.columns if replaced is None else editing.without(model, replaced)
+        columns = [base for base in bases if isinstance(base, Column)]
+        saved = saved_columns(columns)
+        self.models |= {each.id: Model.of(c) for each, c in zip(saved, columns, strict=True)}
+        return saved
 
     def _cut(self, request: _Request, bases: tuple[TaskCard, ...] = ()) -> UserTask:
         if (request, bases) not in self._tasks:

@@ -35,6 +35,7 @@ SECTIONS: dict[str, dict[str, Setting]] = {
             "with bases BA-0-50-50, or BA-100-50-50 on your data]",
         ),
         "bases": Setting(tuple, "tasks (trained when missing) or saved models for a block to read"),
+        "replace": Setting(str, "the task of the model in --bases whose place the new one takes"),
         "best_bases": Setting(
             int, "keep only this many bases, chosen on validation data", (1, 1000)
         ),

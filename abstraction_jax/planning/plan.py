@@ -88,6 +88,8 @@ def plan(options: Options, catalog: Catalog) -> Experiment:
         raise UserError("Give either a task to learn (--task) or a list of them (--sequence).")
     if "best_bases" in options and (options.get("sequence") or not options.get("bases")):
         raise UserError("best_bases chooses among the --bases of one --task.")
+    if "replace" in options and (options.get("sequence") or not options.get("bases")):
+        raise UserError("replace needs one --task, and the model that has the old one as --bases.")
     if not has_block(options) and _goes_beyond_scratch(controls.asked_for(options, True)):
         raise UserError("Controls are what a block is compared with, so they need --bases.")
     folds = range(options.get("folds", 1))
@@ -148,6 +150,8 @@ class _Planner:
         is_users = [isinstance(task, UserTask) for task in tasks]
         if "folds" in self._options and not all(is_users):
             raise UserError("folds is for your own data. The six tasks have test sets of any size.")
+        if "replace" in self._options and not all(is_users):
+            raise UserError("replace is for your own data. The six tasks keep their names.")
         count = self._options.get("repetitions", 1 if any(is_users) else defaults.PAPER_REPETITIONS)
 
         steps, bases, rivals = [], self._bases, dict[str, list[Run]]()
@@ -164,8 +168,11 @@ class _Planner:
         return tuple(steps)
 
     def _named(self, name: str) -> Sequence[PlannedBase]:
-        if saved := self._catalog.saved_columns(name):
+        replaced = self._options.get("replace") if name == self._options["bases"][0] else None
+        if (saved := self._catalog.saved_columns(name, replaced)) is not None:
             return saved
+        if replaced is not None:
+            raise UserError(f"replace needs a model file as the first of --bases, not {name}.")
         task = self._catalog.task(name, self._options, "base_", self._fold)
         return [new_run(task, self._base_arch, pick(self._options, RECIPE, "base_"), self._seed)]
 

@@ -169,7 +169,7 @@ def saved_columns(columns: Iterable[Column]) -> list[SavedColumn]:
     # A block embeds its bases with their cards, so renaming a base's classes makes a new run.
     return [
         SavedColumn(
-            digest([c.id, c.task.describe()]),
+            digest([c.id, c.task.describe(), *(["retired"] if c.retired else [])]),
             ColumnOutline(c.task.name, c.arch, c.preprocessing.shape, c.footprint),
         )
         for c in columns

@@ -12,7 +12,11 @@ _MOST_CLASSES = 20
 
 
 def items(
-    name: str, title: str, classes: Sequence[object], test: Mapping[str, np.ndarray]
+    name: str,
+    title: str,
+    classes: Sequence[object],
+    test: Mapping[str, np.ndarray],
+    file_names: Sequence[str],
 ) -> list[Item]:
     """`test` is what the store keeps of a run's test answers."""
     names = [str(each) for each in classes]
@@ -21,11 +25,9 @@ def items(
         pictures = []
         for i, row in enumerate(test["mistakes"]):
             truth, answer = names[test["truth"][row]], names[test["answers"][row]]
-            where = test["mistaken_names"][i] if "mistaken_names" in test else f"test example {row}"
+            where = file_names[row] if file_names else f"test example {row}"
             caption = f"{truth}, taken for {answer} ({test['confidence'][i]:.0%})"
-            pictures.append(
-                (contact_sheet(test["mistaken_inputs"][i : i + 1]), caption, str(where))
-            )
+            pictures.append((contact_sheet(test["mistaken_inputs"][i : i + 1]), caption, where))
         found.append(Gallery("Its most confident mistakes", pictures))
     return found
 

@@ -84,11 +84,12 @@ def _mistakes(rows: Sequence[Row], results: Mapping[str, Result], store: Store) 
     for number, condition in enumerate(shown[:_MOST_NETWORKS_WITH_MISTAKES], start=1):
         row = fit.best({row: results[row.run].history for row in condition.rows})
         if row and "answers" in (test := store.test_arrays(row.run)):  # Not before format 3.
-            classes = results[row.run].description.task.get("classes", (0, 1))
-            title = f"{row.task}: the test answers of {row.arch}" + f", fold {row.fold}" * bool(
-                row.fold
-            )
-            items += mistakes.items(f"confusion_{number}", title, classes, test)
+            task = results[row.run].description.task
+            names = store.test_names(task["content"]) if "content" in task else []
+            fold = f", fold {row.fold}" if row.fold else ""
+            title = f"{row.task}: the test answers of {row.arch}{fold}"
+            classes = task.get("classes", (0, 1))
+            items += mistakes.items(f"confusion_{number}", title, classes, test, names)
     return items
 
 

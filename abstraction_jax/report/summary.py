@@ -19,21 +19,22 @@ def table(
     shown = [Condition(tuple(row for fold in each for row in fold.rows)) for each in folds]
     settings = conditions.differences([each[0] for each in folds])
     contrasts = {c.control.first.condition: c for each in compared for c in each.contrasts}
+    has_tasks = len({each.first.task for each in shown}) > 1
+    has_sizes = len({each.first.train_size for each in shown}) > 1
     lines = []
     for condition, text in zip(shown, settings, strict=True):
         first = condition.first
         contrast = next(
-            filter(None, map(contrasts.get, (r.condition for r in condition.rows))), None
+            (contrasts[r.condition] for r in condition.rows if r.condition in contrasts), None
         )
         lines.append(
             {
-                "task": first.task if len({each.first.task for each in shown}) > 1 else "",
+                "task": first.task if has_tasks else "",
                 "method": first.method_label,
                 "network": first.arch,
                 "bases": _bases(first) if len(compared) != 1 else "",
                 "settings": "" if first.is_control else text,
-                "examples": f"{first.train_size:,}"
-                * (len({c.first.train_size for c in shown}) > 1),
+                "examples": f"{first.train_size:,}" if has_sizes else "",
                 "parameters": f"{first.trainable_params:,}",
                 "error, %": condition.summary,
                 "balanced": "" if condition.balanced is None else f"{condition.balanced:.1f}",
@@ -45,7 +46,10 @@ def table(
         {"task": row.task, "method": row.method_label, "network": row.arch, "error, %": "diverged"}
         for row in conditions.diverged(rows)
     ]
-    return Table.of("summary", "", lines, _sentence(shown, compared))
+    sentence = _sentence(shown, compared)
+    if overlap := max((row.overlap for row in rows), default=0):
+        sentence += f" Your splits overlap: {overlap:,} test examples were learned from."
+    return Table.of("summary", "", lines, sentence)
 
 
 def _bases(row: Row) -> str:
@@ -64,11 +68,9 @@ def _sentence(shown: Sequence[Condition], compared: Sequence[transfer.Comparison
             f"interval {low:.1f}-{high:.1f}).{_against_majority(shown[0])}"
         )
     parts = []
-    if standings := [each.contrasts[0].standing for each in compared]:
-        counts = [f"{word} in {standings.count(word)}" for word in sorted(set(standings) - {""})]
-        parts += [f"Of {len(standings)} comparisons, the block is {', '.join(counts)}."] * bool(
-            counts
-        )
+    standings = [each.contrasts[0].standing for each in compared]
+    if counts := [f"{word} in {standings.count(word)}" for word in sorted(set(standings) - {""})]:
+        parts.append(f"Of {len(standings)} comparisons, the block is {', '.join(counts)}.")
     changes = [
         r.forgetting for c in shown for r in c.rows if r.is_block and r.forgetting is not None
     ]

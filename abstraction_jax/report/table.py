@@ -105,7 +105,7 @@ class Table:
 def _wrapped(cell: str, width: int) -> str:
     """Breaks a long cell at spaces, and between the names of bases."""
     spaced = cell.replace("+", "+ ")
-    lines = textwrap.wrap(spaced, width, break_on_hyphens=False)
+    lines = textwrap.wrap(spaced, width, break_long_words=False, break_on_hyphens=False)
     return "\n".join(lines).replace("+ ", "+")
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import errno
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from abstraction_jax.planning.runs import PlannedBase, Run
 from abstraction_jax.store import records
 from abstraction_jax.store.records import Result
 
+_ID = "[0-9a-f]" * 16
 _ENOTSUPP = 524  # The kernel's own code, which some parallel file systems let through.
 
 
@@ -52,7 +53,9 @@ class Store:
         if self.root.exists() and not self.root.is_dir():
             raise UserError(f"The work directory {self.root} is a file.")
         self._index()  # Refuses a newer format.
-        return self._marker.exists()
+        # Finished runs and checkpoints are ours too, if the marker was lost.
+        ours = (self.root.glob(f"runs/{_ID}/result.json"), self.root.glob(f"checkpoints/{_ID}.npz"))
+        return self._marker.exists() or any(map(any, ours))
 
     def require_usable(self) -> None:
         """Refuses a directory that cannot be written, or in which a user's files would be lost."""
@@ -116,6 +119,12 @@ class Store:
     def is_finished(self, run: Run) -> bool:
         return (self.folder(run.id) / "result.json").exists()
 
+    def require_models(self, runs: Iterable[Run]) -> None:
+        for run in filter(self.is_finished, runs):
+            with _not_replaced(self.model_path(run)):
+                if not self.model_path(run).exists():
+                    raise FileNotFoundError(f"{self.model_path(run)} is missing.")
+
     def model_path(self, base: PlannedBase) -> Path:
         if isinstance(base, Run):
             return self.folder(base.id) / "model.npz"
@@ -136,6 +145,14 @@ class Store:
     def test_arrays(self, run_id: str) -> dict[str, np.ndarray]:
         with _not_replaced(self.folder(run_id) / "test.npz"):
             return files.read_archive(self.folder(run_id) / "test.npz")[1]
+
+    def write_test_names(self, content: str, names: Sequence[str]) -> None:
+        files.write_json(self.data / content / "test" / "names.json", {"names": names})
+
+    def test_names(self, content: str) -> list[str]:
+        """Returns the file name or row of each test example of a user's data, if they are kept."""
+        path = self.data / content / "test" / "names.json"
+        return _note(path).get("names", [])
 
     def has_results(self) -> bool:
         return any(self.root.glob("runs/*/result.json"))
@@ -177,7 +194,19 @@ class Store:
             files.write_json(self._marker, index)
 
     def _index(self) -> dict[str, Any]:
-        return files.read_json(self._marker) if self._marker.exists() else {}
+        return _note(self._marker)
+
+    def notes_of_groups(self) -> dict[str, dict[str, Any]]:
+        notes = {path.stem: _note(path) for path in sorted(self.asked.glob("*.json"))}
+        return {group: note for group, note in notes.items() if note}
+
+
+def _note(path: Path) -> dict[str, Any]:
+    """Reads a file that the next command writes again, so that its loss strands no run."""
+    try:
+        return files.read_json(path)
+    except (FileNotFoundError, files.DamagedFileError):
+        return {}
 
 
 @contextlib.contextmanager

@@ -17,9 +17,11 @@ _MOST_EXAMPLES = 2000
 def calibrated(model: Model, held_out: Split, stored: Stored) -> Model:
     """Returns a model whose newest column has the temperature that suits `held_out`."""
     *earlier, column = model.columns
-    logits = column.logits(held_out, stored)[:_MOST_EXAMPLES]
-    found = temperature(logits, held_out.labels[:_MOST_EXAMPLES])
-    return Model((*earlier, dataclasses.replace(column, temperature=found)))
+    logits = column.logits(held_out, stored)
+    found = temperature(logits[:_MOST_EXAMPLES], held_out.labels[:_MOST_EXAMPLES])
+    error = 100 * float(np.mean(logits.argmax(axis=1) != held_out.labels))
+    column = dataclasses.replace(column, temperature=found, errors={"validation": error})
+    return Model((*earlier, column))
 
 
 def temperature(logits: np.ndarray, labels: np.ndarray) -> float:

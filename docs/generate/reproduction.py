@@ -3,13 +3,12 @@
 import numpy as np
 
 from abstraction_jax.paper.sections import paper_sections
-from abstraction_jax.paper.study import studies
 from abstraction_jax.report import page
 from abstraction_jax.report.plots.contact_sheet import contact_sheet
 from abstraction_jax.report.table import Table
 from abstraction_jax.stimulus import generator
 from abstraction_jax.store import results
-from docs.generate import pages, two_runs
+from docs.generate import pages
 
 RESULTS = pages.DOCS / "results"
 CUE_IMAGES = 10_000
@@ -17,23 +16,16 @@ CUE_IMAGES = 10_000
 
 def from_results() -> tuple[dict[str, str], list[page.Picture]]:
     """Returns the page's parts by their marks, and its pictures."""
-    rows, zen3 = (results.read(RESULTS / name) for name in ("paper.csv", "paper_zen3.csv"))
-    found = studies(rows)
-    runs = {"Zen 5": found[0], "Zen 3": studies(zen3)[0]}
-    section = paper_sections(rows)[0]
-    texts = [f"{section.introduction}\n"]
+    section = paper_sections(results.read(RESULTS / "paper.csv"))[0]
+    texts = [f"{section.lead}\n", f"{section.introduction}\n"]
     for item in section.items:
         if isinstance(item, page.Picture):
             texts.append(f"![{item.caption}](figures/{item.name}.png)\n\n{item.caption}\n")
         else:
             texts.append(item.markdown())
-    parts = {
-        "runs": two_runs.extent(runs),
-        "calibration": two_runs.calibration(runs),
-        "agreement": two_runs.agreement(runs),
-        "results": "\n".join(texts),
-    }
-    return parts, [item for item in section.items if isinstance(item, page.Picture)]
+    return {"results": "\n".join(texts)}, [
+        item for item in section.items if isinstance(item, page.Picture)
+    ]
 
 
 def cues() -> Table:

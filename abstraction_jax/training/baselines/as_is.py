@@ -52,7 +52,7 @@ class AsIs:
             for name, array in base.params[LOGITS].items()
         }
         column = dataclasses.replace(
-            base, task=self.data.card, params=base.params | {LOGITS: output}
+            base, task=self.data.card, params=base.params | {LOGITS: output}, errors={}
         )
         wrong = picked(self._logits(base, valid), -1, _NEVER).argmax(axis=1) != valid.labels
         return Fitted(Model.of(column), History(valid_wrong=(int(wrong.sum()),)), start=base.id)

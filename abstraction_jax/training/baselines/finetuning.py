@@ -22,7 +22,9 @@ class FineTuning(Problem):
 
     def _model(self, params: Params) -> Model:
         shared = trunk(params)
-        old = [dataclasses.replace(c, params=c.params | shared) for c in self.old.columns]
+        old = [
+            dataclasses.replace(c, params=c.params | shared, errors={}) for c in self.old.columns
+        ]
         new = Column(
             self.data.card, self.arch, self._preprocessing, shared | {"output": params["output"]}
         )

@@ -1,0 +1,108 @@
+"""Saving, loading, inspecting and exporting a model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from abstraction_jax import files
+from abstraction_jax.data.dataset import TaskCard
+from abstraction_jax.data.labels import Label
+from abstraction_jax.data.preparing import describe_shape
+from abstraction_jax.errors import UserError
+from abstraction_jax.files import Location
+from abstraction_jax.models import editing, model_file
+from abstraction_jax.models.model import Column, Model, require_model
+
+
+class TaskSummary(NamedTuple):
+    name: str | None  # None for a column that is only there because others read it.
+    classes: tuple[Label, ...]
+    inputs: str
+    features: tuple[str, ...]  # The names of the inputs' columns, if they had names.
+    network: str
+    bases: tuple[str, ...]
+    parameters: int
+    errors: Mapping[str, float]  # In percent, by what they were measured on.
+
+
+def save(model: Model, path: Location, overwrite: bool = False) -> None:
+    """Writes a model to one file. Unless `overwrite`, it never costs another file or a task.
+
+    >>> aj.save(model, "model.npz")
+    >>> aj.save(aj.train(x, y, name="other", max_epochs=1), "model.npz")
+    Traceback (most recent call last):
+    UserError: model.npz has the task blobs, which the new model lacks. ...
+    """
+    require_model(model)
+    require_nothing_lost(files.path_of(path), model.cards, overwrite)
+    model_file.save(model, files.path_of(path))
+
+
+def load(path: Location) -> Model:
+    """Reads a model file, and refuses one that is damaged or of a newer format.
+
+    >>> aj.save(model, "model.npz")
+    >>> aj.load("model.npz").tasks
+    ['blobs']
+    """
+    return model_file.load(files.path_of(path))
+
+
+def inspect(model: Model) -> list[TaskSummary]:
+    """Describes each column of a model, oldest first.
+
+    >>> (task,) = aj.inspect(model)
+    >>> task.name, task.classes, list(task.errors)
+    ('blobs', (0, 1), ['validation'])
+    """
+    require_model(model)
+    names = dict(zip(model.ids, model.names, strict=True))
+
+    def summary(column: Column) -> TaskSummary:
+        card = column.task
+        bases = (names.get(base.id, base.name) or f"unnamed {base.name}" for base in column.bases)
+        return TaskSummary(
+            names[column.id],
+            card.classes,
+            describe_shape(card.shape),
+            card.columns,
+            str(column.arch),
+            tuple(bases),
+            column.footprint.parameters,
+            dict(column.errors),
+        )
+
+    return [summary(column) for column in model.columns]
+
+
+def export(model: Model, path: Location, task: str | None = None, overwrite: bool = False) -> None:
+    """Writes a model, or one `task` with what it needs, as an `.npz` model file or as `.onnx`.
+
+    >>> both = aj.train(x, 1 - y, name="flipped", bases=model, max_epochs=1)
+    >>> aj.export(both, "flipped.npz", task="flipped")
+    >>> aj.load("flipped.npz").tasks
+    ['flipped']
+    """
+    require_model(model)
+    kept, out = model if task is None else editing.only(model, task), files.path_of(path)
+    if out.suffix.lower() != ".npz":
+        raise UserError(f"{out} must end in .npz or .onnx, which says what to export.")
+    save(kept, out, overwrite)
+
+
+def require_nothing_lost(
+    path: Path, tasks: Mapping[str, TaskCard], overwrite: bool, replaced: str = ""
+) -> None:
+    """Refuses to write a model of `tasks` where that would lose a file, or any task but one."""
+    if not files.would_replace(path, overwrite):
+        return
+    if not model_file.is_model(path):
+        raise files.OverwriteError(f"{path} exists and is not a model file.")
+    try:
+        old = model_file.cards(path)
+    except UserError as error:
+        raise files.OverwriteError(str(error)) from error
+    for name in editing.lost_tasks(old, tasks):
+        if name != replaced:
+            fate = "learned from other examples" if name in tasks else "lacks"
+            raise files.OverwriteError(f"{path} has the task {name}, which the new model {fate}.")
