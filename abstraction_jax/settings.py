@@ -4,10 +4,11 @@ import dataclasses
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from abstraction_jax.errors import UserError, require_range, suggestion
+from abstraction_jax.variants.registry import is_variant
 
 MAX_SEED = 2**32 - 1  # JAX keeps 32 bits of a seed, so larger ones would repeat smaller ones.
 
@@ -27,6 +28,7 @@ class Setting(NamedTuple):
     limits: Limits | None = None
     choices: tuple[str, ...] = ()
     default: Any = None  # None if it depends on other settings. The help then says how.
+    takes_code: bool = False  # Whether a name from a user's code may stand for one of the choices.
 
     @classmethod
     def of(
@@ -37,30 +39,38 @@ class Setting(NamedTuple):
     @property
     def full_help(self) -> str:
         choices = f": {', '.join(self.choices)}" if self.choices else ""
+        choices += ", or a name from --code" * self.takes_code
         default = "" if self.default in (None, "") else f" [{str(self.default).lower()}]"
         return self.help + choices + default
 
     def parse(self, name: str, value: object) -> Any:
         """Returns a typed and checked value from text, or from a Python value."""
+        if self.takes_code:  # It is checked once the code is loaded.
+            return parse(str, name, value)
         typed = parse(self.type, name, str(value).lower() if self.choices else value)
         self.check(name, typed)
         return typed
 
-    def check(self, name: str, value: Any) -> None:
+    def check(self, name: str, value: Any, names_in_code: Sequence[str] = ()) -> None:
         for number in listed(value) if self.limits else ():
             require_range(name, number, *self.limits or ())
-        if self.choices and value not in self.choices:
+        if self.choices and not (value in self.choices or (self.takes_code and is_variant(value))):
+            other = ", or a name from --code" * self.takes_code
             raise UserError(
-                f"{name} must be one of {', '.join(self.choices)}, not {value!r}."
-                f"{suggestion(value, self.choices)}"
+                f"{name} must be one of {', '.join(self.choices)}{other}, not {value!r}."
+                f"{suggestion(value, [*self.choices, *names_in_code])}"
             )
 
 
 def setting(
-    default: Any, help: str, limits: Limits | None = None, choices: tuple[str, ...] = ()
+    default: Any,
+    help: str,
+    limits: Limits | None = None,
+    choices: tuple[str, ...] = (),
+    takes_code: bool = False,
 ) -> Any:
     """Declares a field of a `Settings` dataclass."""
-    declared = Setting.of(default, help, limits, choices)
+    declared = Setting(type(default), help, limits, choices, default, takes_code)
     return dataclasses.field(default=default, metadata={Setting: declared})
 
 
@@ -98,6 +108,8 @@ def parse(wanted: type, name: str, value: object) -> Any:
         items = value.split(",") if isinstance(value, str) else listed(value)
         return tuple(text for item in items if (text := str(item).strip()))
     text = os.fspath(value) if isinstance(value, os.PathLike) else str(value).strip()
+    if callable(value):
+        raise UserError(f"{name} takes a name. Give the file that defines it as code=FILE.py.")
     if wanted is str:
         return text
     if wanted is bool and text.lower() in _TRUTH:

@@ -8,7 +8,7 @@ from samples import REPOSITORY
 
 PACKAGE = REPOSITORY / "abstraction_jax"
 FLOORS = [
-    *("data", "stimulus", "models", "training", "planning", "store"),
+    *("variants", "data", "stimulus", "models", "training", "planning", "store"),
     *("execution", "report", "paper", "api", "cli"),
 ]
 IMPURE = {"absl", "logging", "os", "pathlib", "sys", "time", "abstraction_jax.files"}

@@ -1,6 +1,6 @@
 """Saving, loading, inspecting and exporting a model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from abstraction_jax.errors import UserError
 from abstraction_jax.files import Location
 from abstraction_jax.models import editing, model_file
 from abstraction_jax.models.model import Column, Model, require_model
+from abstraction_jax.variants.code import Code
 
 
 class TaskSummary(NamedTuple):
@@ -38,13 +39,16 @@ def save(model: Model, path: Location, overwrite: bool = False) -> None:
     model_file.save(model, files.path_of(path))
 
 
-def load(path: Location) -> Model:
+def load(path: Location, code: Location | Sequence[Location] = ()) -> Model:
     """Reads a model file, and refuses one that is damaged or of a newer format.
+
+    A model with a user's kind of column or wiring needs `code`: the Python files that define it.
 
     >>> aj.save(model, "model.npz")
     >>> aj.load("model.npz").tasks
     ['blobs']
     """
+    Code(code)
     return model_file.load(files.path_of(path))
 
 

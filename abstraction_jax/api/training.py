@@ -23,11 +23,14 @@ from abstraction_jax.planning.options import NETWORK, READING, RECIPE, parse_all
 from abstraction_jax.planning.plan import new_run
 from abstraction_jax.planning.runs import saved_columns
 from abstraction_jax.planning.tasks import UserTask
+from abstraction_jax.planning.user_code import with_full_names
 from abstraction_jax.training import fit
 from abstraction_jax.training.problem import Problem
+from abstraction_jax.variants.code import Code
 
 _SETTINGS = (
     "arch",
+    "code",
     "seed",
     "data_seed",
     "repetitions",
@@ -61,13 +64,14 @@ def train(
         replace: the task of the first of `bases` whose name and place the new one takes.
         valid: inputs and labels to stop on. By default 15% of the examples are set aside.
         memory_gb: the memory budget. By default, half of the machine's.
-        **settings: `arch`, `seed`, `data_seed`, `image_size`, `pixel_max`, `read_as`, any setting
-            of the network or the recipe, and `repetitions`, of which the best is kept.
+        **settings: `arch`, `code`, `seed`, `data_seed`, `image_size`, `pixel_max`, `read_as`, any
+            setting of the network or the recipe, and `repetitions`, of which the best is kept.
     """
     for setting in settings:
         if setting not in _SETTINGS:
             raise UserError(f"train has no setting {setting!r}.{suggestion(setting, _SETTINGS)}")
     options = parse_all(settings)
+    options = with_full_names(options, Code(options.get("code", ())))
     models = [bases] if isinstance(bases, Model) else list(bases)
     if not all(isinstance(model, Model) for model in models):
         raise UserError("bases must be models from train or load. For other networks, see Block.")

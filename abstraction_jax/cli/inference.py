@@ -22,7 +22,7 @@ _MOST_ANSWERS_PRINTED = 20
 def predict(command: Command) -> int:
     command.require("model", "inputs")
     out = output_path(command, ".csv") if command.out else None
-    model = model_files.load(command.model)
+    model = model_files.load(command.model, command.settings.get("code", ()))
     column = model.columns[model.position(command.settings.get("task"))]
     room = command.resources.room_for_data
     collection = inference.collect(column.task, command.inputs, None, False, room)
@@ -45,7 +45,7 @@ def predict(command: Command) -> int:
 def evaluate(command: Command) -> int:
     command.require("model", "inputs")
     out = output_path(command, ".csv") if command.out else None
-    model = model_files.load(command.model)
+    model = model_files.load(command.model, command.settings.get("code", ()))
     task, pixel_max = command.settings.get("task"), command.settings.get("pixel_max")
     score = evaluation.evaluate(
         model, command.inputs, None, task, pixel_max, command.resources.memory_gb

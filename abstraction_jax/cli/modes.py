@@ -22,12 +22,15 @@ from abstraction_jax.execution.tensorboard import TensorBoard
 from abstraction_jax.paper import claims
 from abstraction_jax.paper.study import published_for, studies
 from abstraction_jax.planning.options import STYLE, pick
+from abstraction_jax.planning.user_code import with_full_names
 from abstraction_jax.report import comparison
 from abstraction_jax.report.plots import contact_sheet
 from abstraction_jax.report.table import Table
 from abstraction_jax.stimulus import generator
 from abstraction_jax.stimulus.style import Style
 from abstraction_jax.store.workdir import Store
+from abstraction_jax.variants.code import Code
+from abstraction_jax.variants.registry import is_variant
 
 
 def train(command: Command) -> int:
@@ -53,6 +56,7 @@ def train(command: Command) -> int:
 def job(command: Command) -> int:
     command.require("request")
     store = Store(command.workdir, command.resources.locks, command.resources.activations_gb)
+    Code([store.root / copy for copy in command.settings.get("code", ())])
     runs = requests.read(Path(command.request), store)
     with contextlib.closing(Progress(sys.stderr)) as progress:
         boards = [TensorBoard(store.tensorboard)] if command.tensorboard else []
@@ -97,7 +101,10 @@ def export_stimuli(command: Command) -> int:
         require_range("The count of a contact sheet", command.count, 1, contact_sheet.MOST_IMAGES)
     # Nothing else is random in this mode, so --seed can only mean the seed of the data.
     style = Style(**{"data_seed": settings.get("seed", 0), **pick(settings, STYLE)})
-    made = generator.generate(settings["task"].lower(), command.count, command.split, style)
+    task = with_full_names({"task": settings["task"]}, Code(settings.get("code", ())))["task"]
+    made = generator.generate(
+        task if is_variant(task) else task.lower(), command.count, command.split, style
+    )
     if is_sheet:
         files.write_bytes(out, contact_sheet.contact_sheet(made.images[..., None]))
     else:

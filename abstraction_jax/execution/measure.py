@@ -17,8 +17,9 @@ from abstraction_jax.models.network import kernels
 from abstraction_jax.planning import controls, costs, defaults
 from abstraction_jax.planning.runs import Run
 from abstraction_jax.planning.tasks import PAPER_SIZES, StimulusTask, UserTask
+from abstraction_jax.store import features as stored_features
 from abstraction_jax.store.records import Description, Inside, OldTask, Result
-from abstraction_jax.training import diagnostics
+from abstraction_jax.training import diagnostics, features
 from abstraction_jax.training.ablation import Ablation
 from abstraction_jax.training.fit import Fitted
 
@@ -74,6 +75,8 @@ def record(prepared: Prepared, run: Run, fitted: Fitted, first_gradient: list[fl
         "mistaken_inputs": data.test.inputs[mistakes],
         "confidence": shares[mistakes].max(axis=1),
     }
+    if is_first and not run.control:
+        stored_features.write(store, run.id, _features(prepared, column))
     store.write_result(run, result, arrays)
 
 
@@ -83,6 +86,14 @@ def gradient(prepared: Prepared, model: Model) -> list[float]:
 
 def _sample(prepared: Prepared) -> Split:
     return prepared.data.train.take(slice(EXAMPLES_AT_ONCE))
+
+
+def _features(prepared: Prepared, column: Column) -> features.Features:
+    # A base that is a run has pictures of its own.
+    saved = (base for base, planned in prepared.bases.items() if not isinstance(planned, Run))
+    layers = filter(None, map(features.first_layer, (*saved, column)))
+    reused = features.reused_units(column, prepared.data.valid, prepared.stored)
+    return features.Features(list(layers), reused)
 
 
 def _old_tasks(prepared: Prepared, model: Model) -> Iterator[OldTask]:

@@ -23,6 +23,7 @@ from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.jobs import Job
 from abstraction_jax.planning.runs import Run, SavedColumn, with_prerequisites
 from abstraction_jax.planning.tasks import UserTask
+from abstraction_jax.store import code
 from abstraction_jax.store.datasets import DataStore
 from abstraction_jax.store.workdir import Store
 
@@ -87,8 +88,9 @@ def build_submitted(
 def copy_inputs(
     jobs: list[Job], catalog: Catalog, store: Store, say: Callable[[str], None]
 ) -> None:
-    """Puts users' data and saved bases where workers find them."""
+    """Puts users' data, code and saved bases where workers find them."""
     runs = with_prerequisites(job.first for job in jobs)
+    code.keep(runs, store)
     data = DataStore(store, say)
     for task in {run.task for run in runs}:
         if isinstance(task, UserTask):

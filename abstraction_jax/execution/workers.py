@@ -18,6 +18,7 @@ from abstraction_jax.execution.events import Ended, Event, Listener
 from abstraction_jax.execution.runner import execute
 from abstraction_jax.planning.jobs import Job
 from abstraction_jax.store.workdir import Store
+from abstraction_jax.variants import registry
 
 # Forking a process that has JAX's threads can deadlock.
 _CONTEXT = multiprocessing.get_context("spawn")
@@ -39,7 +40,7 @@ class Worker:
     def __init__(self, store: Store, devices: Devices, slot: int) -> None:
         self.jobs: list[Job] = []
         self.is_ready, self.fault = False, ""
-        self._arguments = (store, devices, slot)
+        self._arguments = (store, devices, slot, registry.loaded_files())
         self._process, self.connection = _spawn(_serve, *self._arguments)
 
     @property
@@ -99,10 +100,14 @@ def probe_devices() -> Devices:
     return answer._replace(number=len(chips)) if answer.platform == "tpu" and chips else answer
 
 
-def run_jobs(jobs: Sequence[Job], store: Store, listener: Listener) -> None:
-    """Executes jobs. Whatever goes wrong fails these jobs and no others."""
+def run_jobs(
+    jobs: Sequence[Job], store: Store, listener: Listener, code: Sequence[registry.File] = ()
+) -> None:
+    """Executes jobs, with users' `code`. Whatever goes wrong fails these jobs and no others."""
     try:
-        with jax_state.usable():
+        for file in code:
+            registry.load(file)
+        with jax_state.usable(), registry.blaming():
             execute(jobs, store, listener)
     except Exception as error:
         expected = isinstance(error, UserError | OSError | MemoryError | jax.errors.JaxRuntimeError)
@@ -145,7 +150,9 @@ def _open(connection: Connection, variables: dict[str, str], platform: str = "")
     return True
 
 
-def _serve(connection: Connection, store: Store, devices: Devices, slot: int) -> None:
+def _serve(
+    connection: Connection, store: Store, devices: Devices, slot: int, code: list[registry.File]
+) -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
     try:
         if not _open(connection, confinement(devices, slot), devices.platform):
@@ -153,7 +160,7 @@ def _serve(connection: Connection, store: Store, devices: Devices, slot: int) ->
         if devices.platform == "cpu":
             jax.config.update("jax_default_device", jax.local_devices()[slot % devices.number])
         while True:
-            run_jobs(connection.recv(), store, connection.send)
+            run_jobs(connection.recv(), store, connection.send, code)
             connection.send(None)
     except (EOFError, ConnectionError):
         return

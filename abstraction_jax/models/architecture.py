@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from abstraction_jax.errors import UserError
-from abstraction_jax.models.wiring import WIRINGS
+from abstraction_jax.models import wiring
 from abstraction_jax.settings import Setting
+from abstraction_jax.variants import registry
 
 MAX_LAYERS = 64
 MAX_WIDTH = 100_000
@@ -28,7 +29,9 @@ _DENSE = _ANY | {
     )
 }
 _BLOCK = _DENSE | {
-    "wiring": Setting.of("aligned", "BA: what follows layers of width 0 reads", None, (*WIRINGS,))
+    "wiring": Setting(
+        str, "BA: what each layer reads", None, (*wiring.WIRINGS,), "aligned", takes_code=True
+    )
 }
 _CONVOLUTIONAL = _DENSE | {
     "window": Setting.of(3, "CNN: the side of a convolution's window", (1, 11)),
@@ -55,6 +58,13 @@ KINDS = {
 }
 
 
+def kind_of(name: str) -> Kind:
+    """Returns one of `KINDS`, or the record of a user's class."""
+    if name in KINDS:
+        return KINDS[name]
+    return Kind(name, _BLOCK if getattr(registry.lookup(name), "IS_BLOCK", False) else _DENSE)
+
+
 @dataclasses.dataclass(frozen=True)
 class Architecture:
     """A kind of column, and the widths of its hidden layers from first to last.
@@ -68,14 +78,16 @@ class Architecture:
 
     @classmethod
     def parse(cls, name: str, /, **settings: Any) -> "Architecture":
-        kind, *widths = name.strip().upper().split("-")
+        kind, *widths = name.strip().split("-")
+        kind = kind if registry.is_variant(kind) else kind.upper()
         if (
-            kind not in KINDS
+            not (kind in KINDS or registry.is_variant(kind))
             or not widths
             or not all(re.fullmatch("[0-9]{1,9}", w) for w in widths)
         ):
             raise UserError(
-                f"Malformed architecture {name!r}. Give a kind ({', '.join(KINDS)}) and the "
+                f"Malformed architecture {name!r}. Give a kind ({', '.join(KINDS)}, or a class "
+                "from --code) and the "
                 "widths of its hidden layers, such as NN-200-100-50 or BA-0-50-50."
             )
         if len(widths) > MAX_LAYERS or max(map(int, widths)) > MAX_WIDTH:
@@ -92,13 +104,13 @@ class Architecture:
         return "-".join([self.kind, *map(str, self.widths)])
 
     def __getitem__(self, name: str) -> Any:
-        return dict(self.settings).get(name, KINDS[self.kind].settings[name].default)
+        return dict(self.settings).get(name, kind_of(self.kind).settings[name].default)
 
     def __contains__(self, name: str) -> bool:
-        return name in KINDS[self.kind].settings
+        return name in kind_of(self.kind).settings
 
     def changed(self, **settings: Any) -> "Architecture":
-        known = KINDS[self.kind].settings
+        known = kind_of(self.kind).settings
         for name, value in settings.items():
             if name not in known:
                 raise UserError(f"{self} has no setting {name}. It has {', '.join(known)}.")
@@ -109,7 +121,7 @@ class Architecture:
 
     @property
     def is_block(self) -> bool:
-        return self.kind == "BA"
+        return "wiring" in self
 
     @property
     def reads_input(self) -> bool:
@@ -123,16 +135,19 @@ class Architecture:
 
     def reads(self, depth: int) -> tuple[int, ...]:
         """Returns the depths of the bases that the layer at `depth` reads."""
-        return WIRINGS[self["wiring"] if self.is_block else "aligned"](self.widths, depth)
+        return wiring.reads(dict(self.settings).get("wiring", "aligned"), self.widths, depth)
 
     def lateral_widths(self, bases: Sequence[Units]) -> dict[int, int]:
         """Returns how many of the bases' units this column reads at each of their depths."""
         read = [d for depth in (*self.hidden, 0) for d in self.reads(depth)]
         widths = {d: sum(units[-d] for units in bases if d <= len(units)) for d in read}
-        if not self.reads_input and not widths[read[0]]:
+        first = self.reads(max(self.hidden, default=0))
+        if not self.reads_input and not any(widths[depth] for depth in first):
+            cause = "its wiring gives it nothing"
+            if first:
+                cause = f"no base has units {first[0]} layer(s) before its output"
             raise UserError(
-                f"The first layer of {self} has no input: the layer before it has width 0, and no "
-                f"base has units {read[0]} layer(s) before its output. Use deeper bases, or fewer "
-                "zero widths."
+                f"The first layer of {self} has no input: the layer before it has width 0, and "
+                f"{cause}. Use deeper bases, or fewer zero widths."
             )
         return {depth: width for depth, width in widths.items() if width}

@@ -10,8 +10,9 @@ from flax import traverse_util
 
 from abstraction_jax.models import network as networks
 from abstraction_jax.models.architecture import Architecture, Units
-from abstraction_jax.models.kinds import network_of
+from abstraction_jax.models.kinds import contract, network_of
 from abstraction_jax.models.network import Inputs, Outputs, Params, layer_name
+from abstraction_jax.variants import registry
 
 
 class Footprint(NamedTuple):
@@ -35,7 +36,11 @@ def _traced(
         params = networks.initialise(network, jax.random.key(0), inputs)
         return params, networks.apply(network, params, inputs)
 
-    return jax.eval_shape(run)
+    with registry.blaming(arch.kind):
+        params, outputs = jax.eval_shape(run)
+        if registry.is_variant(arch.kind):
+            contract.require_met(network, params, outputs)
+    return params, outputs
 
 
 def parameter_shapes(
@@ -54,7 +59,8 @@ def footprint_of(
     positions = {layer_name(depth): n for depth, n in network.positions(shape).items()}
     trained = stored = hidden_products = step_products = 0
     largest = max((layer.shape[1] for layer in hidden.values()), default=0)
-    for (layer, name), array in traverse_util.flatten_dict(params).items():
+    for path, array in traverse_util.flatten_dict(params).items():
+        layer, name = path[0], path[-1]
         count, is_trained = math.prod(array.shape), name not in network.untrained()
         stored += count
         trained += count * is_trained

@@ -16,6 +16,7 @@ from abstraction_jax.models.base import units_of
 from abstraction_jax.models.footprint import parameter_shapes
 from abstraction_jax.models.model import Column, Model, numbered
 from abstraction_jax.models.preprocessing import Preprocessing
+from abstraction_jax.variants.registry import MissingCodeError
 
 FOREIGN_SUFFIXES = (".pt", ".pth", ".ckpt", ".keras", ".h5", ".onnx", ".safetensors", ".pkl")
 _NOTES = ("temperature", "errors", "retired")  # Of a column. Formats 1 and 2 have none.
@@ -55,6 +56,8 @@ def load(path: Path) -> Model:
             columns[entry["id"]] = _column(entry, trees[str(position)], columns)
         if not columns:
             raise ValueError("it has no columns")
+    except MissingCodeError as error:
+        raise MissingCodeError(f"Cannot load {path}: {error}") from error
     except (KeyError, TypeError, ValueError) as error:
         raise files.DamagedFileError(path, error) from error
     return Model(tuple(columns.values()))

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import traverse_util
 from jax import Array
 
@@ -38,8 +39,8 @@ def layer_name(depth: int) -> str:
 
 
 def trunk(params: Params) -> Params:
-    """Returns the hidden layers."""
-    return {name: layer for name, layer in params.items() if name.startswith("depth_")}
+    """Returns all but the output layers: its own, and the heads of earlier tasks."""
+    return {n: layer for n, layer in params.items() if not n.startswith((layer_name(0), "head_"))}
 
 
 def kernels(params: Params) -> dict[tuple[str, ...], Array]:
@@ -58,6 +59,7 @@ class Network(nn.Module):
     arch: Architecture
     classes: int
 
+    IS_BLOCK: ClassVar[bool] = False  # Whether a user's kind reads bases. `KINDS` says it of ours.
     EXAMPLES_TO_INITIALISE: ClassVar[int] = 1  # The most that the first call gets to see.
     CAN_PRETRAIN: ClassVar[bool] = False  # Whether a dense decoder suits its layers.
 
@@ -88,6 +90,16 @@ class Network(nn.Module):
     def positions(self, shape: tuple[int, ...]) -> dict[int, int]:
         """Returns at how many places of one input each depth uses its weights, where not at one."""
         return {}
+
+    @nn.nowrap
+    def pictures(self, first_layer: Params, shape: tuple[int, ...]) -> np.ndarray | None:
+        """Returns each first unit's weights as an image, for inputs of `shape`, if it has one."""
+        kernel, pixels = first_layer.get("fixed_kernel"), math.prod(shape)
+        if "kernel" in first_layer:  # Of Flax's own dense layer, which is (in, out).
+            kernel = first_layer["kernel"].T
+        if kernel is None or kernel.ndim != 2 or kernel.shape[1] < pixels:
+            return None
+        return kernel[:, :pixels].reshape(-1, *shape)  # What it reads of its bases comes after.
 
 
 def initialise(network: Network, key: Array, inputs: Inputs) -> Params:

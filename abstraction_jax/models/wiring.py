@@ -4,7 +4,11 @@ Layers are located by *depth*, counted back from the output: the output has dept
 hidden layer depth 1. A wiring maps a block's widths and one of its depths to depths of the bases.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from numbers import Integral
+
+from abstraction_jax.errors import UserError
+from abstraction_jax.variants import registry
 
 Wiring = Callable[[tuple[int, ...], int], tuple[int, ...]]
 
@@ -26,3 +30,18 @@ def from_first(widths: tuple[int, ...], depth: int) -> tuple[int, ...]:
 
 
 WIRINGS: dict[str, Wiring] = {"aligned": aligned, "first": from_first, "all": with_skipped}
+
+
+def reads(wiring: str, widths: tuple[int, ...], depth: int) -> tuple[int, ...]:
+    """Asks one of `WIRINGS`, or a user's."""
+    if wiring in WIRINGS:
+        return WIRINGS[wiring](widths, depth)
+    with registry.blaming(wiring):
+        answer = registry.lookup(wiring)(widths, depth)
+        depths = tuple(answer) if isinstance(answer, Iterable) else None
+    if depths is None or not all(isinstance(d, Integral) and int(d) >= 1 for d in depths):
+        raise UserError(
+            f"The wiring {registry.short_name(wiring)} must return a list of the bases' depths, "
+            f"each 1 or more, but for depth {depth} it returned {answer!r}."
+        )
+    return tuple(map(int, depths))

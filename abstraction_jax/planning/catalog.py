@@ -19,9 +19,10 @@ from abstraction_jax.models import editing, model_file
 from abstraction_jax.models.model import Column, Model
 from abstraction_jax.planning.options import READING, SIZES, STYLE, pick
 from abstraction_jax.planning.runs import PlannedBase, SavedColumn, all_bases, saved_columns
-from abstraction_jax.planning.tasks import PAPER_SIZES, StimulusTask, Task, UserTask
+from abstraction_jax.planning.tasks import StimulusTask, Task, UserTask, stimulus_sizes
 from abstraction_jax.stimulus import generator
 from abstraction_jax.stimulus.style import Style
+from abstraction_jax.variants.registry import is_variant
 
 
 class _Request(NamedTuple):
@@ -52,12 +53,10 @@ class Catalog:
         sizes = {n.removesuffix("_size"): size for n, size in pick(options, SIZES, prefix).items()}
         style = Style(**pick(options, STYLE))
         path, cut = cuts.parse(name)
-        if name in generator.TASKS or (name.lower() in generator.TASKS and not path.exists()):
-            # Few training examples must not come with thousands of labels to stop on.
-            valid = min(max(sizes.get("train", PAPER_SIZES.train) // 4, 2), PAPER_SIZES.valid)
-            return StimulusTask(
-                name.lower(), PAPER_SIZES._replace(**{"valid": valid} | sizes), style
-            )
+        drawn = name if is_variant(name) else name.lower()
+        is_drawn = drawn in generator.TASKS or is_variant(name)
+        if name in generator.TASKS or (is_drawn and not path.exists()):
+            return StimulusTask(drawn, stimulus_sizes(sizes, options.get("train_share", 1)), style)
         if not path.exists():
             if str(path) in generator.TASKS:
                 raise UserError(f"{name}: only your own data can be cut, not the six tasks.")

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from abstraction_jax.models.architecture import KINDS, Architecture
+from abstraction_jax.models.architecture import Architecture, kind_of
 from abstraction_jax.planning.tasks import Task, UserTask
 from abstraction_jax.training.recipe import MOST_EPOCHS, Recipe
 
@@ -36,7 +36,7 @@ def arch_for(task: Task, has_bases: bool) -> str:
 
 def recipe_for(task: Task, arch: Architecture, given: Mapping[str, Any]) -> Recipe:
     """Returns the task's defaults, overridden by those of the kind of column, then by the user."""
-    of_kind, examples = KINDS[arch.kind].recipe, task.sizes.train
+    of_kind, examples = kind_of(arch.kind).recipe, task.sizes.train
     if isinstance(task, UserTask):
         recipe = Recipe(**{**_USER_DATA, "balance_classes": task.is_skewed, **of_kind, **given})
         return dataclasses.replace(recipe, **{**_pace(recipe, examples, given), **given})

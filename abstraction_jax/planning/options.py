@@ -28,6 +28,11 @@ SECTIONS: dict[str, dict[str, Setting]] = {
             ":classes=A/B, :rotate=DEGREES, :permute=SEED, :label=COLUMN and :name=NAME. With "
             "--model: which task to answer",
         ),
+        "code": Setting(
+            tuple,
+            "your Python files, whose functions and classes may then be named as a task, a wiring, "
+            "a kind in --arch or an optimizer. A model with your kind or wiring needs them to load",
+        ),
         "sequence": Setting(tuple, "tasks to learn in order, each on all before it"),
         "arch": Setting(
             str,
@@ -55,6 +60,9 @@ SECTIONS: dict[str, dict[str, Setting]] = {
     "The network": NETWORK,
     "Data": {
         "train_size": Setting(int, "training examples [330000; on your data, all]", _EXAMPLES),
+        "train_share": Setting.of(
+            1.0, "of the stimuli's training examples, for bases too: a reduced paper", (0.001, 1)
+        ),
         "valid_size": Setting(int, "validation examples [train_size / 4, up to 10000]", _EXAMPLES),
         "test_size": Setting(int, "test examples [10000; on your data, all]", _EXAMPLES),
         "image_size": Setting(

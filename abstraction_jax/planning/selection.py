@@ -14,7 +14,9 @@ from abstraction_jax.planning.options import parse_all
 from abstraction_jax.planning.plan import Experiment, plan
 from abstraction_jax.planning.runs import Run, with_prerequisites
 from abstraction_jax.planning.sweep import plan_sweep
+from abstraction_jax.planning.user_code import with_full_names
 from abstraction_jax.settings import listed
+from abstraction_jax.variants.code import Code
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,9 +38,11 @@ class Selection:
         **settings: Any,
     ) -> "Selection":
         catalog, options = Catalog(room), parse_all(settings)
+        code = Code(options.pop("code", ()))
+        options = with_full_names(options, code)
         if sweep:
             path = shipped.locate(sweep)
-            experiments = plan_sweep(path, options, catalog, list(map(str, listed(tables))))
+            experiments = plan_sweep(path, options, catalog, list(map(str, listed(tables))), code)
         elif tables:
             raise UserError("tables picks rows of a sweep, and no sweep is given.")
         else:

@@ -11,14 +11,21 @@ from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.options import OPTIONS
 from abstraction_jax.planning.plan import Experiment, has_block, plan
+from abstraction_jax.planning.user_code import with_full_names
 from abstraction_jax.settings import Numbers
+from abstraction_jax.variants.code import Code
 
 MAX_ROWS = 10_000
-_COLUMNS = (*OPTIONS, "table")
+# Code runs only if the user names it, so a spreadsheet cannot.
+_COLUMNS = (*(name for name in OPTIONS if name != "code"), "table")
 
 
 def plan_sweep(
-    path: Path, options: Mapping[str, Any], catalog: Catalog, tables: Sequence[str] = ()
+    path: Path,
+    options: Mapping[str, Any],
+    catalog: Catalog,
+    tables: Sequence[str] = (),
+    code: Code = Code(),
 ) -> list[Experiment]:
     """Checks every row, and returns the experiments of `tables` (by default, of all)."""
     columns, rows = spreadsheet.read(path, _COLUMNS)
@@ -35,7 +42,7 @@ def plan_sweep(
     for number, row in rows.items():
         table = row.pop("table", "")
         try:
-            cells = {name: _parse(name, cell) for name, cell in row.items()}
+            cells = with_full_names({name: _parse(name, cell) for name, cell in row.items()}, code)
             if not has_block({**options, **cells}) and any_block:
                 cells.setdefault("controls", ("none",))  # Those given are for the other rows.
             experiment = plan({**options, **cells}, catalog)

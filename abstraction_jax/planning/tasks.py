@@ -1,6 +1,7 @@
 """A run's data as a value: enough to name it, size it and find it, without the examples."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,14 @@ from abstraction_jax.digests import digest
 from abstraction_jax.stimulus import generator
 from abstraction_jax.stimulus.shapes import IMAGE_SIZE
 from abstraction_jax.stimulus.style import Style
+from abstraction_jax.variants.registry import short_name
 
 PAPER_SIZES = Sizes(train=330_000, valid=10_000, test=10_000)
 
 
 @dataclasses.dataclass(frozen=True)
 class StimulusTask:
-    """One of the paper's six tasks."""
+    """One of the paper's six tasks, or a user's own by its full name."""
 
     name: str
     sizes: Sizes = PAPER_SIZES
@@ -30,7 +32,7 @@ class StimulusTask:
     @property
     def card(self) -> TaskCard:
         shape = (IMAGE_SIZE, IMAGE_SIZE, 1)
-        return TaskCard(self.name, (0, 1), shape, pixel_max=255.0, pixel_range=BYTES)
+        return TaskCard(short_name(self.name), (0, 1), shape, pixel_max=255.0, pixel_range=BYTES)
 
     @property
     def bytes_per_value(self) -> int:
@@ -39,7 +41,7 @@ class StimulusTask:
     @property
     def address(self) -> str:
         """The task's part in the address of initial weights."""
-        return self.name
+        return short_name(self.name)
 
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, **_named(self.sizes), **dataclasses.asdict(self.style)}
@@ -97,6 +99,14 @@ class UserTask:
 
 
 Task = StimulusTask | UserTask
+
+
+def stimulus_sizes(given: Mapping[str, int], train_share: float) -> Sizes:
+    """Returns the paper's sizes where none are given, with a share of the training examples."""
+    train = max(round(train_share * given.get("train", PAPER_SIZES.train)), 2)
+    # Few training examples must not come with thousands of labels to stop on.
+    valid = min(max(train // 4, 2), PAPER_SIZES.valid)
+    return Sizes(train, given.get("valid", valid), given.get("test", PAPER_SIZES.test))
 
 
 def _named(sizes: Sizes) -> dict[str, int]:

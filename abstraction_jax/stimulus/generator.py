@@ -13,9 +13,10 @@ from abstraction_jax import jax_state
 from abstraction_jax.data.dataset import SPLITS
 from abstraction_jax.errors import UserError, require_range, suggestion
 from abstraction_jax.randomness import key_at
-from abstraction_jax.stimulus import drawing, figures, shapes
+from abstraction_jax.stimulus import drawing, figures, proposals, shapes
 from abstraction_jax.stimulus.figures import Figure
 from abstraction_jax.stimulus.style import Style
+from abstraction_jax.variants import registry
 
 # For each task, the figures of class 0 and class 1.
 TASKS: dict[str, tuple[Figure, Figure]] = {
@@ -37,7 +38,7 @@ class Stimuli(NamedTuple):
 
     images: np.ndarray  # (n, 32, 32) uint8
     labels: np.ndarray  # (n,) int32: 0, 1, 0, 1, ...
-    segments: np.ndarray  # (n, 4, 2, 2): end points (x, y) in pixels, NaN where unused
+    segments: np.ndarray  # (n, 4 or more, 2, 2): end points (x, y) in pixels, NaN where unused
 
 
 def sister(task: str) -> str:
@@ -46,8 +47,10 @@ def sister(task: str) -> str:
 
 
 def require_task(task: str) -> None:
-    """Refuses a name that is not one of the six tasks."""
-    if task not in TASKS:
+    """Refuses a name that is neither one of the six tasks nor a user's that is loaded."""
+    if registry.is_variant(task):
+        registry.lookup(task)
+    elif task not in TASKS:
         raise UserError(
             f"Unknown task {task!r}.{suggestion(task, TASKS)} The tasks are {', '.join(TASKS)}."
         )
@@ -60,7 +63,7 @@ def labels(count: int) -> np.ndarray:
 
 @jax_state.usable()
 def generate(
-    task: str,
+    task: str | proposals.Proposer,
     count: int,
     split: str = "train",
     style: Style = Style(),
@@ -69,22 +72,27 @@ def generate(
     """Returns the first `count` stimuli of a split. A smaller set is a prefix of a larger one.
 
     Args:
-        task: one of `TASKS`.
+        task: one of `TASKS`, or a function that proposes segments, as docs/variants.md shows.
         count: the number of images.
         split: "train", "valid" or "test". Each is a random stream of its own.
         style: the open settings and the seed.
         chunk: candidates proposed in one call, a multiple of 1,024. It changes only the speed.
     """
-    require_task(task)
+    if isinstance(task, str):
+        require_task(task)
+        task = task if task in TASKS else registry.lookup(task)
     if split not in SPLITS:
         raise UserError(f"split must be one of {', '.join(SPLITS)}, not {split!r}.")
     require_range("count", count, 1, MAX_IMAGES)
     images = np.empty((count, shapes.IMAGE_SIZE, shapes.IMAGE_SIZE), np.uint8)
-    segments = np.full((count, MAX_SEGMENTS, 2, 2), np.nan, np.float32)
-    for label, figure in enumerate(TASKS[task]):
-        key = key_at(style.data_seed, "stimuli", task, split, label)
+    name, most = task, MAX_SEGMENTS
+    if callable(task):
+        name, most = proposals.name_of(task), max(proposals.segments_of(task), most)
+    segments = np.full((count, most, 2, 2), np.nan, np.float32)
+    for label in (0, 1):
+        key = key_at(style.data_seed, "stimuli", str(name), split, label)
         class_images, class_segments = images[label::2], segments[label::2]
-        chunks = _class_chunks(figure, key, style, chunk)
+        chunks = _class_chunks(task, label, key, style, chunk)
         done = 0
         while done < len(class_images):
             drawn, shown = (array[: len(class_images) - done] for array in next(chunks))
@@ -95,16 +103,19 @@ def generate(
 
 
 def _class_chunks(
-    figure: Figure, key: Array, style: Style, chunk: int | None
+    task: str | proposals.Proposer, label: int, key: Array, style: Style, chunk: int | None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     on_cpu = jax.default_backend() == "cpu"
     chunk = chunk or (2**12 if on_cpu else 2**18)
     per_call = chunk // 16
     at_once = _DRAWN_AT_ONCE if on_cpu else per_call
-    limits = shapes.Limits(
-        style.max_length, style.pair_reach, style.equal_lengths, style.place_to_fit
-    )
-    sampled = figures.sample(figure, jax.random.fold_in(key, 0), limits, chunk)
+    if callable(task):
+        sampled = proposals.sample(task, label, jax.random.fold_in(key, 0), chunk)
+    else:
+        limits = shapes.Limits(
+            style.max_length, style.pair_reach, style.equal_lengths, style.place_to_fit
+        )
+        sampled = figures.sample(TASKS[task][label], jax.random.fold_in(key, 0), limits, chunk)
     drawing_key = jax.random.fold_in(key, 1)
     for call, shown in enumerate(figures.in_chunks(sampled, per_call)):
         look = (style.background, style.line_width, style.merge_lines)

@@ -1,7 +1,7 @@
 """A group's state at the end of an epoch, from which training goes on to the same bits."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -21,7 +21,8 @@ class Checkpoint(NamedTuple):
     leaves: tuple[np.ndarray, ...] = ()
 
     def restore(self, blank: Group) -> Group:
-        state = jax.device_put(jax.tree.unflatten(jax.tree.structure(blank.state), self.leaves))
+        saved = jax.tree.unflatten(jax.tree.structure(blank.state), self.leaves)
+        state = jax.device_put(jax.tree.map(_as_in, blank.state, saved))
         return blank._replace(state=state, histories=self.histories, seconds=self.seconds)
 
     def save(self, path: Path, group: Group) -> None:
@@ -32,8 +33,23 @@ class Checkpoint(NamedTuple):
             "seconds": group.seconds,
             "curves": [list(vars(history).values()) for history in group.histories],
         }
-        leaves = {str(i): np.array(leaf) for i, leaf in enumerate(jax.tree.leaves(group.state))}
+        leaves = {str(i): _plain(leaf) for i, leaf in enumerate(jax.tree.leaves(group.state))}
         files.write_archive(path, header, leaves)
+
+
+def _is_key(leaf: jax.Array) -> bool:
+    """An optimiser that adds noise has a random key in its state, and NumPy has no such type."""
+    return jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _plain(leaf: jax.Array) -> np.ndarray:
+    return np.array(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+
+
+def _as_in(blank: jax.Array, saved: Any) -> Any:
+    if _is_key(blank):
+        return jax.random.wrap_key_data(saved, impl=jax.random.key_impl(blank))
+    return saved
 
 
 def load(path: Path) -> Checkpoint:

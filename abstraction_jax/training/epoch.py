@@ -15,6 +15,7 @@ from jax import Array
 
 from abstraction_jax.models.base import EXAMPLES_AT_ONCE
 from abstraction_jax.models.network import Params
+from abstraction_jax.training import optimizers
 from abstraction_jax.training.batches import Batch, Source
 from abstraction_jax.training.objective import Constants, Learner
 
@@ -106,13 +107,12 @@ def _run_steps(
     def update(state: _Carry, key: Array, shared: Any, batch: Batch, step: Array) -> _Carry:
         constants, epoch = shared
         key = jax.random.fold_in(key, epoch * steps + step)
-        gradient, loss = jax.grad(learner.objective, has_aux=True)(
-            state.params, constants, batch, key
+        params, optimizer_state, loss = optimizers.step(
+            learner.optimizer(constants, epoch),
+            lambda params: learner.objective(params, constants, batch, key),
+            state.params,
+            state.optimizer_state,
         )
-        updates, optimizer_state = learner.optimizer(constants, epoch).update(
-            gradient, state.optimizer_state, state.params
-        )
-        params = optax.apply_updates(state.params, updates)
         return _Carry(params, optimizer_state, state.loss + loss / steps)
 
     def fetch(given: GroupInputs, plan: EpochPlan, step: Array) -> Batch:

@@ -12,7 +12,7 @@ from jax import Array
 
 from abstraction_jax.models import network as networks
 from abstraction_jax.models.network import Network, Params
-from abstraction_jax.training import regularisers
+from abstraction_jax.training import optimizers, regularisers
 from abstraction_jax.training.batches import Batch, Source
 
 TARGET_ACTIVATION = 0.05
@@ -104,9 +104,7 @@ def supervised(network: Network, switches: frozenset[str]) -> Learner:
     def optimizer(constants: Constants, epoch: Array) -> optax.GradientTransformation:
         numbers = constants.numbers
         rate = numbers["learning_rate"] * numbers["rate_decay"] ** epoch
-        if "adam" in switches:
-            return optax.adam(rate)
-        return optax.sgd(rate, numbers["momentum"] if "momentum" in switches else None)
+        return optimizers.at_rate(rate, switches, numbers)
 
     def evaluate(params: Params, batch: Batch) -> tuple[Array, Array]:
         logits = networks.apply(network, params, batch.inputs).logits

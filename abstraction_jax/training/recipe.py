@@ -13,7 +13,7 @@ MOST_EPOCHS = 100_000
 class Recipe(Settings):
     """How a network is trained. A new setting must be off (0 or False) by default."""
 
-    optimizer: str = setting("sgd", "the update rule", choices=("sgd", "adam"))
+    optimizer: str = setting("sgd", "the update rule", choices=("sgd", "adam"), takes_code=True)
     learning_rate: float = setting(0.01, "in the first epoch", (1e-12, 1e6))
     rate_decay: float = setting(0.985, "multiplies the rate after each epoch", (0.01, 1))
     momentum: float = setting(0.0, "for sgd", (0, 0.9999))

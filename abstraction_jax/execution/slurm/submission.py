@@ -16,6 +16,7 @@ from abstraction_jax.errors import UserError
 from abstraction_jax.execution.slurm import arrays, commands, requests, scripts
 from abstraction_jax.execution.slurm.options import Slurm
 from abstraction_jax.planning.jobs import Job
+from abstraction_jax.store import code
 from abstraction_jax.store.workdir import Store
 
 
@@ -64,7 +65,9 @@ def submit(
         for index, task in enumerate(() if dry_run else tasks):
             requests.write(folder / f"{index}.json", task)
         indices = f"--array=0-{len(tasks) - 1}" + (f"%{slurm.throttle}" if slurm.throttle else "")
-        script = scripts.training(folder, [workdir, *flags], slurm.setup)
+        # The copies, so that an edit does not reach jobs that are waiting.
+        needed = [f"--code={','.join(copies)}"] if (copies := code.copies(runs)) else []
+        script = scripts.training(folder, [workdir, *flags, *needed], slurm.setup)
         what = f"{len(runs)} networks in {len(tasks)} tasks"
         previous = submitter.send(folder, script, after, what, indices, scripts.SIGNAL_OPTION)
         holder |= {run.id: previous for run in runs}

@@ -12,7 +12,7 @@ from jax import Array
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.layers import Layer, activate, glorot, product
-from abstraction_jax.models.network import Inputs, Network, Thinning, layer_name
+from abstraction_jax.models.network import Inputs, Network, Params, Thinning, layer_name
 
 _POOL = 2
 
@@ -43,6 +43,11 @@ class ConvolutionalColumn(Network):
             found[depth] = int(sides.prod())
             sides = sides if self.arch["pooling"] == "none" else -(-sides // _POOL)
         return found
+
+    @nn.nowrap
+    def pictures(self, first_layer: Params, shape: tuple[int, ...]) -> np.ndarray:
+        window = self.arch["window"]
+        return first_layer["fixed_kernel"].T.reshape(-1, window, window, shape[-1])
 
     @nn.nowrap
     def _convolutions(self) -> range:

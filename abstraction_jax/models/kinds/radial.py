@@ -3,13 +3,14 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.kinds import centres as placing
 from abstraction_jax.models.layers import Layer
-from abstraction_jax.models.network import Inputs, Network, Thinning, layer_name
+from abstraction_jax.models.network import Inputs, Network, Params, Thinning, layer_name
 
 _PLACEMENTS = {
     "kmeans": placing.by_k_means,
@@ -49,6 +50,10 @@ class RadialColumn(Network):
     @nn.nowrap
     def first_stage(self) -> Architecture | None:
         return self.arch.changed(tune_centres=False) if self.arch["tune_centres"] else None
+
+    @nn.nowrap
+    def pictures(self, first_layer: Params, shape: tuple[int, ...]) -> np.ndarray:
+        return first_layer["centres"].reshape(-1, *shape)
 
 
 class RadialUnits(nn.Module):

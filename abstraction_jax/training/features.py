@@ -1,0 +1,132 @@
+"""What was learned: first layers as pictures, and the units of its bases that a block relies on."""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from abstraction_jax.data.dataset import Split
+from abstraction_jax.models.base import EXAMPLES_AT_ONCE, Base, Lateral, Stored, nothing_stored
+from abstraction_jax.models.model import Column, numbered
+from abstraction_jax.models.network import Inputs, Network, Params, apply, layer_name
+from abstraction_jax.models.preprocessing import Preprocessing
+
+PICTURES_OF_A_LAYER = 24
+REUSED_UNITS = 8
+IMAGES_OF_A_UNIT = 8
+
+_MOST_EXAMPLES = 2000
+_MOST_ACTIVATIONS = 2**23  # That are held at once.
+_LONGEST_SIDE = 64
+
+
+class FirstLayer(NamedTuple):
+    column: str  # Its id.
+    task: str
+    arch: str
+    units: int
+    pictures: np.ndarray  # (n, height, width, bands): the units with the largest weights
+
+
+class ReusedUnit(NamedTuple):
+    base: str
+    layer: int  # Counted from 1 at the base's input, as is the unit.
+    unit: int
+    reliance: float
+    pictures: np.ndarray  # (n, height, width, bands): the examples that excite it most
+
+
+class Features(NamedTuple):
+    first_layers: list[FirstLayer]
+    reused: list[ReusedUnit]
+
+
+def first_layer(column: Base) -> FirstLayer | None:
+    """Returns None for a network that has no first layer on an image."""
+    if not (isinstance(column, Column) and column.arch.reads_input and column.task.has_images):
+        return None
+    layer = column.params.get(layer_name(len(column.arch.widths)), {})
+    if column.arch["bagging"] > 1:
+        layer = jax.tree.map(lambda members: members[0], layer)
+    weights = column.network.pictures(layer, column.preprocessing.shape)
+    if weights is None or column.task.permutation is not None:
+        return None
+    sizes = np.linalg.norm(weights.reshape(len(weights), -1), axis=1)
+    largest = _thumbnails(weights[_largest(sizes, PICTURES_OF_A_LAYER)])
+    return FirstLayer(column.id, column.name, str(column.arch), len(weights), largest)
+
+
+def reused_units(
+    block: Column, examples: Split, stored: Stored = nothing_stored
+) -> list[ReusedUnit]:
+    """Returns the units of its bases that a block relies on most, judged on the first examples.
+
+    The reliance on a unit with activation a is the mean of |(a - mean a) * d odds / d a|, where
+    odds are the log-odds of the right class. That is how far they would move, to first order, if
+    the unit were held at its mean.
+    """
+    if not (block.bases and block.task.has_images):
+        return []
+    sample, lateral = _sample(block, examples, stored)
+    slopes = _slopes(block, sample, lateral)
+    names, found = numbered([base.name for base in block.bases]), []
+    for depth, units in lateral.items():
+        reliance = np.abs((units - units.mean(axis=0)) * slopes[depth]).mean(axis=0)
+        owners = [
+            (name, len(base.layers) - depth + 1, unit + 1)
+            for name, base in zip(names, block.bases, strict=True)
+            if depth <= len(base.layers)
+            for unit in range(list(base.layers.values())[-depth])
+        ]
+        for i in _largest(reliance, REUSED_UNITS):
+            pictures = _thumbnails(sample.inputs[_largest(units[:, i], IMAGES_OF_A_UNIT)])
+            found.append(ReusedUnit(*owners[i], float(reliance[i]), pictures))
+    found.sort(key=lambda unit: -unit.reliance)
+    return [unit for unit in found[:REUSED_UNITS] if unit.reliance > 0]
+
+
+def _sample(block: Column, examples: Split, stored: Stored) -> tuple[Split, Lateral]:
+    units = sum(sum(base.layers.values()) for base in block.bases)
+    chunks = max(min(_MOST_EXAMPLES, _MOST_ACTIVATIONS // units) // EXAMPLES_AT_ONCE, 1)
+    parts = [read for _, read in itertools.islice(block.reading(examples, stored), chunks)]
+    lateral = {depth: np.concatenate([part[depth] for part in parts]) for depth in block.depths}
+    return examples.take(slice(chunks * EXAMPLES_AT_ONCE)), lateral
+
+
+def _slopes(block: Column, sample: Split, lateral: Lateral) -> Lateral:
+    given = Inputs(sample.inputs if block.arch.reads_input else None, lateral), sample.labels
+    parts = []
+    for start in range(0, len(sample), EXAMPLES_AT_ONCE):
+        rows = np.minimum(start + np.arange(EXAMPLES_AT_ONCE), len(sample) - 1)
+        some = jax.tree.map(lambda array, rows=rows: array[rows], given)
+        parts.append(_slopes_of_odds(block.network, block.preprocessing, block.params, *some))
+    return {d: np.concatenate([part[d] for part in parts])[: len(sample)] for d in lateral}
+
+
+@jax.jit(static_argnums=0)
+def _slopes_of_odds(
+    network: Network, preprocessing: Preprocessing, params: Params, inputs: Inputs, labels: Array
+) -> dict[int, Array]:
+    x = None if inputs.x is None else preprocessing(inputs.x)
+
+    def odds(lateral: dict[int, Array]) -> Array:
+        logits = apply(network, params, Inputs(x, lateral)).logits
+        is_right = jax.nn.one_hot(labels, logits.shape[1], dtype=bool)
+        others = jax.nn.logsumexp(logits, axis=1, where=~is_right)
+        # Examples are independent, so the gradient of the sum has each one's own slopes.
+        return jnp.sum(logits, where=is_right) - others.sum()
+
+    return jax.grad(odds)(inputs.lateral)
+
+
+def _largest(values: np.ndarray, count: int) -> np.ndarray:
+    return np.argsort(-values, kind="stable")[:count]
+
+
+def _thumbnails(pictures: np.ndarray) -> np.ndarray:
+    step = math.ceil(max(pictures.shape[1:3]) / _LONGEST_SIDE)
+    return pictures[:, ::step, ::step]

@@ -1,0 +1,1 @@
+"""Tasks, wirings, kinds of column and optimisers from a user's own Python file."""
