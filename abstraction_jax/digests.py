@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-
-import numpy as np
-from numpy.typing import ArrayLike
+from typing import Any
 
 
-def digest(description: object, *arrays: ArrayLike) -> str:
+def digest(description: object, *arrays: Any) -> str:
     """Hashes a JSON-like description together with the type, shape and bytes of each array."""
+    import numpy as np  # Here, since --help gets to this module and need not wait for NumPy.
+
     state = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
     for array in map(np.ascontiguousarray, arrays):
         state.update(f"{array.dtype.str}{array.shape}".encode())

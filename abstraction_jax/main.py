@@ -1,33 +1,79 @@
-"""The entry point: `python -m abstraction_jax.main --help`."""
+"""The entry point: `abstraction-jax --help`. Nothing slow is imported until the flags are sound."""
 
+import io
+import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
-from abstraction_jax.cli import flags, modes
 from abstraction_jax.errors import UserError
 
-_HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
+_STOPPED = "Stopped. Run the same command again to resume."
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-def main(arguments: Sequence[str]) -> int:
+def main(arguments: Sequence[str], started: Callable[[], None] = lambda: None) -> int:
     """Runs a command. Its status is 0, 1 if a run failed, 2 for bad input or 130 if stopped."""
+    from abstraction_jax.cli import flags, usage
+
     try:
-        if not arguments or _HELP & set(arguments):
-            print(flags.help_text())
+        if text := usage.asked_for(arguments):
+            print(text)
             return 0 if arguments else 2
         command = flags.parse(arguments)
+        from abstraction_jax.cli import modes
+
+        started()
         return modes.MODES[command.mode](command)
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        return 1
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("Stopped. Run the same command again to resume.", file=sys.stderr)
+        print(_STOPPED, file=sys.stderr)
         return 130
 
 
+def run() -> NoReturn:
+    """Runs the command as a process of its own."""
+    # Python drops a KeyboardInterrupt that lands in a finaliser or in JAX's hook for collecting
+    # garbage, as one during imports often does. There is nothing to tidy then, so we just leave.
+    _on_stop(_leave)
+    sys.unraisablehook = _leave_if_interrupted
+    sys.stdout, sys.stderr = map(_outliving_its_reader, (sys.stdout, sys.stderr))
+    sys.exit(main(sys.argv[1:], started=lambda: _on_stop(signal.default_int_handler)))
+
+
+def _on_stop(handler: Callable[..., Any]) -> None:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, handler)
+
+
+def _leave(*_: object) -> NoReturn:
+    print(_STOPPED, file=sys.stderr, flush=True)
+    os._exit(130)
+
+
+def _leave_if_interrupted(dropped: Any) -> None:
+    if dropped.exc_type is KeyboardInterrupt:
+        _leave()
+    sys.__unraisablehook__(dropped)
+
+
+class _Unread(io.FileIO):
+    """A reader that has seen enough, such as `head`, must not cost the work."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except BrokenPipeError:
+            return len(content)
+
+
+def _outliving_its_reader(stream: Any) -> io.TextIOWrapper:
+    raw = io.BufferedWriter(_Unread(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(raw, stream.encoding, "backslashreplace", line_buffering=True)
+
+
 if __name__ == "__main__":
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(main(sys.argv[1:]))
+    run()

@@ -1,8 +1,7 @@
 """Finds the launch files and published figures, in an installed package or in a checkout."""
 
+import os
 from pathlib import Path
-
-from abstraction_jax.files import Location
 
 _PACKAGE = Path(__file__).parent
 
@@ -12,7 +11,7 @@ def folder(name: str) -> Path:
     return _PACKAGE / name if (_PACKAGE / name).is_dir() else _PACKAGE.parent / name
 
 
-def locate(name: Location) -> Path:
+def locate(name: str | os.PathLike[str]) -> Path:
     """Returns a user's path, or the shipped file if `launch/NAME` does not exist here."""
     path = Path(name).expanduser()
     ours = folder("launch") / path.name

@@ -1,3 +1,4 @@
+import importlib.metadata
 import os
 import shutil
 import tempfile
@@ -14,6 +15,8 @@ def pytest_configure(config):
     # run, and skip the slow optimisations. This must happen before JAX is imported.
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
     if not hasattr(config, "workerinput"):
+        if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones lack the flag.
+            os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
         folder = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp()
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))

@@ -35,7 +35,11 @@ def test_controls_and_later_commands_share_them_and_they_can_be_deleted(passes, 
         np.savez(tmp_path / f"{name}.npz", x=x, y=y)
     aj.save(untrained("NN-6-4", DATA), tmp_path / "base.npz")
     job = {"task": tmp_path / "new.npz", "bases": tmp_path / "base.npz", "arch": "BA-0-4"}
-    job |= {"controls": "output_only,base_as_is,random_bases", "search_rates": 0.01}
+    job |= {
+        "read_as": "images",
+        "controls": "output_only,base_as_is,random_bases",
+        "search_rates": 0.01,
+    }
 
     assert not aj.run(tmp_path / "work", **job, max_epochs=1).failures
     first = dict(passes)

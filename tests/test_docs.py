@@ -8,7 +8,7 @@ from samples import REPOSITORY, blobs, read_csv
 
 import abstraction_jax as aj
 from abstraction_jax.api import block
-from abstraction_jax.cli import flags
+from abstraction_jax.cli import usage
 from abstraction_jax.models import architecture, kinds
 from abstraction_jax.store.results import COLUMNS
 
@@ -36,9 +36,13 @@ def test_links_and_flags_in_the_docs_exist(page):
     text = page.read_text()
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
-    for command in re.findall(r"abstraction_jax\.main ([^`\n]*)", text.replace("\\\n", "")):
+    for command in re.findall(
+        r"abstraction(?:_jax\.main|-jax) ([^`\n]*)", text.replace("\\\n", "")
+    ):
         for name in re.findall(r"(?<!\S)--(\w+)", re.sub(r'"[^"]*"', "", command)):
-            assert name == "help" or re.search(rf"--(\[no\])?{name}\b", flags.help_text()), name
+            assert name in ("help", "helpfull", "version") or re.search(
+                rf"--(\[no\])?{name}\b", usage.full_help()
+            ), name
     for path in re.findall(r"launch/\w+\.\w+", text):
         assert (REPOSITORY / path).exists(), path
 
@@ -87,7 +91,8 @@ def test_the_tutorials_commands_run(command, tmp_path):
         r"abstraction_jax\.main (.*)", re.sub(r"\$\{?DATA\}?", "small.npz", tutorial)
     )
     assert len(commands) == 4
+    (tmp_path / "brief.flags").write_text("--max_epochs=1\n--controls=none")
     for line in commands:
-        status, _, log = command(*line.split(), "--max_epochs=1", "--controls=none")
+        status, _, log = command(*line.split(), "--flagfile=brief.flags")
         assert status == 0, log
     assert len(read_csv(tmp_path / "labels.csv")) == 1000

@@ -1,6 +1,11 @@
+import re
+import subprocess
+import sys
+
 import pytest
 from samples import REPOSITORY, flags
 
+import abstraction_jax as aj
 from abstraction_jax.cli import flags as command_line
 from abstraction_jax.errors import UserError
 from abstraction_jax.planning.options import OPTIONS
@@ -124,7 +129,41 @@ def test_a_value_after_a_switch_is_not_lost(refused):
     assert "'false'" in refused(*flags(), "--dry_run", "false")
 
 
-def test_help_lists_every_flag_in_groups(command):
+def test_help_fits_two_screens_and_helpfull_lists_every_flag(command):
     status, out, _ = command("--help")
-    assert status == 0 and "\nRecipe" in out and "--workdir" in out
+    assert status == 0 and out.count("\n") <= 48 and "--bases" in out and "--momentum" not in out
+    out = command("--helpfull")[1]
     assert all(f"--{name} " in out or f"--[no]{name} " in out for name in OPTIONS)
+    assert max(map(len, out.splitlines())) <= 100
+    assert command("--version")[1] == f"abstraction-jax {aj.__version__}\n"
+
+
+@pytest.mark.parametrize("flag", ["--help", "--version", "--tsak=x"])
+def test_help_and_mistakes_wait_for_no_large_library(flag):
+    line = [sys.executable, "-X", "importtime", "-m", "abstraction_jax", flag]
+    log = subprocess.run(line, capture_output=True, text=True).stderr
+    imported = set(re.findall(r"\| +(\w+)$", log, re.MULTILINE))
+    assert "absl" in imported and not imported & {"jax", "numpy", "PIL", "scipy"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--flagfile=launch/paper.flags", "--train_size=2000"], "--train_size would be ignored"),
+        (["--train_size=500", "--flagfile=launch/quick.flags"], "Put it after --flagfile"),
+        (["--task=ang_crs", "--image_size=8"], "--image_size would be ignored"),
+        (["--task=ang_crs", "--bases=blt_srp", "--ewc_strength=3"], "--ewc_strength would be"),
+        (["--task=ang_crs", "--overwrite"], "needs --out"),
+        (["--mode=stimuli", "--task=ang_crs", "--train_size=4"], "belongs to --mode=train"),
+    ],
+)
+def test_a_typed_flag_is_never_ignored(arguments, words, refused):
+    assert words in refused(*arguments)
+
+
+def test_a_sweeps_cells_win_where_a_typed_flag_serves_other_rows(command, tmp_path):
+    (tmp_path / "sweep.csv").write_text("table,task,train_size\na,ang_crs,300\nb,blt_srp,\n")
+    line = ("--sweep=sweep.csv", "--train_size=200", "--dry_run")
+    status, out, _ = command(*line)
+    assert status == 0 and " 300 " in out and " 200 " in out
+    assert command(*line, "--tables=a")[0] == 2

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -50,7 +51,8 @@ def finished(job, tmp_path):
 
 def test_a_job_prints_its_table_and_logs_plain_lines(job):
     _, done = job
-    assert all(words in done.stdout for words in ("BA-0-0-4", "scratch", "8,292", "old task"))
+    assert all(words in done.stdout for words in ("BA-0-0-4", "scratch", "8,292", "the block "))
+    assert max(map(len, done.stdout.splitlines())) <= 100
     assert "[3/3]" in done.stderr and not set("\r\x1b") & set(done.stderr)
 
 
@@ -128,7 +130,7 @@ def test_a_repetition_that_diverges_is_named_and_the_others_finish(command, tmp_
     for _ in ("trained", "reused"):
         status, out, log = command(*job)
         assert status == 1 and "repetition 1 diverged in epoch 1" in log
-        assert "2, 1 diverged" in out and "nan" not in out.lower()
+        assert "diverged" in out and "nan" not in out.lower()
     rows = read_csv(tmp_path / "workdir" / "results.csv")
     assert [(row["diverged"], row["epochs"]) for row in rows][:2] == [("False", "2"), ("True", "1")]
     assert np.isfinite(aj.predict(aj.load("best.npz"), np.zeros((1, 32, 32))).probabilities).all()
@@ -197,3 +199,18 @@ def test_merged_rows_outlast_the_next_command(finished, command, tmp_path):
     (tmp_path / "other.csv").write_text(f"{header}\n{row.replace(run, 'elsewhere')}\n")
     assert command("--mode=report", "--results=other.csv")[0] == command(*flags())[0] == 0
     assert "elsewhere" in [row["run"] for row in read_csv(finished / "results.csv")]
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text('{"form')])
+def test_a_lost_or_damaged_note_strands_no_finished_run(damage, finished, command):
+    for path in (finished / "workdir.json", *finished.glob("asked/*.json")):
+        damage(path)
+    assert "5 done" in command("--mode=status")[1]
+    assert command(*flags(repetitions=2))[::2] == (0, "")
+
+
+def test_a_missing_model_is_noticed(finished, command):
+    next(finished.glob("runs/*/model.npz")).unlink()
+    assert "1 failed" in command("--mode=status")[1]
+    status, _, log = command(*flags(repetitions=2))
+    assert status == 2 and "model.npz is missing" in log

@@ -1,8 +1,11 @@
 """Inspecting, exporting and replacing tasks, and never losing a file or a task."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
-from samples import blobs
+from PIL import Image
+from samples import blobs, read_csv
 
 import abstraction_jax as aj
 from abstraction_jax.models.model import numbered
@@ -89,3 +92,44 @@ def test_swapped_arguments_are_the_users_error(flowers):
     for call in (lambda: aj.save("model.npz", flowers), lambda: aj.predict(X, flowers)):
         with pytest.raises(aj.UserError, match="must come from train or load"):
             call()
+
+
+def test_the_commands_that_manage_tasks(both, command, tmp_path):
+    aj.save(both, "model.npz")
+    x, y = blobs(120, classes=4, seed=7)
+    np.savez("more.npz", x=x, y=y)
+    line = ("--task=more.npz", "--bases=model.npz", "--arch=BA-4-4", "--max_epochs=2")
+    status, out, _ = command(*line, "--controls=none", "--replace=flowers", "--out=model.npz")
+    new, (row,) = aj.load("model.npz"), read_csv(tmp_path / "workdir" / "results.csv")
+    assert status == 0 and new.names == [None, "cars", "flowers"]
+    np.testing.assert_array_equal(answers(new, "cars"), answers(both, "cars"))
+    assert max(map(len, out.splitlines())) <= 100
+
+    out = command("--mode=inspect", "--model=model.npz")[1]
+    assert "4: 0, 1, 2, 3" in out and f"{float(row['test_error']):.1f}% (test)" in out
+    assert command("--mode=export", "--model=model.npz", "--task=cars", "--out=cars.npz")[0] == 0
+    assert aj.load("cars.npz").tasks == ["cars"]
+
+
+def test_out_replaces_only_what_the_command_writes(both, command, refused, tmp_path):
+    aj.save(both, "model.npz")
+    np.savez("data.npz", x=X, y=Y)
+    (tmp_path / "labels.csv").write_text("input,label\n0,cat\n")
+    Image.new("L", (4, 4)).save("photo.png")
+    using = ("--model=model.npz", "--inputs=data.npz")
+    drawing = ("--mode=stimuli", "--task=ang_crs", "--count=2")
+    for *line, name in (
+        ("--task=data.npz", "model.npz"),
+        ("--task=data.npz", "data.npz"),
+        ("--mode=export", "--model=model.npz", "--task=cars", "model.npz"),
+        ("--mode=predict", *using, "labels.csv"),
+        ("--mode=evaluate", *using, "labels.csv"),
+        (*drawing, "data.npz"),
+        (*drawing, "photo.png"),
+    ):
+        before = (tmp_path / name).read_bytes()
+        assert "--overwrite" in refused(*line, f"--out={name}")
+        assert (tmp_path / name).read_bytes() == before
+        if line[0].startswith("--mode"):
+            again = f"--out=again{Path(name).suffix}"
+            assert command(*line, again, "--overwrite")[0] == command(*line, again)[0] == 0

@@ -97,7 +97,7 @@ def test_merging_keeps_each_column_once_in_an_order_of_its_own(bases):
     block = untrained("BA-0-4-5", DATA, bases)
     assert columns_of(bases) == columns_of(bases[::-1])
     assert columns_of([block, *bases, block]) == block.columns
-    assert block.tasks == ["noise0#1", "noise0#2", "noise0#3"]
+    assert block.tasks == ["noise0", "noise0#2", "noise0#3"]
 
 
 def test_preprocessing_converts_colour_and_size():

@@ -228,7 +228,9 @@ def test_a_report_is_rebuilt_from_several_machines_files(command, tmp_path):
     results.write(tmp_path / "workdir" / "results.csv", rows[:400])
     results.write(tmp_path / "other.csv", rows[300:])
     status, out, _ = command("--mode=report", "--results=other.csv")
-    assert status == 0 and "C3 reproduced" in out
+    assert (
+        status == 0 and re.search("C3 +reproduced", out) and "C9 " in "".join(out.splitlines()[-3:])
+    )
     assert results.read(tmp_path / "workdir" / "results.csv") == results.in_order(rows)
     assert len(read_csv(tmp_path / "workdir" / "tables" / "table_4.csv")) == 9
     assert (

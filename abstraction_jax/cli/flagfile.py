@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from abstraction_jax import files, shipped
+from abstraction_jax import shipped
 from abstraction_jax.errors import UserError
 
 _MAX_BYTES = 1_000_000
@@ -28,6 +28,8 @@ def expand(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 def _read(path: Path, including: tuple[Path, ...]) -> Iterator[tuple[str, str]]:
+    from abstraction_jax import files  # It imports NumPy, for which --help need not wait.
+
     if path.resolve() in including:
         raise UserError(f"The flag file {path} includes itself.")
     if path.is_file() and path.stat().st_size > _MAX_BYTES:

@@ -1,7 +1,6 @@
 """Defines the absl flags, and turns a command line into a checked `Command`."""
 
 import dataclasses
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,19 +11,32 @@ from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.execution.resources import Resources
 from abstraction_jax.execution.slurm.options import Slurm
 from abstraction_jax.planning import options
-from abstraction_jax.planning.controls import CONTROLS
 from abstraction_jax.settings import Setting
-from abstraction_jax.stimulus.generator import TASKS
 
-MODES = ("train", "predict", "evaluate", "stimuli", "report", "status", "job")
+# The flags that each mode takes, beside --workdir and those of the machine. Training has the rest.
+MODES = {
+    "train": (),
+    "predict": ("model", "inputs", "task", "pixel_max", "out", "overwrite"),
+    "evaluate": ("model", "inputs", "task", "pixel_max", "out", "overwrite"),
+    "inspect": ("model", "task"),
+    "export": ("model", "task", "out", "overwrite"),
+    "stimuli": ("task", "count", "split", "seed", *options.STYLE, "out", "overwrite"),
+    "report": ("results", "tables"),
+    "status": (),
+    "job": ("request", "tensorboard"),
+}
 
-_SECTIONS = {
+SECTIONS = {
     "The command": {
         "mode": Setting(str, f"{', '.join(MODES)} [train]"),
         "workdir": Setting(str, "keeps data, runs, results.csv and report.html [workdir]"),
         "out": Setting(
             str,
-            "train: a file for the best model; predict, evaluate: a .csv; stimuli: an .npz or .png",
+            "train: the model; predict, evaluate: a .csv; export: an .npz or .onnx; stimuli: an "
+            ".npz or .png",
+        ),
+        "overwrite": Setting(
+            bool, "let --out replace another kind of file, or lose a model's tasks"
         ),
         "sweep": Setting(str, "a CSV file with one experiment a row; its columns override flags"),
         "tables": Setting(tuple, "only the sweep's rows with these values in its table column"),
@@ -39,7 +51,7 @@ _SECTIONS = {
         "shard": Setting(str, "i/n: only shard i (from 0) of n; bases: only what blocks read"),
     },
     "Other modes": {
-        "model": Setting(str, "predict, evaluate: a model file"),
+        "model": Setting(str, "predict, evaluate, inspect, export: a model file"),
         "inputs": Setting(str, "predict, evaluate: an array or CSV file, an image or a folder"),
         "count": Setting(int, "stimuli: how many [100]"),
         "split": Setting(str, "stimuli: train, valid or test [train]"),
@@ -47,39 +59,25 @@ _SECTIONS = {
         "request": Setting(str, "job: the runs of one Slurm task. The job scripts pass it"),
     },
 }
-_ALL = {name: option for section in _SECTIONS.values() for name, option in section.items()}
-# Training flags may stay in a launch file whatever the mode. These are a sign of the wrong mode.
-_ONLY_IN = {
-    "model": ("predict", "evaluate"),
-    "inputs": ("predict", "evaluate"),
-    "count": ("stimuli",),
-    "split": ("stimuli",),
-    "results": ("report",),
-    "request": ("job",),
-    "dry_run": ("train",),
-}
-
-_USAGE = """\
-Learn a new task with a small block of units that reads frozen networks.
-
-  python -m abstraction_jax.main --flagfile=launch/quick.flags
-  python -m abstraction_jax.main --task=new.npz --bases=old.npz --out=model.npz
-  python -m abstraction_jax.main --mode=predict --model=model.npz --inputs=photos --out=labels.csv
-
---flagfile=FILE reads one flag a line, and later flags override earlier ones. Lists are separated by
-commas. Defaults are in [brackets]."""
+FLAGS = {name: option for section in SECTIONS.values() for name, option in section.items()}
+_NOT_FOR_TRAINING = tuple(SECTIONS["Other modes"])
+_IN_EVERY_MODE = ("mode", "workdir", "code", *Resources.declared())
 
 
 @dataclasses.dataclass(frozen=True)
 class Command:
-    """`settings` holds those of an experiment's options that were given."""
+    """`settings` holds the options of an experiment that were given, and `typed` names those of
+    them that came from the command line itself and not from a flag file.
+    """
 
     settings: dict[str, Any]
     resources: Resources
     slurm: Slurm | None
+    typed: tuple[str, ...] = ()
     mode: str = "train"
     workdir: str = "workdir"
     out: str = ""
+    overwrite: bool = False
     sweep: str = ""
     tables: tuple[str, ...] = ()
     shard: str = ""
@@ -100,58 +98,57 @@ class Command:
 
 def parse(arguments: Sequence[str]) -> Command:
     expanded = list(flagfile.expand(arguments))
+    places: dict[str, str] = {}
     for argument, where in expanded:
         if where:  # Alone, so that it cannot take the next line as its value.
             try:
-                _given([argument])
+                places |= dict.fromkeys(_given([argument]), where)
             except UserError as error:
                 raise UserError(f"{where}: {error}") from error
     given = _given([argument for argument, _ in expanded])
+    typed = _given([argument for argument, where in expanded if not where])
+    for name in (name for name in typed if typed[name] != given[name]):
+        raise UserError(f"--{name} is overridden by {places[name]}. Put it after --flagfile.")
 
     mode = given.get("mode", "train")
-    if mode not in MODES:
-        raise UserError(f"Unknown mode {mode!r}.{suggestion(mode, MODES)} Use {', '.join(MODES)}.")
-    for name, modes in _ONLY_IN.items():
-        if given.get(name) and mode not in modes:
-            raise UserError(f"--{name} belongs to --mode={' or '.join(modes)}, not to {mode}.")
+    _require_mode(mode, given, typed)
+    if typed.get("overwrite") and not given.get("out"):
+        raise UserError("--overwrite needs --out.")
     settings = {name: given.pop(name) for name in options.OPTIONS if name in given}
-    machine = {name: given.pop(name) for name in _SECTIONS["The machine"] if name in given}
+    machine = {name: given.pop(name) for name in SECTIONS["The machine"] if name in given}
     how = {n.removeprefix("slurm_"): given.pop(n) for n in list(given) if n.startswith("slurm_")}
     if how and "slurm" not in given and mode == "train":
         raise UserError(f"--slurm_{next(iter(how))} needs --slurm, or --noslurm to train here.")
     slurm = Slurm(**how) if given.pop("slurm", False) else None
-    return Command(settings, Resources(**machine), slurm, **given)
+    by_hand = tuple(name for name in settings if name in typed)
+    return Command(settings, Resources(**machine), slurm, by_hand, **given)
+
+
+def _require_mode(mode: str, given: dict[str, Any], typed: dict[str, Any]) -> None:
+    if mode not in MODES:
+        raise UserError(f"Unknown mode {mode!r}.{suggestion(mode, MODES)} Use {', '.join(MODES)}.")
+    for name in given:
+        is_for_training = name not in _NOT_FOR_TRAINING
+        modes = ["train"] * is_for_training + [each for each in MODES if name in MODES[each]]
+        # A launch file's flags may stay whatever the mode, unless they promise to write nothing.
+        may_stay = is_for_training and name not in typed and name != "dry_run"
+        if not (mode in modes or name in _IN_EVERY_MODE or may_stay):
+            raise UserError(f"--{name} belongs to --mode={' or '.join(modes)}, not to {mode}.")
 
 
 def _given(arguments: list[str]) -> dict[str, Any]:
     values = flags.FlagValues()
-    for name, option in _ALL.items():
+    for name, option in FLAGS.items():
         define: Any = flags.DEFINE_boolean if option.type is bool else flags.DEFINE_string
         define(name, None, option.help, flag_values=values)
     try:
         _, *stray = values(["abstraction_jax", *arguments])
     except flags.UnrecognizedFlagError as error:
-        close = suggestion(f"--{error.flagname}", (f"--{name}" for name in _ALL))
-        raise UserError(f"Unknown flag --{error.flagname}.{close} See --help.") from error
+        close = suggestion(f"--{error.flagname}", (f"--{name}" for name in FLAGS))
+        raise UserError(f"Unknown flag --{error.flagname}.{close} See --helpfull.") from error
     except flags.Error as error:
         raise UserError(f"{error}.") from error
     if stray:
         raise UserError(f"Unexpected argument {stray[0]!r}. Write flags as --name=value.")
-    present = (name for name in _ALL if values[name].present)
-    return {name: _ALL[name].parse(f"--{name}", values[name].value) for name in present}
-
-
-def help_text() -> str:
-    lines = [_USAGE]
-    for title, section in _SECTIONS.items():
-        lines += ["", title]
-        for name, option in section.items():
-            flag = f"  --{'[no]' if option.type is bool else ''}{name} ".ljust(27)
-            lines += textwrap.wrap(
-                option.full_help,
-                100,
-                initial_indent=flag,
-                subsequent_indent=" " * 27,
-                break_on_hyphens=False,
-            )
-    return "\n".join([*lines, "", f"Tasks: {', '.join(TASKS)}", f"Controls: {', '.join(CONTROLS)}"])
+    present = (name for name in FLAGS if values[name].present)
+    return {name: FLAGS[name].parse(f"--{name}", values[name].value) for name in present}

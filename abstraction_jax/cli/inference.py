@@ -10,7 +10,7 @@ from abstraction_jax.api import evaluation, inference, model_files
 from abstraction_jax.api.evaluation import Evaluation
 from abstraction_jax.api.inference import Prediction
 from abstraction_jax.cli.flags import Command
-from abstraction_jax.cli.outputs import output_path
+from abstraction_jax.cli.outputs import ANSWER_COLUMNS, output_path
 from abstraction_jax.data.skew import is_skewed
 from abstraction_jax.errors import UserError
 from abstraction_jax.report.table import Table
@@ -21,7 +21,7 @@ _MOST_ANSWERS_PRINTED = 20
 
 def predict(command: Command) -> int:
     command.require("model", "inputs")
-    out = output_path(command, ".csv") if command.out else None
+    out = output_path(command) if command.out else None
     model = model_files.load(command.model, command.settings.get("code", ()))
     column = model.columns[model.position(command.settings.get("task"))]
     room = command.resources.room_for_data
@@ -44,7 +44,7 @@ def predict(command: Command) -> int:
 
 def evaluate(command: Command) -> int:
     command.require("model", "inputs")
-    out = output_path(command, ".csv") if command.out else None
+    out = output_path(command) if command.out else None
     model = model_files.load(command.model, command.settings.get("code", ()))
     task, pixel_max = command.settings.get("task"), command.settings.get("pixel_max")
     score = evaluation.evaluate(
@@ -53,7 +53,7 @@ def evaluate(command: Command) -> int:
     if out:
         *texts, shares = score.answers
         rows = zip(*texts, (f"{share:.7g}" for share in shares), strict=True)
-        files.write_csv(out, itertools.chain([["input", "truth", "answer", "probability"]], rows))
+        files.write_csv(out, itertools.chain([ANSWER_COLUMNS], rows))
     count = len(score.answers.inputs)
     print(f"Task {model.names[model.position(task)]}, on {score.scored} ({count:,}).")
     print("\n".join(_findings(score)), _by_class(score).text(), sep="\n\n")

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import textwrap
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from abstraction_jax import files
 from abstraction_jax.api import experiments, reports
-from abstraction_jax.cli import inference
+from abstraction_jax.cli import inference, model_files
 from abstraction_jax.cli.flags import Command
 from abstraction_jax.cli.outputs import output_path
 from abstraction_jax.cli.progress import Progress
@@ -19,13 +20,14 @@ from abstraction_jax.execution.events import to_all
 from abstraction_jax.execution.slurm import requests
 from abstraction_jax.execution.status import STATES
 from abstraction_jax.execution.tensorboard import TensorBoard
-from abstraction_jax.paper import claims
+from abstraction_jax.paper import claims, distance
 from abstraction_jax.paper.study import published_for, studies
+from abstraction_jax.paper.verdicts import Verdict
 from abstraction_jax.planning.options import STYLE, pick
 from abstraction_jax.planning.user_code import with_full_names
-from abstraction_jax.report import comparison
+from abstraction_jax.report import summary
 from abstraction_jax.report.plots import contact_sheet
-from abstraction_jax.report.table import Table
+from abstraction_jax.report.table import WIDEST_TEXT, Table
 from abstraction_jax.stimulus import generator
 from abstraction_jax.stimulus.style import Style
 from abstraction_jax.store.workdir import Store
@@ -34,7 +36,7 @@ from abstraction_jax.variants.registry import is_variant
 
 
 def train(command: Command) -> int:
-    names = ("sweep", "tables", "shard", "dry_run", "tensorboard", "resources")
+    names = ("sweep", "tables", "shard", "dry_run", "tensorboard", "resources", "typed")
     arguments = command.settings | {name: getattr(command, name) for name in names}
     if command.slurm:
         if command.out:
@@ -43,13 +45,19 @@ def train(command: Command) -> int:
         print("\n".join(lines) or "Nothing to submit: every run is finished, queued or running.")
         return 0
     with contextlib.closing(Progress(sys.stderr)) as progress:
-        outcome = experiments.run(command.workdir, out=command.out, listener=progress, **arguments)
-    for table in outcome.tables:
-        print(f"\n{table.text()}")
+        outcome = experiments.run(
+            command.workdir,
+            out=command.out,
+            overwrite=command.overwrite,
+            listener=progress,
+            **arguments,
+        )
     if outcome.rows:
         _print_paths(command)
     if command.out and not (command.dry_run or outcome.failures):
         print(f"Model:   {command.out}")
+    if outcome.tables:
+        print(f"\n{outcome.tables[0].text()}")
     return _status_after(outcome.failures)
 
 
@@ -84,18 +92,26 @@ def status(command: Command) -> int:
 
 def report(command: Command) -> int:
     rows = reports.write_report(command.workdir, command.results, command.resources.locks)
-    print(comparison.comparison(rows, published_for).text() if rows else "No run has finished yet.")
-    for study in studies(rows):
-        print(f"\nThe paper's claims{study.changes and ', with '}{study.changes}")
-        for claim in claims.judge(study):
-            print(f"{claim.name} {claim.verdict.value:18} {claim.statement}")
     _print_paths(command)
+    judged = [(study, claims.judge(study)) for study in reversed(studies(rows))]
+    judged = [each for each in judged if any(c.verdict is not Verdict.NOT_RUN for c in each[1])]
+    if not judged:
+        print(
+            f"\n{summary.table(rows, [], published_for).text()}" if rows else "No run has finished."
+        )
+    for study, found in judged:  # The paper's own settings come last.
+        title = (
+            f"The paper's claims, with {study.changes}" if study.changes else "The paper's claims"
+        )
+        lines = [[claim.name, claim.verdict.value, claim.statement] for claim in found]
+        print(f"\n{textwrap.fill(distance.summary(study), WIDEST_TEXT)}\n")
+        print(Table("claims", title, ["claim", "verdict", "statement"], lines).text())
     return 0
 
 
 def export_stimuli(command: Command) -> int:
     command.require("task", "out")
-    out, settings = output_path(command, ".npz", ".png"), command.settings
+    out, settings = output_path(command), command.settings
     is_sheet = out.suffix.lower() == ".png"
     if is_sheet:
         require_range("The count of a contact sheet", command.count, 1, contact_sheet.MOST_IMAGES)
@@ -109,20 +125,22 @@ def export_stimuli(command: Command) -> int:
         files.write_bytes(out, contact_sheet.contact_sheet(made.images[..., None]))
     else:
         with files.replacing(out) as file:
-            np.savez(file, images=made.images, labels=made.labels, segments=made.segments)
+            np.savez(file, **made._asdict())
     print(f"Wrote {command.count:,} stimuli to {out}.")
     return 0
 
 
 def _print_paths(command: Command) -> None:
     store = Store(command.workdir)
-    print(f"\nResults: {store.results_csv}\nReport:  {store.report_html}")
+    print(f"Results: {store.results_csv}\nReport:  {store.report_html}")
 
 
 MODES: dict[str, Callable[[Command], int]] = {
     "train": train,
     "predict": inference.predict,
     "evaluate": inference.evaluate,
+    "inspect": model_files.inspect,
+    "export": model_files.export,
     "stimuli": export_stimuli,
     "report": report,
     "status": status,

@@ -40,7 +40,7 @@ class Progress:
 
     def _begin(self, plan: Planned) -> None:
         self._plan, self._epochs_left = plan, dict(plan.epochs)
-        self._say(f"Groups of repetitions to train: {len(plan.names)}.")
+        self._say(f"Networks to train: {len(plan.names)}.")
         if self._stream.isatty():
             layout = "{percentage:3.0f}%|{bar:12}| {elapsed}, about {remaining} left{postfix}"
             self._bar = tqdm.tqdm(

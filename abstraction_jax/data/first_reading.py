@@ -12,7 +12,6 @@ from abstraction_jax.data.pixel_range import PixelRange
 from abstraction_jax.data.readers import image_files
 from abstraction_jax.errors import UserError
 
-READINGS = ("images", "features")
 _MOST_VALUES_UNROUNDED = 50_000_000  # Beyond this, scaled images are kept as bytes and not floats.
 
 

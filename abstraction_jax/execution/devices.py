@@ -34,11 +34,12 @@ def opened() -> Devices:
 
 def without_plugins() -> Devices | None:
     """Returns the CPU if JAX could find nothing else, which saves starting a process to ask."""
-    named = ("PJRT_NAMES_AND_LIBRARY_PATHS", "TPU_LIBRARY_PATH", "XLA_FLAGS")
+    named = ("PJRT_NAMES_AND_LIBRARY_PATHS", "TPU_LIBRARY_PATH")
     if (
         metadata.entry_points(group="jax_plugins")
         or any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
         or any(name in os.environ for name in named)
+        or "device_count" in os.environ.get("XLA_FLAGS", "")
         or jax.config.values["jax_platforms"] not in (None, "", "cpu")
     ):
         return None

@@ -51,11 +51,11 @@ class Catalog:
     def task(self, name: str, options: Mapping[str, Any], prefix: str = "", fold: int = 0) -> Task:
         """Returns a task with the sizes that `options` give under `prefix`."""
         sizes = {n.removesuffix("_size"): size for n, size in pick(options, SIZES, prefix).items()}
-        style = Style(**pick(options, STYLE))
         path, cut = cuts.parse(name)
         drawn = name if is_variant(name) else name.lower()
         is_drawn = drawn in generator.TASKS or is_variant(name)
         if name in generator.TASKS or (is_drawn and not path.exists()):
+            style = Style(**pick(options, STYLE))
             return StimulusTask(drawn, stimulus_sizes(sizes, options.get("train_share", 1)), style)
         if not path.exists():
             if str(path) in generator.TASKS:
@@ -73,7 +73,7 @@ class Catalog:
             self._room -= self._files[file].inputs.nbytes
         if "replace" in options and not prefix:
             cut = dataclasses.replace(cut, name=options["replace"].removesuffix("#1"))
-        draw = (style.data_seed, fold, options.get("folds", 0))
+        draw = (options.get("data_seed", 0), fold, options.get("folds", 0))
         return self._cut(_Request(self._files[file], cut, tuple(sizes.items()), draw))
 
     def with_unseen_tests(self, task: Task, bases: Sequence[PlannedBase]) -> Task:

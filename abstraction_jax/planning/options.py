@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from abstraction_jax.data.first_reading import READINGS
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.models.architecture import KINDS
 from abstraction_jax.settings import MAX_SEED, Numbers, Setting
@@ -72,7 +71,9 @@ SECTIONS: dict[str, dict[str, Setting]] = {
             float, "the value of white in your arrays [1, 16, 255 or 65535]", (1e-6, 1e12)
         ),
         "read_as": Setting(
-            str, "what your arrays are [images, unless too narrow for that]", choices=READINGS
+            str,
+            "what your arrays are [images, unless too narrow for that]",
+            choices=("images", "features"),
         ),
         "folds": Setting(int, "cross-validate your data in this many folds", (2, 100)),
     },
@@ -88,6 +89,21 @@ SECTIONS["Bases named by task (their full data and default recipe, unless given)
     },
 }
 OPTIONS = {name: setting for section in SECTIONS.values() for name, setting in section.items()}
+
+
+class Watched(dict[str, Any]):
+    """Options that note which of them were used, so that none is ignored without a word."""
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self.used: set[str] = set()
+
+    def __getitem__(self, name: str) -> Any:
+        self.used.add(name)
+        return super().__getitem__(name)
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
 
 
 def parse_all(given: Mapping[str, object]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from abstraction_jax.models.preprocessing import can_convert
 from abstraction_jax.planning import controls, defaults
 from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.controls import SCRATCH, Control
-from abstraction_jax.planning.options import NETWORK, RECIPE, Options, pick
+from abstraction_jax.planning.options import NETWORK, RECIPE, Options, Watched, pick
 from abstraction_jax.planning.runs import PlannedBase, Run, all_bases, repeated, searched
 from abstraction_jax.planning.tasks import Task, UserTask
 
@@ -52,11 +52,15 @@ class Experiment:
             cross-validation there is one fold, and without a sequence it has one step.
         table: labels, joined by +, that group experiments in the report.
         row: where it stands in its sweep, or 0.
+        used: the given options that it depends on.
+        overridden: those that its row of the sweep gives another value.
     """
 
     folds: tuple[tuple[Step, ...], ...]
     table: str = ""
     row: int = 0
+    used: frozenset[str] = frozenset()
+    overridden: frozenset[str] = frozenset()
 
     @property
     def labels(self) -> list[str]:
@@ -84,6 +88,7 @@ class Experiment:
 
 def plan(options: Options, catalog: Catalog) -> Experiment:
     """Returns the experiment that typed options describe, or says what is wrong with them."""
+    options = Watched(options)
     if bool(options.get("task")) == bool(options.get("sequence")):
         raise UserError("Give either a task to learn (--task) or a list of them (--sequence).")
     if "best_bases" in options and (options.get("sequence") or not options.get("bases")):
@@ -93,7 +98,8 @@ def plan(options: Options, catalog: Catalog) -> Experiment:
     if not has_block(options) and _goes_beyond_scratch(controls.asked_for(options, True)):
         raise UserError("Controls are what a block is compared with, so they need --bases.")
     folds = range(options.get("folds", 1))
-    return Experiment(tuple(_Planner(options, catalog, fold).steps() for fold in folds))
+    steps = tuple(_Planner(options, catalog, fold).steps() for fold in folds)
+    return Experiment(steps, used=frozenset(options.used))
 
 
 def has_block(options: Options) -> bool:
@@ -225,6 +231,6 @@ class _Planner:
         return searched(run, [{"learning_rate": rate} for rate in sorted(set(rates))])
 
     def _repetitions(self, run: Run, count: int) -> tuple[Run, ...]:
-        paired = self._options.get("paired_bases", False)
+        paired = bool(run.trained_bases) and self._options.get("paired_bases", False)
         varies = paired or controls.method(run.method).trains
         return tuple(repeated(run, i, paired) for i in range(count if varies else 1))

@@ -35,8 +35,10 @@ class Selection:
         tables: Sequence[str] = (),
         shard: str = "",
         room: float = math.inf,
+        typed: Sequence[str] = (),
         **settings: Any,
     ) -> "Selection":
+        """Plans the settings. One that is named in `typed` is refused if it has no effect."""
         catalog, options = Catalog(room), parse_all(settings)
         code = Code(options.pop("code", ()))
         options = with_full_names(options, code)
@@ -47,6 +49,8 @@ class Selection:
             raise UserError("tables picks rows of a sweep, and no sweep is given.")
         else:
             experiments = [plan(options, catalog)]
+        for name in (name for name in typed if name in options):
+            _require_effect(name, experiments)
         runs = with_prerequisites(run for each in experiments for run in each.runs)
         if shard:
             runs = with_prerequisites(jobs.shard(runs, shard))
@@ -56,3 +60,17 @@ class Selection:
     def sweep_rows(self) -> dict[str, int]:
         """The first row of the sweep that names each group."""
         return {run.group: e.row for e in reversed(self.experiments) if e.row for run in e.runs}
+
+
+def _require_effect(name: str, experiments: Sequence[Experiment]) -> None:
+    if all(name in each.overridden for each in experiments):
+        raise UserError(
+            f"--{name} would be ignored, since every selected row of the sweep sets it. Remove it, "
+            "or change the sweep."
+        )
+    # What is said of all the bases that are trained here also holds if there are none.
+    if not (name.startswith("base_") or any(name in each.used for each in experiments)):
+        raise UserError(
+            f"--{name} would be ignored, since nothing that you ask for uses it. Remove it, or see "
+            "--helpfull for what it is for."
+        )

@@ -46,7 +46,10 @@ def plan_sweep(
             if not has_block({**options, **cells}) and any_block:
                 cells.setdefault("controls", ("none",))  # Those given are for the other rows.
             experiment = plan({**options, **cells}, catalog)
-            experiments.append(dataclasses.replace(experiment, table=table, row=number))
+            overridden = frozenset(name for name in cells if cells[name] != options.get(name))
+            experiments.append(
+                dataclasses.replace(experiment, table=table, row=number, overridden=overridden)
+            )
         except UserError as error:
             raise UserError(f"{path}, row {number}: {error}") from error
 

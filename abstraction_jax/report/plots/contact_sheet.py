@@ -4,9 +4,10 @@ import io
 import math
 
 import numpy as np
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 MOST_IMAGES = 2500
+SOFTWARE = "abstraction_jax"  # Marks a file that a later sheet may replace.
 _CELL_PIXELS = 96
 _GAP = 4
 
@@ -29,6 +30,7 @@ def contact_sheet(images: np.ndarray, columns: int | None = None) -> bytes:
         cell = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
         corner = (i % columns * (width + _GAP), i // columns * (height + _GAP))
         sheet.paste(cell.resize((width, height), Image.Resampling.NEAREST), corner)
-    file = io.BytesIO()
-    sheet.save(file, "PNG")
+    file, notes = io.BytesIO(), PngImagePlugin.PngInfo()
+    notes.add_text("Software", SOFTWARE)
+    sheet.save(file, "PNG", pnginfo=notes)
     return file.getvalue()
