@@ -18,3 +18,9 @@ def bar(action: str, total: int) -> "tqdm.tqdm[Never]":
         delay=_SILENT_SECONDS,
         mininterval=0.1 if sys.stderr.isatty() else _SECONDS_BETWEEN_LOG_LINES,
     )
+
+
+def epochs(network: str) -> "tqdm.tqdm[Never]":
+    """Returns a count of epochs, which only a terminal or a notebook shows."""
+    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    return tqdm.tqdm(desc=network, unit=" epochs", delay=_SILENT_SECONDS, disable=not is_watched)

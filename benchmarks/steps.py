@@ -21,9 +21,8 @@ from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.base import Base
 from abstraction_jax.models.layers import PRECISION
 from abstraction_jax.models.model import columns_of
-from abstraction_jax.planning import costs
-from abstraction_jax.planning import plan as planning
-from abstraction_jax.planning.runs import saved_columns
+from abstraction_jax.planning import costs, networks
+from abstraction_jax.planning.runs import SavedBase
 from abstraction_jax.planning.tasks import StimulusTask
 from abstraction_jax.report.table import Table
 from abstraction_jax.stimulus import generator
@@ -64,7 +63,7 @@ def _network(
 ) -> dict[str, str]:
     arch = Architecture.parse(name)
     bases = bases if arch.is_block else ()
-    run = planning.new_run(task, arch, {}, 0, saved_columns(bases))
+    run = networks.new_run(task, arch, {}, 0, list(map(SavedBase.of, bases)))
     problem = Problem(data, arch, Recipe(patience=100), bases, repetitions=range(REPETITIONS))
     group = problem.start()
     arguments = loop.epoch_arguments([group], REPETITIONS)

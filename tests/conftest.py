@@ -23,6 +23,14 @@ def pytest_configure(config):
     config.addinivalue_line("filterwarnings", "ignore:Error reading persistent compilation cache")
 
 
+@pytest.fixture(autouse=True)
+def usual_cache(tmp_path_factory, monkeypatch):
+    """Keeps the tests out of the user's own cache of activations."""
+    folder = tmp_path_factory.mktemp("cache") / "activations"
+    monkeypatch.setattr("abstraction_jax.store.pretrained.usual_cache", lambda: folder)
+    return folder
+
+
 @pytest.fixture
 def command(capsys, tmp_path, monkeypatch):
     """Runs the command line in this process, in a new folder. Returns status, stdout and stderr."""

@@ -61,11 +61,11 @@ def everything(folder):
 
 def test_one_flag_runs_every_control_on_the_same_data(everything):
     rows = [row for row in everything.rows if row.task == "new" and not row.trial]
-    assert {row.method for row in rows} == {"block", *CONTROLS}
+    assert {row.method for row in rows} == {"block", *CONTROLS} - {"probe"}
     assert {row.dropout for row in rows if row.method == "finetune"} == {0, 0.5}
     assert len({row.data for row in rows}) == 1
     by_method = {row.method: row for row in rows}
-    assert {by_method[name].start for name in list(CONTROLS)[3:]} == {"old", ""}
+    assert {by_method[name].start for name in list(CONTROLS)[4:]} == {"old", ""}
     assert by_method["base_as_is"].epochs == by_method["base_as_is"].trainable_params == 0
     assert by_method["base_as_is"].test_error < 10
     assert by_method["output_only"].trainable_params == (4 + 4 + 1) * 3
@@ -173,7 +173,7 @@ def test_a_saved_base_has_no_data_to_rehearse(everything, folder):
     saved = folder / "workdir" / next(row.model for row in everything.rows if row.task == "old")
     settings = {"task": folder / "new.npz", "bases": saved, "arch": "BA-0-4"}
     methods = {run.method for run in Selection.of(**settings, controls="all").runs}
-    assert methods == {"block", *CONTROLS} - {"ewc", "multitask"}
+    assert methods == {"block", *CONTROLS} - {"ewc", "multitask", "probe"}
     with pytest.raises(aj.UserError, match="needs the old tasks' examples"):
         Selection.of(**settings, controls="ewc")
 

@@ -9,7 +9,7 @@ import pytest
 from samples import assert_same_bits, blob_dataset, problem, trained, trained_model
 
 import abstraction_jax as aj
-from abstraction_jax.models.architecture import KINDS, Architecture
+from abstraction_jax.models.architecture import CLOSED_FORM, KINDS, Architecture
 from abstraction_jax.store import checkpoints
 from abstraction_jax.training.fit import fit
 
@@ -22,7 +22,8 @@ EXAMPLES = {
     "CNN": (Architecture.parse("CNN-4-8"), {"centring": "range", "prune_below": 0.01}),
     "RBF": (Architecture.parse("RBF-6"), {}),
 }
-every_kind = pytest.mark.parametrize("kind", KINDS)
+TRAINED = [kind for kind in KINDS if kind != CLOSED_FORM]  # That one has test_closed_form.py.
+every_kind = pytest.mark.parametrize("kind", TRAINED)
 
 
 @functools.cache
@@ -61,7 +62,7 @@ def test_it_resumes_to_the_same_bits(kind, tmp_path):
 
 @pytest.fixture(scope="module")
 def block_on_all():
-    bases = [learned(kind)[2] for kind in KINDS]
+    bases = [learned(kind)[2] for kind in TRAINED]
     before = {base.ids[-1]: jax.tree.map(np.copy, base.columns[-1].params) for base in bases}
     return trained_model(problem("BA-0-6", NEXT, bases, **RECIPE, dropout=0.2)), before
 

@@ -14,6 +14,7 @@ from abstraction_jax.errors import UserError
 from abstraction_jax.execution.resources import Resources
 from abstraction_jax.models.model import Column, Model, require_model
 from abstraction_jax.report.statistics import wilson_interval
+from abstraction_jax.store.pretrained import Cache
 
 _UNKNOWN = -1
 
@@ -56,6 +57,7 @@ def evaluate(
     task: str | None = None,
     pixel_max: float | None = None,
     memory_gb: float | None = None,
+    cache: Cache = True,
 ) -> Evaluation:
     """Scores a task on what `predict` takes. A file or folder may bring its own labels.
 
@@ -76,7 +78,7 @@ def evaluate(
 
     learners = [each.task for each in Model.of(column).columns if not each.task.is_table]
     wanted, seen = truths != _UNKNOWN, seen_by(learners)
-    contents, answers, confidence = _answer(column, parts, wanted, seen)
+    contents, answers, confidence = _answer(column, parts, wanted, seen, cache)
     is_seen = wanted & np.isin(contents, seen)
     if (held_out := _held_out(card, collection, parts, positions, contents)) is not None:
         wanted, scored = wanted & held_out, "the test examples that its training held out"
@@ -84,7 +86,7 @@ def evaluate(
         scored = "the examples that it has not seen" if scored == "all examples" else scored
     if not (wanted & ~is_seen).any():
         scored, is_seen = "examples that it learned from, so this is no test", np.zeros_like(wanted)
-        _, answers, confidence = _answer(column, parts, wanted, seen[:0])
+        _, answers, confidence = _answer(column, parts, wanted, seen[:0], cache)
 
     rows = np.flatnonzero(wanted & ~is_seen)
     if (
@@ -124,7 +126,7 @@ def _positions_in(card: TaskCard, classes: tuple[Label, ...], source: str) -> np
 
 
 def _answer(
-    column: Column, parts: list[Checked], wanted: np.ndarray, seen: np.ndarray
+    column: Column, parts: list[Checked], wanted: np.ndarray, seen: np.ndarray, cache: Cache
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns all contents, and the answer and its probability where wanted and not seen."""
     contents, answers, confidence = (np.zeros(len(wanted), t) for t in (np.uint64, int, float))
@@ -135,7 +137,7 @@ def _answer(
         contents[rows], start = found, start + len(chunk)
         is_new = np.searchsorted(seen, found, "left") == np.searchsorted(seen, found, "right")
         if (asked := wanted[rows] & is_new).any():
-            shares = column.probabilities(chunk.take(asked))
+            shares = inference.probabilities(column, chunk.take(asked), cache)
             answers[rows[asked]], confidence[rows[asked]] = shares.argmax(1), shares.max(1)
     return contents, answers, confidence
 

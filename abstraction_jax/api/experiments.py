@@ -18,7 +18,7 @@ from abstraction_jax.execution.slurm.options import Slurm
 from abstraction_jax.execution.tensorboard import TensorBoard
 from abstraction_jax.files import Location
 from abstraction_jax.models import model_file
-from abstraction_jax.models.model import numbered
+from abstraction_jax.models.model import Column, numbered
 from abstraction_jax.paper.study import published_for
 from abstraction_jax.planning import jobs as graph
 from abstraction_jax.planning.catalog import Catalog
@@ -79,13 +79,13 @@ def run(
     store.require_usable()
     if tensorboard:
         listener = to_all(listener, TensorBoard(store.tensorboard))
-    selection = Selection.of(room=resources.room_for_data, **settings)
+    selection = _select(store, resources, settings)
     export = _export_path(out, selection, store) if out else None
     replaced = str(settings.get("replace", "")).removesuffix("#1")
     if export:
         model_files.require_nothing_lost(export, _planned_tasks(selection), overwrite, replaced)
     work = None if dry_run else scheduler.missing_work(selection.runs, store, resources)
-    for line in selection.catalog.descriptions:
+    for line in selection.notes:
         listener(Note(line))
     if dry_run:
         return Outcome([], [_plan_table(selection, store)], [])
@@ -109,6 +109,11 @@ def run(
             model_file.save(model, export)
     failures = _failures(selection, failed, results)
     return Outcome(rows, _tables(selection, rows, results, store), failures)
+
+
+def _select(store: Store, resources: Resources, settings: dict[str, Any]) -> Selection:
+    examined = store.pretrained().examined()
+    return Selection.of(room=resources.room_for_data, examined=examined, **settings)
 
 
 def _failures(
@@ -152,7 +157,7 @@ def _plan_table(selection: Selection, store: Store) -> Table:
     for condition, members in conditions.items():
         done = sum(map(store.is_finished, members))
         reused += done
-        sizes = (members[0].task.sizes.train, members[0].outline.footprint.parameters)
+        sizes = (members[0].sizes.train, members[0].outline.footprint.parameters)
         counts = (f"{n:,}" for n in (*sizes, len(members) - done, done))
         row = [str(sweep_rows.get(members[0].group, ""))] if sweep_rows else []
         lines.append([str(members[0]), condition, *counts, *row])
@@ -182,7 +187,7 @@ def submit(
         raise UserError("sbatch is not on the PATH. Submit from a login node, or try --dry_run.")
     if tensorboard:
         TensorBoard(store.tensorboard)  # Fails here, not in every job, if it is not installed.
-    selection = Selection.of(room=resources.room_for_data, **settings)
+    selection = _select(store, resources, settings)
     given = {**dataclasses.asdict(resources), "tensorboard": tensorboard}
     flags = [f"--{name}={value}" for name, value in given.items() if value is not None]
 
@@ -220,8 +225,7 @@ def _planned_tasks(selection: Selection) -> dict[str, TaskCard]:
     for each in (*last.bases, last):
         if isinstance(each, Run):
             found.append((len(each.bases), each.task.card))
-        elif model := selection.catalog.models.get(each.id):
-            column = model.columns[-1]
+        elif isinstance(column := selection.catalog.bases.get(each.id), Column):
             found += [] if column.retired else [(len(column.bases), column.task)]
     cards = [card for _, card in sorted(found, key=lambda pair: pair[0])]
     return dict(zip(numbered([card.name for card in cards]), cards, strict=True))

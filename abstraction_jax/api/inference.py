@@ -13,7 +13,9 @@ from abstraction_jax.data.preparing import Checked
 from abstraction_jax.data.readers import reading
 from abstraction_jax.execution.resources import Resources
 from abstraction_jax.models.model import Column, Model, require_model
+from abstraction_jax.models.pretrained.network import among
 from abstraction_jax.planning.options import parse_all
+from abstraction_jax.store.pretrained import Cache, opened_cache
 
 
 class Prediction(NamedTuple):
@@ -29,6 +31,7 @@ def predict(
     task: str | None = None,
     pixel_max: float | None = None,
     memory_gb: float | None = None,
+    cache: Cache = True,
 ) -> Prediction:
     """Classifies inputs that are given as they were for training.
 
@@ -39,6 +42,7 @@ def predict(
             permutation are applied here.
         pixel_max: the value of white, for an array that is scaled otherwise than in training.
         memory_gb: the memory budget. By default, half of the machine's.
+        cache: where pretrained bases' activations are kept, as for `train`.
     """
     require_model(model)
     column, room = model.columns[model.position(task)], Resources(memory_gb=memory_gb).room_for_data
@@ -48,20 +52,29 @@ def predict(
     require_room("The table of probabilities", 8 * shape[0] * shape[1], room)
     names: list[str] = []
     shares = np.empty(shape)
-    for some in predictions(column, parts):
+    for some in predictions(column, parts, cache):
         shares[len(names) : len(names) + len(some.inputs)] = some.probabilities
         names += some.inputs
     return Prediction(names, np.array(classes)[shares.argmax(axis=1)], shares, classes)
 
 
-def predictions(column: Column, parts: Sequence[Checked]) -> Iterator[Prediction]:
+def predictions(
+    column: Column, parts: Sequence[Checked], cache: Cache = False
+) -> Iterator[Prediction]:
     """Yields the answers for a few inputs at a time."""
     classes = np.array(column.task.classes)
     for chunk in chunks(parts):
         assert chunk.originals is not None
-        shares = column.probabilities(chunk)
+        shares = probabilities(column, chunk, cache)
         labels = classes[shares.argmax(axis=1)]
         yield Prediction(chunk.originals.names, labels, shares, column.task.classes)
+
+
+def probabilities(column: Column, examples: Split, cache: Cache) -> np.ndarray:
+    """Runs each base once, and decodes each picture once for all of them."""
+    with opened_cache(cache, is_needed=bool(among(column.bases))) as stored:
+        stored.fill(column.bases, examples)
+        return column.probabilities(examples, stored)
 
 
 def collect(card: TaskCard, inputs: Any, labels: Any, labelled: bool, room: float) -> Collection:

@@ -43,13 +43,14 @@ def load(path: Location, code: Location | Sequence[Location] = ()) -> Model:
     """Reads a model file, and refuses one that is damaged or of a newer format.
 
     A model with a user's kind of column or wiring needs `code`: the Python files that define it.
+    Any hub model that it names is fetched, unless it is in the cache, and checked.
 
     >>> aj.save(model, "model.npz")
     >>> aj.load("model.npz").tasks
     ['blobs']
     """
     Code(code)
-    return model_file.load(files.path_of(path))
+    return model_file.load_checked(files.path_of(path))
 
 
 def inspect(model: Model) -> list[TaskSummary]:

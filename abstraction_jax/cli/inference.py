@@ -48,7 +48,7 @@ def evaluate(command: Command) -> int:
     model = model_files.load(command.model, command.settings.get("code", ()))
     task, pixel_max = command.settings.get("task"), command.settings.get("pixel_max")
     score = evaluation.evaluate(
-        model, command.inputs, None, task, pixel_max, command.resources.memory_gb
+        model, command.inputs, None, task, pixel_max, command.resources.memory_gb, cache=False
     )
     if out:
         *texts, shares = score.answers

@@ -132,7 +132,7 @@ def shares_training_examples(a: TaskCard, b: TaskCard) -> bool:
 class Split:
     inputs: np.ndarray  # (n, *shape): uint8 from 0 to 255, or float32 (images from 0 to 1)
     labels: np.ndarray  # (n,) int32 positions in the card's classes
-    originals: Originals | None = None  # None for stimuli, and for splits read from the store.
+    originals: Originals | None = None  # None for stimuli.
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -140,6 +140,15 @@ class Split:
     def take(self, rows: np.ndarray | slice) -> "Split":
         originals = None if self.originals is None else self.originals.take(rows)
         return Split(self.inputs[rows], self.labels[rows], originals)
+
+    def joined(self, other: "Split") -> "Split":
+        """Appends another split of the same data set."""
+        ours, theirs = self.originals, other.originals
+        return Split(
+            np.concatenate([self.inputs, other.inputs]),
+            np.concatenate([self.labels, other.labels]),
+            None if ours is None or theirs is None else ours.joined(theirs),
+        )
 
     @functools.cached_property
     def digest(self) -> str:

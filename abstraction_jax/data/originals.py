@@ -28,7 +28,7 @@ class Originals:
     """Some rows of a data set. Nothing is decoded until a picture is asked for.
 
     Attributes:
-        parts: the whole data set.
+        parts: the whole data set. There are none in the store, which keeps only fingerprints.
         rows: places in `parts`, laid end to end.
         contents: a uint64 for each row, which its copies share, whatever the task does to them.
     """
@@ -38,11 +38,24 @@ class Originals:
     contents: np.ndarray
     rendering: Rendering = dataclasses.field(default_factory=Rendering)
 
+    @classmethod
+    def of_images(cls, images: np.ndarray) -> "Originals":
+        """Takes images as networks get them: (n, height, width, bands), as bytes or from 0 to 1."""
+        white = 255.0 if images.dtype == np.uint8 else 1.0
+        contents = np.frombuffer(b"".join(pixels.contents(images, white)), "<u8")
+        parts, rows = (Examples("The inputs", images),), np.arange(len(images))
+        return cls(parts, rows, contents, Rendering(white=white))
+
     def __len__(self) -> int:
         return len(self.rows)
 
     def take(self, rows: np.ndarray | slice) -> "Originals":
         return dataclasses.replace(self, rows=self.rows[rows], contents=self.contents[rows])
+
+    def joined(self, other: "Originals") -> "Originals":
+        """Appends more rows of the same data set."""
+        rows, contents = np.append(self.rows, other.rows), np.append(self.contents, other.contents)
+        return dataclasses.replace(self, rows=rows, contents=contents)
 
     @property
     def names(self) -> list[str]:

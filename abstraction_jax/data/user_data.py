@@ -115,7 +115,7 @@ class UserData:
         if self._is_among(rows["test"], seen).any():
             rows, held_out = self._rows_unseen(draw, kept, seen), None
         rows = self._limited(rows, sizes, cut.name, len(kept), data_seed)
-        self._require_usable(rows, kept, SPLITS if with_test else SPLITS[:2])
+        self._require_usable(rows, kept, ("train", "test") if with_test else ("train",))
 
         learned = self._learned(rows)
         card = dataclasses.replace(

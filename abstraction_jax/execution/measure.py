@@ -1,5 +1,6 @@
 """Measures a finished network, on its own task and on its bases' tasks, and stores the result."""
 
+import dataclasses
 from collections.abc import Iterator
 
 import msgspec
@@ -10,7 +11,6 @@ from abstraction_jax.data.skew import is_skewed
 from abstraction_jax.digests import digest
 from abstraction_jax.execution import devices
 from abstraction_jax.execution.prepare import Prepared
-from abstraction_jax.models import model_file
 from abstraction_jax.models.base import EXAMPLES_AT_ONCE, Stored, in_chunks, nothing_stored
 from abstraction_jax.models.model import LOGITS, Column, Model, numbered
 from abstraction_jax.models.network import kernels
@@ -28,31 +28,33 @@ _SAMPLES = 12
 
 def record(prepared: Prepared, run: Run, fitted: Fitted, first_gradient: list[float]) -> None:
     store, data, history = prepared.store, prepared.data, fitted.history
-    model_file.save(fitted.model, store.model_path(run))
+    store.write_model(run, fitted.model)
     model = store.model(run)  # Everything is measured on what the file really holds.
     column, settled = model.columns[-1], prepared.run.changed(repetition=run.repetition)
+    settled = settled.changed(task=dataclasses.replace(run.task, sizes=settled.sizes), sample=0)
     if fitted.start:
         start = next(planned for base, planned in prepared.bases.items() if base.id == fitted.start)
         settled = settled.changed(arch=column.arch, start=start)
     shares = np.nan_to_num(column.probabilities(data.test, prepared.stored))
     answers, is_trained = shares.argmax(axis=1), prepared.method.trains
     correct = answers == data.test.labels
-    model_file.save(model.with_error("test", 100 * float(np.mean(~correct))), store.model_path(run))
+    store.write_model(run, model.with_error("test", 100 * float(np.mean(~correct))))
     counts = np.bincount(data.test.labels)
     recalls = np.bincount(data.test.labels, correct)[counts > 0] / counts[counts > 0]
     is_first = not (run.repetition or run.is_trial or history.diverged)
     is_ranked = prepared.method is controls.BLOCK and is_first
+    has_inside = not (history.diverged or column.arch.is_closed_form or run.pretrained)
     result = Result(
         description=msgspec.convert(run.describe(), Description),
         settled=msgspec.convert(settled.describe(), Description),
-        search_rates=[trial.recipe.learning_rate for trial in run.trials],
+        search_rates=run.search_rates,
         condition=run.condition,
         method=run.method,
         bases=numbered(sorted(base.outline.name for base in settled.bases)),
         start=settled.start.outline.name if settled.start else "",
         base_settings=_base_settings(run),
         trainable_params=column.footprint.parameters if is_trained else 0,
-        operations=(costs.operations(settled) if is_trained else costs.NO_WORK)._asdict(),
+        operations=(costs.operations(settled) if history.train_loss else costs.NO_WORK)._asdict(),
         history=history,
         seconds=fitted.seconds,
         test_wrong=int((~correct).sum()),
@@ -60,8 +62,8 @@ def record(prepared: Prepared, run: Run, fitted: Fitted, first_gradient: list[fl
         balanced_error=100 * float(1 - recalls.mean()) if is_skewed(counts) else None,
         answered=[base.id for base in prepared.answered],
         old_tasks=[] if run.is_trial else list(_old_tasks(prepared, model)),
-        inside=Inside() if history.diverged else _inside(prepared, column, first_gradient),
-        ablation=Ablation(column, data.valid, prepared.stored).rises() if is_ranked else {},
+        inside=_inside(prepared, column, first_gradient) if has_inside else Inside(),
+        ablation=_rises(prepared, column, fitted) if is_ranked else {},
         digests=prepared.digests,
         data=digest([prepared.digests[name] for name in SPLITS]),
         environment=devices.environment(),
@@ -82,6 +84,12 @@ def record(prepared: Prepared, run: Run, fitted: Fitted, first_gradient: list[fl
 
 def gradient(prepared: Prepared, model: Model) -> list[float]:
     return diagnostics.measure(model.columns[-1], _sample(prepared), prepared.stored).gradient
+
+
+def _rises(prepared: Prepared, column: Column, fitted: Fitted) -> dict[str, dict[str, float]]:
+    if column.arch.is_closed_form:  # It has learned from the validation examples.
+        return {base: dict(rises) for base, rises in fitted.rises.items()}
+    return Ablation(column, prepared.data.valid, prepared.stored).rises()
 
 
 def _sample(prepared: Prepared) -> Split:
@@ -133,7 +141,7 @@ def _base_settings(run: Run) -> str:
     found = {"paired_bases"} if run.paired else set()
     for base in run.bases:
         if not isinstance(base, Run):
-            found.add(f"saved={base.id[:8]}")
+            found.add(f"{'saved' if base.outline.arch else 'pretrained'}={base.id[:8]}")
             continue
         usual = {"arch": defaults.PAPER_BASE, **vars(defaults.recipe_for(base.task, base.arch, {}))}
         actual = {"arch": str(base.arch), **dict(base.arch.settings), **vars(base.recipe)}

@@ -32,6 +32,10 @@ class Prepared:
             raise UserError(f"It needs {base}, which diverged. Lower that one's learning rate.")
         return self.model(base).columns[-1]
 
+    def base(self, planned: PlannedBase) -> Base:
+        is_pretrained = planned.outline.arch is None
+        return self.store.imported_base(planned.id) if is_pretrained else self.column(planned)
+
     @functools.cached_property
     def data(self) -> Dataset:
         return self.datasets.dataset(self.job.first.task)
@@ -46,7 +50,7 @@ class Prepared:
         if winner is None:
             lowest = min(trial.recipe.learning_rate for trial in asked.trials)
             raise UserError(f"Training diverged at every rate, down to {lowest:g}. Try lower ones.")
-        return winner.changed(is_trial=asked.is_trial, repetition=asked.repetition)
+        return asked.following(winner)
 
     @functools.cached_property
     def run(self) -> Run:
@@ -56,21 +60,20 @@ class Prepared:
             # In a sequence, the start's own architecture was a choice too.
             return run.changed(arch=self.column(run.start).arch) if run.start else run
         ablation = Ablation(self.column(run.judge), self.data.valid, self.stored)
-        by_column = {self.column(base).id: base for base in run.bases}
+        by_column = {self.base(base).id: base for base in run.bases}
         if run.keep:
             kept = ablation.best_bases(run.keep, by_column)
             return run.changed(bases=all_bases(map(by_column.__getitem__, kept)), judge=None)
-        alike = [
-            name for name, base in by_column.items() if base.outline.arch.kind == run.arch.kind
-        ]
+        archs = {name: base.outline.plain_arch for name, base in by_column.items()}
+        alike = [name for name, arch in archs.items() if arch and arch.kind == run.arch.kind]
         start = by_column[ablation.best_bases(1, alike)[0]]
         return run.changed(arch=start.outline.arch, start=start, judge=None)
 
     @functools.cached_property
     def bases(self) -> dict[Base, PlannedBase]:
         """The run's bases as they were trained, in the order in which a block reads them."""
-        planned = {self.column(base).id: base for base in self.run.bases}
-        ordered = with_ancestors(map(self.column, self.run.bases))
+        planned = {self.base(base).id: base for base in self.run.bases}
+        ordered = with_ancestors(map(self.base, self.run.bases))
         return {base: planned[base.id] for base in ordered if base.id in planned}
 
     @functools.cached_property
@@ -80,7 +83,7 @@ class Prepared:
         if not self.method.answers_old_tasks:
             return []
         if start is None:
-            return list(self.bases.values())
+            return [planned for base, planned in self.bases.items() if isinstance(base, Column)]
         is_carried = isinstance(start, Run) and start.control
         earlier = self.store.result(start.id).answered if is_carried else []
         others = {base.id: base for base in self.run.bases}
@@ -94,14 +97,16 @@ class Prepared:
 
     def finished_twin(self, repetition: int) -> Run | None:
         """Returns a finished run that is the same network, such as the trial that won a search."""
+        if self.best_trial.arch.is_closed_form:  # As a trial, it leaves the validation split out.
+            return None
         twins = (self.best_trial.changed(repetition=repetition, is_trial=t) for t in (True, False))
         return next(filter(self.store.is_finished, twins), None)
 
     def problem(self, repetitions: Sequence[int]) -> Problem | fit.ClosedForm:
         run, cache = self.run, self.job.cache
         address = run.seed, run.task.address, repetitions
-        bases = tuple(self.bases)
-        plain = Problem(self.data, run.arch, run.recipe, bases, *address, cache, self.stored)
+        bases, data = tuple(self.bases), run.examples(self.data)
+        plain = Problem(data, run.arch, run.recipe, bases, *address, cache, self.stored)
         loaded = controls.Loaded(run, plain)
         if run.start:
             loaded = loaded._replace(start=self.model(run.start))

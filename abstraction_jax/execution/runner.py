@@ -72,7 +72,7 @@ class _Running:
         # Members that are finished come along: the group's size decides its rounding.
         self._log = saved or Checkpoint(self.missing, prepared.digests, [[]] * len(self.missing))
         self.problem = prepared.problem(self._log.repetitions)
-        if not isinstance(self.problem, Problem):
+        if not (isinstance(self.problem, Problem) and self.problem.takes_epochs):
             return None
         if self.problem.bases and not self.problem.cache:
             self._say("recomputing the bases' activations for each batch")

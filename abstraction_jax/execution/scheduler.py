@@ -9,19 +9,17 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from abstraction_jax import jax_state
-from abstraction_jax.data.dataset import SPLITS
 from abstraction_jax.errors import UserError
 from abstraction_jax.execution import status, workers
 from abstraction_jax.execution.devices import Devices, opened, without_plugins
 from abstraction_jax.execution.events import Ended, Event, Listener, Note, Planned, to_all
 from abstraction_jax.execution.resources import Resources
 from abstraction_jax.execution.shares import Shares, share_out, within_budget
-from abstraction_jax.models import model_file
 from abstraction_jax.planning import costs
 from abstraction_jax.planning import jobs as graph
 from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.jobs import Job
-from abstraction_jax.planning.runs import Run, SavedColumn, with_prerequisites
+from abstraction_jax.planning.runs import Run, SavedBase, with_prerequisites
 from abstraction_jax.planning.tasks import UserTask
 from abstraction_jax.store import code
 from abstraction_jax.store.datasets import DataStore
@@ -88,19 +86,26 @@ def build_submitted(
 def copy_inputs(
     jobs: list[Job], catalog: Catalog, store: Store, say: Callable[[str], None]
 ) -> None:
-    """Puts users' data, code and saved bases where workers find them."""
+    """Puts users' data, code and saved bases where workers find them, and runs pretrained bases.
+
+    Those need the original pictures, which only this process has.
+    """
     runs = with_prerequisites(job.first for job in jobs)
     code.keep(runs, store)
-    data = DataStore(store, say)
-    for task in {run.task for run in runs}:
-        if isinstance(task, UserTask):
-            for name in SPLITS:
-                data.split(task, name, getattr(catalog.datasets[task.content], name))
-            if originals := catalog.datasets[task.content].test.originals:
-                store.write_test_names(task.content, originals.names)
+    data, activations = DataStore(store, say), store.pretrained()
     with store.locked():
-        for base in {base for run in runs for base in run.bases if isinstance(base, SavedColumn)}:
-            model_file.save(catalog.models[base.id], store.model_path(base))
+        for name in {base.id for run in runs for base in run.bases if isinstance(base, SavedBase)}:
+            store.keep(name, catalog.bases[name])
+    for task in dict.fromkeys(run.task for run in runs if isinstance(run.task, UserTask)):
+        assert isinstance(task, UserTask)
+        given = catalog.datasets[task.content]
+        data.keep(task, given)
+        if originals := given.test.originals:
+            store.write_test_names(task.content, originals.names)
+        if read := {base.id for run in runs if run.task == task for base in run.pretrained}:
+            every = given.train.joined(given.valid).joined(given.test)
+            activations.fill([catalog.bases[name] for name in sorted(read)], every)
+    activations.trim(spare_used=True)
 
 
 def _awaited(base: Run, store: Store) -> bool:

@@ -44,6 +44,12 @@ _RADIAL = _ANY | {
     "width_rule": Setting.of("neighbour", "RBF: how the width is set", None, ("neighbour", "span")),
     "tune_centres": Setting.of(False, "RBF: afterwards, fine-tune centres and output together"),
 }
+_LINEAR = _ANY | {
+    "with_input": Setting.of(
+        False, "LINEAR: also read the input. It is on without pretrained bases"
+    )
+}
+CLOSED_FORM = "LINEAR"
 KINDS = {
     "NN": Kind("dense:DenseColumn", _DENSE),
     "BA": Kind("dense:DenseColumn", _BLOCK),
@@ -55,6 +61,7 @@ KINDS = {
         _RADIAL,
         {"sparsity": 0.0, "weight_decay": 0.0, "learning_rate": 0.03},
     ),
+    CLOSED_FORM: Kind("linear:LinearColumn", _LINEAR),
 }
 
 
@@ -82,15 +89,15 @@ class Architecture:
         kind = kind if registry.is_variant(kind) else kind.upper()
         if (
             not (kind in KINDS or registry.is_variant(kind))
-            or not widths
+            or bool(widths) == (kind == CLOSED_FORM)
             or not all(re.fullmatch("[0-9]{1,9}", w) for w in widths)
         ):
             raise UserError(
                 f"Malformed architecture {name!r}. Give a kind ({', '.join(KINDS)}, or a class "
-                "from --code) and the "
-                "widths of its hidden layers, such as NN-200-100-50 or BA-0-50-50."
+                "from --code) and the widths of its hidden layers, such as NN-200-100-50 or "
+                "BA-0-50-50. LINEAR has none."
             )
-        if len(widths) > MAX_LAYERS or max(map(int, widths)) > MAX_WIDTH:
+        if len(widths) > MAX_LAYERS or any(int(width) > MAX_WIDTH for width in widths):
             raise UserError(f"{name} exceeds {MAX_LAYERS} layers or {MAX_WIDTH:,} units a layer.")
         return cls(kind, tuple(map(int, widths))).changed(**settings)
 
@@ -121,11 +128,15 @@ class Architecture:
 
     @property
     def is_block(self) -> bool:
-        return "wiring" in self
+        return "wiring" in self or self.is_closed_form
+
+    @property
+    def is_closed_form(self) -> bool:
+        return self.kind == CLOSED_FORM
 
     @property
     def reads_input(self) -> bool:
-        return self.widths[0] > 0
+        return bool(self["with_input"]) if self.is_closed_form else self.widths[0] > 0
 
     @property
     def hidden(self) -> dict[int, int]:
@@ -138,7 +149,13 @@ class Architecture:
         return wiring.reads(dict(self.settings).get("wiring", "aligned"), self.widths, depth)
 
     def lateral_widths(self, bases: Sequence[Units]) -> dict[int, int]:
-        """Returns how many of the bases' units this column reads at each of their depths."""
+        """Returns how many of the bases' units this column reads at each of their depths.
+
+        A closed form reads each layer apart, so its keys are places among all the bases' layers.
+        """
+        if self.is_closed_form:
+            every = enumerate(width for units in bases for width in units)
+            return {place: width for place, width in every if width}
         read = [d for depth in (*self.hidden, 0) for d in self.reads(depth)]
         widths = {d: sum(units[-d] for units in bases if d <= len(units)) for d in read}
         first = self.reads(max(self.hidden, default=0))

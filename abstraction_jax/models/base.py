@@ -9,7 +9,7 @@ from abstraction_jax.data.dataset import Split
 
 EXAMPLES_AT_ONCE = 500  # In every pass without gradients.
 
-Layers = Mapping[str, np.ndarray]  # (examples, units) float32, by the layer's name
+Layers = Mapping[str, np.ndarray]  # (examples, units) floats, by the layer's name
 Lateral = dict[int, np.ndarray]  # The units of several bases side by side, by depth
 
 
@@ -69,6 +69,22 @@ def in_chunks(
         yield chunk, found
 
 
+def at_once(bases: Sequence[Base], examples: Split, stored: Stored) -> dict[str, Layers]:
+    """Returns the bases' layers for all the examples. What is stored stays where it is."""
+    kept = {base.id: stored(base, examples) for base in bases if base.layers}
+    found = {name: layers for name, layers in kept.items() if layers is not None}
+    if missing := [base for base in bases if base.layers and base.id not in found]:
+        chunks = in_chunks(with_ancestors(missing), examples, lambda base, _: kept.get(base.id))
+        parts = [[each[base.id] for base in missing] for _, each in chunks]
+        for base, layers in zip(missing, zip(*parts, strict=True), strict=True):
+            found[base.id] = {n: np.concatenate([each[n] for each in layers]) for n in base.layers}
+    return found
+
+
+def every_layer(bases: Sequence[Base], found: Mapping[str, Layers]) -> list[np.ndarray]:
+    return [found[base.id][name] for base in bases for name in base.layers]
+
+
 def lateral(bases: Sequence[Base], depths: Iterable[int], found: Mapping[str, Layers]) -> Lateral:
     """Joins the activations of the bases that have a layer at each of `depths`."""
 
@@ -76,4 +92,4 @@ def lateral(bases: Sequence[Base], depths: Iterable[int], found: Mapping[str, La
         deep_enough = (base for base in bases if depth <= len(base.layers))
         return [found[base.id][list(base.layers)[-depth]] for base in deep_enough]
 
-    return {depth: np.concatenate(at(depth), axis=1) for depth in depths}
+    return {depth: np.concatenate(at(depth), axis=1, dtype=np.float32) for depth in depths}

@@ -16,11 +16,11 @@ from abstraction_jax.data.dataset import Split, TaskCard
 from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.models import base, network
-from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.architecture import Architecture, Units
 from abstraction_jax.models.base import EXAMPLES_AT_ONCE, Base, Lateral, Layers, Stored
 from abstraction_jax.models.footprint import Footprint, footprint_of
 from abstraction_jax.models.kinds import network_of
-from abstraction_jax.models.network import Inputs, Network, Params, layer_name
+from abstraction_jax.models.network import Inputs, Network, Params, layer_name, reading_name
 from abstraction_jax.models.preprocessing import Preprocessing
 
 LOGITS = layer_name(0)
@@ -61,7 +61,18 @@ class Column:
     @functools.cached_property
     def footprint(self) -> Footprint:
         shape, classes = self.preprocessing.shape, len(self.task.classes)
-        return footprint_of(self.arch, shape, classes, base.units_of(self.bases))
+        return footprint_of(self.arch, shape, classes, self.offered)
+
+    @functools.cached_property
+    def offered(self) -> tuple[Units, ...]:
+        """The widths of each base's layers, with 0 for those that a closed form has dropped."""
+        units, places = base.units_of(self.bases), itertools.count()
+        if not self.arch.is_closed_form:
+            return units
+        return tuple(
+            tuple(width if reading_name(next(places)) in self.params else 0 for width in widths)
+            for widths in units
+        )
 
     @functools.cached_property
     def layers(self) -> dict[str, int]:
@@ -70,10 +81,17 @@ class Column:
     @functools.cached_property
     def depths(self) -> tuple[int, ...]:
         """Those at which it reads its bases."""
-        return tuple(self.arch.lateral_widths(base.units_of(self.bases)))
+        return tuple(self.arch.lateral_widths(self.offered))
 
     def activations(self, examples: Split, earlier: Mapping[str, Layers]) -> Layers:
-        return self.run(examples.inputs, base.lateral(self.bases, self.depths, earlier))
+        return self.run(examples.inputs, self.lateral(earlier))
+
+    def lateral(self, found: Mapping[str, Layers]) -> Lateral:
+        """Picks what it reads from its bases' activations, which are given by id."""
+        if not self.arch.is_closed_form:
+            return base.lateral(self.bases, self.depths, found)
+        layers = base.every_layer(self.bases, found)
+        return {place: layers[place] for place in self.depths}
 
     @jax_state.usable()
     def run(self, inputs: np.ndarray, lateral: Lateral) -> Layers:
@@ -91,7 +109,7 @@ class Column:
     def reading(self, examples: Split, stored: Stored) -> Iterator[tuple[Split, Lateral]]:
         """Yields a few examples at a time, with what it reads of its bases."""
         for chunk, found in base.in_chunks(self.bases, examples, stored):
-            yield chunk, base.lateral(self.bases, self.depths, found)
+            yield chunk, self.lateral(found)
 
     def logits(self, examples: Split, stored: Stored = base.nothing_stored) -> np.ndarray:
         chunks = self.reading(examples, stored)
@@ -174,7 +192,7 @@ class Model:
 
 
 def columns_of(models: Iterable[Model]) -> tuple[Base, ...]:
-    """Returns the columns of several models, as the bases of a block."""
+    """Returns the columns of several models and all that they read, as the bases of a block."""
     return base.with_ancestors(column for model in models for column in model.columns)
 
 

@@ -1,6 +1,7 @@
 """Model files: one `.npz` with every column, its task's card and its preprocessing."""
 
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,26 @@ from abstraction_jax import files
 from abstraction_jax.data.dataset import TaskCard, seen_by
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
-from abstraction_jax.models.base import units_of
+from abstraction_jax.models.base import Base
 from abstraction_jax.models.footprint import parameter_shapes
-from abstraction_jax.models.model import Column, Model, numbered
+from abstraction_jax.models.model import Column, Model, columns_of, numbered
 from abstraction_jax.models.preprocessing import Preprocessing
+from abstraction_jax.models.pretrained import entries
+from abstraction_jax.models.pretrained.network import among
 from abstraction_jax.variants.registry import MissingCodeError
 
 FOREIGN_SUFFIXES = (".pt", ".pth", ".ckpt", ".keras", ".h5", ".onnx", ".safetensors", ".pkl")
 _NOTES = ("temperature", "errors", "retired")  # Of a column. Formats 1 and 2 have none.
 
 
-def save(model: Model, path: Path) -> None:
-    columns = []
+def save(model: Model, path: Path, shared: Path | None = None) -> None:
+    """Writes a model. With a `shared` folder, its ONNX bases are kept there and not embedded."""
+    columns, pretrained = [], []
     arrays: dict[str, np.ndarray] = {}
+    for network in among(columns_of([model])):
+        entry, graphs = entries.to_entry(network, path, shared)
+        pretrained.append(entry)
+        arrays |= graphs
     for position, column in enumerate(model.columns):
         card = column.task.to_json()
         arrays[f"{position}/seen"] = seen_by([column.task])
@@ -36,15 +44,16 @@ def save(model: Model, path: Path) -> None:
         centring = {} if shift is None else {"shift": shift, "scale": scale}
         tree = {"params": column.params, "view": centring}
         arrays |= traverse_util.flatten_dict({str(position): tree}, sep="/")
-    files.write_archive(path, {"columns": columns}, arrays)
+    files.write_archive(path, {"columns": columns, "pretrained": pretrained}, arrays)
 
 
 def load(path: Path) -> Model:
+    """Reads a model. Its pretrained bases are fetched and checked when they are first needed."""
     if path.suffix.lower() in FOREIGN_SUFFIXES and not is_model(path):
         raise UserError(
-            f"{path} is from another framework, and model files hold only this package's columns. "
-            "To use it as a base, pass its activations to abstraction_jax.Block in your own loop: "
-            "see 'Any frozen network as a base' in docs/python.md."
+            f"{path} is from another framework, and is no model file. As --bases, give a network "
+            "as an .onnx file or as hf:NAME (docs/photos.md), or pass its activations to "
+            "abstraction_jax.Block in your own loop (docs/python.md)."
         )
     if not path.is_file():
         raise UserError(f"There is no model file {path}.")
@@ -52,8 +61,10 @@ def load(path: Path) -> Model:
     trees = traverse_util.unflatten_dict(arrays, sep="/")
     columns: dict[str, Column] = {}
     try:
+        networks = (entries.from_entry(each, path, arrays) for each in header.get("pretrained", ()))
+        pretrained = {network.id: network for network in networks}
         for position, entry in enumerate(header["columns"]):
-            columns[entry["id"]] = _column(entry, trees[str(position)], columns)
+            columns[entry["id"]] = _column(entry, trees[str(position)], pretrained | columns)
         if not columns:
             raise ValueError("it has no columns")
     except MissingCodeError as error:
@@ -61,6 +72,14 @@ def load(path: Path) -> Model:
     except (KeyError, TypeError, ValueError) as error:
         raise files.DamagedFileError(path, error) from error
     return Model(tuple(columns.values()))
+
+
+def load_checked(path: Path) -> Model:
+    """As `load`, and refuses a model whose pretrained bases are not to be had as they were."""
+    model = load(path)
+    for network in among(columns_of([model])):
+        network.require_intact()
+    return model
 
 
 def cards(path: Path) -> dict[str, TaskCard]:
@@ -86,7 +105,7 @@ def is_model(path: Path) -> bool:
         return False
 
 
-def _column(entry: dict[str, Any], tree: dict[str, Any], earlier: dict[str, Column]) -> Column:
+def _column(entry: dict[str, Any], tree: dict[str, Any], earlier: Mapping[str, Base]) -> Column:
     card = TaskCard.from_json(entry["task"], tree.get("seen", b""))
     arch = Architecture.parse(entry["arch"], **entry.get("network", {}))
     preprocessing = Preprocessing(tuple(entry.get("shape", card.shape)), **tree.get("view", {}))
@@ -94,7 +113,7 @@ def _column(entry: dict[str, Any], tree: dict[str, Any], earlier: dict[str, Colu
     notes = {name: entry[name] for name in _NOTES if name in entry}
     column = Column(card, arch, preprocessing, tree["params"], bases, **notes)
 
-    expected = parameter_shapes(arch, preprocessing.shape, len(card.classes), units_of(bases))
+    expected = parameter_shapes(arch, preprocessing.shape, len(card.classes), column.offered)
     if jax.tree.map(np.shape, column.params) != jax.tree.map(lambda leaf: leaf.shape, expected):
         raise ValueError(f"its weights do not fit {arch}")
     if column.id != entry["id"]:

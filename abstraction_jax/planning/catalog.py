@@ -16,9 +16,12 @@ from abstraction_jax.data.readers import reading
 from abstraction_jax.data.user_data import UserData
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.models import editing, model_file
-from abstraction_jax.models.model import Column, Model
+from abstraction_jax.models.base import Base
+from abstraction_jax.models.model import Column, columns_of
+from abstraction_jax.models.pretrained import opening
+from abstraction_jax.models.pretrained.network import PretrainedNetwork, among
 from abstraction_jax.planning.options import READING, SIZES, STYLE, pick
-from abstraction_jax.planning.runs import PlannedBase, SavedColumn, all_bases, saved_columns
+from abstraction_jax.planning.runs import PlannedBase, SavedBase, all_bases
 from abstraction_jax.planning.tasks import StimulusTask, Task, UserTask, stimulus_sizes
 from abstraction_jax.stimulus import generator
 from abstraction_jax.stimulus.style import Style
@@ -33,12 +36,18 @@ class _Request(NamedTuple):
 
 
 class Catalog:
-    """Reads each file once. The store copies `datasets` and `models` before training starts."""
+    """Reads each file once. The store copies `datasets` and `bases` before training starts.
 
-    def __init__(self, room: float = math.inf) -> None:
+    Args:
+        room: the bytes that data may take.
+        examined: what is known of pretrained networks, which then need not be loaded.
+    """
+
+    def __init__(self, room: float = math.inf, examined: Sequence[opening.Summary] = ()) -> None:
         self.datasets: dict[str, Dataset] = {}  # By content.
-        self.models: dict[str, Model] = {}  # By the id of a `SavedColumn`.
-        self._room = room  # The bytes that data may still take.
+        self.bases: dict[str, Base] = {}  # By the id of a `SavedBase`.
+        self._room, self._examined = room, examined
+        self._opened: dict[str, PretrainedNetwork] = {}
         self._files: dict[object, UserData] = {}
         self._tasks: dict[tuple[_Request, tuple[TaskCard, ...]], UserTask] = {}
         self._requests: dict[UserTask, _Request] = {}
@@ -46,7 +55,8 @@ class Catalog:
     @property
     def descriptions(self) -> list[str]:
         """Sentences on how each file was read."""
-        return [line for data in self._files.values() for line in data.describe()]
+        lines = [line for data in self._files.values() for line in data.describe()]
+        return lines + [network.describe() for network in among(self.bases.values())]
 
     def task(self, name: str, options: Mapping[str, Any], prefix: str = "", fold: int = 0) -> Task:
         """Returns a task with the sizes that `options` give under `prefix`."""
@@ -82,27 +92,32 @@ class Catalog:
             return task
         learners = []
         for base in all_bases(bases):
-            if isinstance(base, SavedColumn):
-                learners.append(self.models[base.id].columns[-1].task)
-                _require_split_alike(task.card, learners[-1])
-            else:
+            if not isinstance(base, SavedBase):
                 learners.append(base.task.card)
+            elif isinstance(column := self.bases[base.id], Column):
+                learners.append(column.task)
+                _require_split_alike(task.card, column.task)
         if not np.isin(self._tested(task), seen_by(learners)).any():
             return task
         return self._cut(self._requests[task], tuple(learners))
 
-    def saved_columns(self, name: str, replaced: str | None = None) -> list[SavedColumn] | None:
-        """Returns the columns of a model file, or None if the name is not that of a model."""
+    def saved_bases(self, name: str, replaced: str | None = None) -> list[SavedBase] | None:
+        """Returns a pretrained network, or all that a model file has, or None if it is neither."""
         path = Path(name).expanduser()
         foreign = path.suffix.lower() in model_file.FOREIGN_SUFFIXES
-        if name in generator.TASKS or not (foreign or model_file.is_model(path)):
+        bases: Sequence[Base]
+        if opening.is_pretrained(name) and replaced is None:
+            if name not in self._opened:
+                self._opened[name] = opening.open_network(name, self._examined)
+            bases = [self._opened[name]]
+        elif name not in generator.TASKS and (foreign or model_file.is_model(path)):
+            model = model_file.load_checked(path)
+            bases = columns_of([model]) if replaced is None else editing.without(model, replaced)
+        else:
             return None
-        model = model_file.load(path)
-        bases = model.columns if replaced is None else editing.without(model, replaced)
-        columns = [base for base in bases if isinstance(base, Column)]
-        saved = saved_columns(columns)
-        self.models |= {each.id: Model.of(c) for each, c in zip(saved, columns, strict=True)}
-        return saved
+        saved = {SavedBase.of(base): base for base in bases}
+        self.bases |= {each.id: base for each, base in saved.items()}
+        return list(saved)
 
     def _cut(self, request: _Request, bases: tuple[TaskCard, ...] = ()) -> UserTask:
         if (request, bases) not in self._tasks:

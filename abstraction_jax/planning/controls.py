@@ -8,19 +8,21 @@ from typing import Any, NamedTuple
 
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.errors import UserError, suggestion
-from abstraction_jax.models.architecture import MAX_WIDTH, Architecture
+from abstraction_jax.models.architecture import CLOSED_FORM, MAX_WIDTH, Architecture
 from abstraction_jax.models.footprint import footprint_of
 from abstraction_jax.models.model import Column, Model
 from abstraction_jax.planning import defaults
 from abstraction_jax.planning.options import RECIPE, Options, pick
-from abstraction_jax.planning.runs import Run, all_bases
+from abstraction_jax.planning.runs import PlannedBase, Run, all_bases
 from abstraction_jax.training.baselines.as_is import AsIs
 from abstraction_jax.training.baselines.consolidation import Consolidation
 from abstraction_jax.training.baselines.finetuning import FineTuning
 from abstraction_jax.training.baselines.multitask import Multitask
+from abstraction_jax.training.baselines.probe import Probe
 from abstraction_jax.training.baselines.untrained import untrained
 from abstraction_jax.training.fit import ClosedForm
 from abstraction_jax.training.problem import Problem
+from abstraction_jax.training.recipe import Recipe
 
 FINETUNE_DROPOUT = 0.5
 EWC_STRENGTH = 1000.0
@@ -31,12 +33,14 @@ class Comparison(NamedTuple):
 
     Attributes:
         block: its first repetition, before any search for a rate.
-        judge: the block on all its bases, which tells which base to start from.
+        trained: the same, or if that is a closed form, the block that epochs would train.
+        judge: that one on all its bases, which tells which base to start from.
         scratch: the architecture of a network from scratch.
         earlier: in a sequence, the control's runs on the task before.
     """
 
     block: Run
+    trained: Run
     judge: Run
     scratch: Architecture
     options: Options
@@ -77,6 +81,7 @@ class Control:
         answers_old_tasks: whether its model still answers the tasks of the bases that it uses.
         carried: whether it is one network, which goes on from task to task and may forget.
         needs_old_data: whether it reads the training sets of the old tasks.
+        needs_our_bases: whether it changes or redraws the bases, as no pretrained one allows.
         rehearses: whether each step takes a second batch, from all the old tasks.
         extra_copies: of its weights, that it holds in memory beyond those of plain training.
     """
@@ -89,6 +94,7 @@ class Control:
     answers_old_tasks: bool = True
     carried: bool = False
     needs_old_data: bool = False
+    needs_our_bases: bool = False
     rehearses: bool = False
     extra_copies: int = 0
 
@@ -101,24 +107,40 @@ def _from_a_base(given: Comparison, variants: Sequence[dict[str, Any]] = ({},)) 
     if given.earlier:
         runs = [given.new_run(run.arch, bases=all_bases([run]), start=run) for run in given.earlier]
         return [run.changed(**each) for run, each in zip(runs, itertools.cycle(variants))]
-    roots, runs = [base for base in given.block.bases if not base.outline.arch.is_block], []
-    for kind in dict.fromkeys(base.outline.arch.kind for base in roots):
-        alike = [base for base in roots if base.outline.arch.kind == kind]
+    roots, runs = _roots(given), []
+    for kind in dict.fromkeys(arch.kind for arch in roots.values()):
+        alike = [base for base, arch in roots.items() if arch.kind == kind]
         largest = max(alike, key=lambda base: base.outline.footprint.stored)
         choice: dict[str, Any] = {"start": largest} if len(alike) == 1 else {"judge": given.judge}
-        runs.append(given.new_run(largest.outline.arch, bases=given.block.bases, **choice))
+        runs.append(given.new_run(roots[largest], bases=given.block.bases, **choice))
     return [run.changed(**each) for run in runs for each in variants]
 
 
 def _as_is(given: Comparison) -> list[Run]:
-    roots = (base.outline for base in given.block.bases if not base.outline.arch.is_block)
-    largest = max(roots, key=lambda base: base.footprint.stored)
-    return [given.new_run(largest.arch, bases=given.block.bases)]
+    roots = _roots(given)
+    largest = max(roots, key=lambda base: base.outline.footprint.stored)
+    return [given.new_run(roots[largest], bases=given.block.bases)]
+
+
+def _roots(given: Comparison) -> dict[PlannedBase, Architecture]:
+    """Returns those of the bases that are our own networks, and read no others."""
+    roots = {base: arch for base in given.block.bases if (arch := base.outline.plain_arch)}
+    if not roots:
+        raise UserError("That control starts from a base with hidden layers, and there is none.")
+    return roots
+
+
+def _probes(given: Comparison) -> list[Run]:
+    """Returns one for each base that reads no other, on the same labels as a closed form."""
+    task, seed, arch = given.block.task, given.block.seed, Architecture(CLOSED_FORM, ())
+    sample = defaults.sample_for(task, given.options)
+    alone = (b for b in given.block.bases if b.outline.plain_arch or b in given.block.pretrained)
+    return [Run(task, arch, Recipe(), seed, bases=(base,), sample=sample) for base in alone]
 
 
 def _output_only(given: Comparison) -> list[Run]:
-    arch = dataclasses.replace(given.block.arch, widths=(0,) * len(given.block.arch.widths))
-    return [dataclasses.replace(given.block, arch=arch)]
+    arch = dataclasses.replace(given.trained.arch, widths=(0,) * len(given.trained.arch.widths))
+    return [dataclasses.replace(given.trained, arch=arch)]
 
 
 def _finetuned(given: Comparison) -> list[Run]:
@@ -169,15 +191,22 @@ def _on_random_bases(loaded: Loaded) -> Problem:
 
 BLOCK = Control("block", lambda given: [given.block])
 SCRATCH = Control("scratch", lambda given: [given.new_run(given.scratch)])
+PROBE = Control(
+    "probe", _probes, lambda loaded: Probe(loaded.plain), variant="bases", answers_old_tasks=False
+)
 _RECORDS = (
+    PROBE,
     SCRATCH,
     Control("same_size", _same_size),
-    Control("random_bases", BLOCK.runs, _on_random_bases, answers_old_tasks=False),
+    Control(
+        "random_bases", BLOCK.runs, _on_random_bases, answers_old_tasks=False, needs_our_bases=True
+    ),
     Control(
         "base_as_is",
         _as_is,
         lambda loaded: AsIs(loaded.plain.data, loaded.plain.bases, loaded.plain.stored),
         trains=False,
+        needs_our_bases=True,
         answers_old_tasks=False,
     ),
     Control("output_only", _output_only),
@@ -186,6 +215,7 @@ _RECORDS = (
         _finetuned,
         lambda loaded: loaded.continued(FineTuning),
         variant="dropout",
+        needs_our_bases=True,
         carried=True,
     ),
     Control(
@@ -194,6 +224,7 @@ _RECORDS = (
         lambda loaded: loaded.continued(Multitask, old_tasks=loaded.old_tasks),
         carried=True,
         needs_old_data=True,
+        needs_our_bases=True,
         rehearses=True,
     ),
     Control(
@@ -205,6 +236,7 @@ _RECORDS = (
         variant="ewc_strength",
         carried=True,
         needs_old_data=True,
+        needs_our_bases=True,
         extra_copies=32,
     ),
 )
@@ -216,20 +248,33 @@ def method(name: str) -> Control:
     return CONTROLS.get(name, BLOCK)
 
 
-def asked_for(options: Options, has_old_data: bool) -> list[Control]:
-    """Returns the controls to run. `all` stands for those that are possible."""
+def asked_for(
+    options: Options, bases: Sequence[PlannedBase] = (), can_validate: bool = True
+) -> list[Control]:
+    """Returns the controls to run. `all` stands for the default and those that are possible."""
+    has_pretrained = any(base.outline.arch is None for base in bases)
+    usual = PROBE if has_pretrained or not can_validate else SCRATCH
+
+    def obstacle(control: Control) -> str:
+        if control.needs_our_bases and has_pretrained:
+            return "works on this package's own networks, and not on pretrained bases."
+        if control.needs_old_data and not all(isinstance(base, Run) for base in bases):
+            return (
+                "needs the old tasks' examples, which a model file lacks. "
+                "Name the bases by their data."
+            )
+        return ""
+
     known = (*CONTROLS, "all", "none")
-    names = {name.lower() for name in options.get("controls", [SCRATCH.name])}
-    possible = [each for each in CONTROLS.values() if has_old_data or not each.needs_old_data]
+    names = {name.lower() for name in options.get("controls", [usual.name])}
     for name in sorted(names):
         if name not in known:
             raise UserError(
                 f"Unknown control {name!r}.{suggestion(name, known)} "
                 f"Choose from {', '.join(known)}."
             )
-        if name in CONTROLS and CONTROLS[name] not in possible:
-            raise UserError(
-                f"The control {name} needs the old tasks' examples, which a model file lacks. "
-                "Name the bases by their data."
-            )
-    return [control for control in possible if names & {control.name, "all"}]
+        if name in CONTROLS and obstacle(CONTROLS[name]):
+            raise UserError(f"The control {name} {obstacle(CONTROLS[name])}")
+    if "all" in names:
+        names |= {each.name for each in CONTROLS.values() if each is not PROBE} | {usual.name}
+    return [each for each in CONTROLS.values() if each.name in names and not obstacle(each)]

@@ -8,6 +8,7 @@ from abstraction_jax.models.kinds import network_of
 from abstraction_jax.planning import controls
 from abstraction_jax.planning.runs import Run
 from abstraction_jax.planning.tasks import Task
+from abstraction_jax.training.closed_form import solver
 
 _FLOAT_BYTES = 4
 # Current and best weights, the optimiser's state, the gradient, and copies made to pick or save.
@@ -33,7 +34,7 @@ def operations(run: Run) -> Operations:
 
 def epoch_work(run: Run) -> float:
     """Returns a number roughly in proportion to the time of one network's epoch."""
-    examples = run.task.sizes.train * run.recipe.passes(run.task.sizes.train)
+    examples = run.sizes.train * run.recipe.passes(run.sizes.train)
     return examples * (operations(run).train + 30_000)  # A step also has fixed costs.
 
 
@@ -43,6 +44,8 @@ def likely_epochs(run: Run) -> int:
 
 def memory(run: Run, members: int, cache: bool) -> int:
     """Returns the bytes that training a group needs, beyond those of the process itself."""
+    if run.arch.is_closed_form:
+        return _data_bytes(run.task) + _closed_form_memory(run)
     sizes, values, size = run.task.sizes, math.prod(run.task.card.shape), run.outline.footprint
     method = controls.method(run.method)
     floats = size.stored * (members * _COPIES_OF_PARAMETERS + method.extra_copies)
@@ -60,7 +63,21 @@ def memory(run: Run, members: int, cache: bool) -> int:
         read = run.arch.lateral_widths([base.footprint.units for base in run.reads])
         floats += (sizes.train + sizes.valid) * sum(read.values())
     rehearsed = run.trained_bases if method.rehearses else []
-    return sum(_data_bytes(each.task) for each in (run, *rehearsed)) + _FLOAT_BYTES * floats
+    needed = sum(_data_bytes(each.task) for each in (run, *rehearsed)) + _FLOAT_BYTES * floats
+    return max([needed, *(memory(run.following(t), 1, cache) for t in run.trials if t.sample)])
+
+
+def _closed_form_memory(run: Run) -> int:
+    """Pretrained networks' activations are mapped from a file when they are many."""
+    examples, sample = run.sizes.train, min(run.sizes.train, solver.SAMPLE_SIZE)
+    widths = [width for base in run.reads for width in base.footprint.units]
+    held = sum(sum(base.footprint.units) for base in run.reads if base.arch)
+    if run.arch.reads_input:
+        widths.append(math.prod(run.task.card.shape))
+        held += 2 * widths[-1]
+    floats = 2 * sample**2 * (len(widths) + 4) + sample * (sum(widths) + 3 * max(widths, default=0))
+    copies = 4 if examples == sample else 2 * _COPIES_OF_PARAMETERS  # Many take two fits at once.
+    return _FLOAT_BYTES * (floats + examples * held + copies * run.outline.footprint.parameters)
 
 
 def _data_bytes(task: Task) -> int:

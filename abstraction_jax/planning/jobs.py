@@ -46,10 +46,11 @@ class Job:
         """Equal for jobs that can advance in one program."""
         run, recipe = self.first, self.first.recipe
         data = (run.task.card.shape, len(run.task.card.classes), run.task.bytes_per_value)
-        batches = (run.task.sizes.train, recipe.batch_size, recipe.min_epoch_steps)
-        bases = tuple((base.arch, base.shape) for base in run.reads)
+        batches = (run.sizes.train, recipe.batch_size, recipe.min_epoch_steps)
+        bases = tuple((base.arch, base.shape, base.footprint.units) for base in run.reads)
         # What a run makes of its start or its judge is not known yet, only that it is the same.
         past = [run.control, *(each.id for each in (run.start, run.judge) if each)]
+        past += [b.id for b in run.trained_bases if any(t.arch != b.arch for t in b.trials)]
         return (run.arch, data, batches, sorted(recipe.switches), bases, past, self.cache)
 
 
@@ -73,12 +74,15 @@ def missing(runs: list[Run], is_finished: Callable[[Run], bool]) -> list[Job]:
 
 def within_memory(job: Job, room: int, cache: bool) -> Job:
     """Chooses, once for a job, whether to cache activations. `room` is what one job may take."""
-    for choice in (Job(job.runs, cache), Job(job.runs, cache=False)):
+    # Compiled code cannot run another framework's network, so its activations are always held.
+    for wanted in (cache, False):
+        choice = Job(job.runs, wanted or bool(job.first.pretrained))
         if choice.memory <= room:
             return choice
     raise UserError(
-        f"{job.first} needs {(choice.memory - room) / 1e9:.2f} GB more memory than the budget, "
-        "even without cached activations. Raise --memory_gb, or ask for less."
+        f"{job.first} needs {(choice.memory - room) / 1e9:.2f} GB more memory than the budget"
+        f"{'' if choice.cache else ', even without cached activations'}. Raise --memory_gb, or ask "
+        "for less."
     )
 
 

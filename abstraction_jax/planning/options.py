@@ -35,15 +35,25 @@ SECTIONS: dict[str, dict[str, Setting]] = {
         "sequence": Setting(tuple, "tasks to learn in order, each on all before it"),
         "arch": Setting(
             str,
-            "NN-200-100-50, BA-0-0-50, CNN-16-32-64, RBF-200: any depth and widths [NN-200-100-50; "
-            "with bases BA-0-50-50, or BA-100-50-50 on your data]",
+            "NN-200-100-50, BA-0-0-50, CNN-16-32-64, RBF-200: any depth and widths; or LINEAR, in "
+            "closed form [NN-200-100-50; with bases BA-0-50-50, and on your data LINEAR, or "
+            "BA-100-50-50 if that is better on many examples or a recipe flag is given]",
         ),
-        "bases": Setting(tuple, "tasks (trained when missing) or saved models for a block to read"),
+        "bases": Setting(
+            tuple,
+            "for a block to read: tasks (trained when missing), saved models, hf:NAME[@REVISION] "
+            "or hf:FOLDER from Hugging Face, or FILE.onnx, which :size=, :crop=, :white=, :mean=, "
+            ":std= and :order= may follow",
+        ),
         "replace": Setting(str, "the task of the model in --bases whose place the new one takes"),
         "best_bases": Setting(
             int, "keep only this many bases, chosen on validation data", (1, 1000)
         ),
-        "controls": Setting(tuple, "what to compare a block with: all, none, or names [scratch]"),
+        "controls": Setting(
+            tuple,
+            "what to compare a block with: all, none, or names [scratch; with pretrained bases, "
+            "probe]",
+        ),
         "search_rates": Setting(
             Numbers,
             "learning rates for every method to choose from on validation data [none; with a "

@@ -2,22 +2,18 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from abstraction_jax.data.preparing import describe_shape
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.footprint import footprint_of
-from abstraction_jax.models.kinds import network_of
-from abstraction_jax.models.preprocessing import can_convert
-from abstraction_jax.planning import controls, defaults
+from abstraction_jax.planning import controls, defaults, networks
 from abstraction_jax.planning.catalog import Catalog
-from abstraction_jax.planning.controls import SCRATCH, Control
+from abstraction_jax.planning.controls import PROBE, SCRATCH, Control
 from abstraction_jax.planning.options import NETWORK, RECIPE, Options, Watched, pick
-from abstraction_jax.planning.runs import PlannedBase, Run, all_bases, repeated, searched
+from abstraction_jax.planning.runs import PlannedBase, Run, repeated, searched, with_prerequisites
 from abstraction_jax.planning.tasks import Task, UserTask
 
-MAX_PARAMETERS = 500_000_000
 RATE_FACTORS = (0.3, 1, 3)
 
 
@@ -95,45 +91,26 @@ def plan(options: Options, catalog: Catalog) -> Experiment:
         raise UserError("best_bases chooses among the --bases of one --task.")
     if "replace" in options and (options.get("sequence") or not options.get("bases")):
         raise UserError("replace needs one --task, and the model that has the old one as --bases.")
-    if not has_block(options) and _goes_beyond_scratch(controls.asked_for(options, True)):
+    if not has_block(options) and set(controls.asked_for(options)) - {SCRATCH}:
         raise UserError("Controls are what a block is compared with, so they need --bases.")
     folds = range(options.get("folds", 1))
     steps = tuple(_Planner(options, catalog, fold).steps() for fold in folds)
-    return Experiment(steps, used=frozenset(options.used))
+    experiment = Experiment(steps, used=frozenset(options.used))
+    for run in with_prerequisites(experiment.runs):
+        networks.require_validation(run)
+    return experiment
 
 
 def has_block(options: Options) -> bool:
     return bool(options.get("bases") or options.get("sequence"))
 
 
-def new_run(
-    task: Task,
-    arch: Architecture,
-    recipe: Mapping[str, Any],
-    seed: int,
-    bases: Sequence[PlannedBase] = (),
-) -> Run:
-    """Returns a first repetition, with the default recipe where `recipe` is silent."""
-    if arch.is_block and not bases:
-        raise UserError(f"{arch} is a block and needs bases. For a network by itself, use NN.")
-    if bases and not arch.is_block:
-        raise UserError(f"{arch} cannot read bases. Use a block, such as BA-0-50-50.")
-    run = Run(task, arch, defaults.recipe_for(task, arch, recipe), seed, bases=all_bases(bases))
-    if run.recipe.pretrain_epochs and not network_of(arch, 2).CAN_PRETRAIN:
-        raise UserError(f"pretrain_epochs is for dense networks, not for {arch}.")
-    for base in (base.outline for base in run.bases):
-        if not can_convert(task.card.shape, base.shape):
-            raise UserError(
-                f"{task.name} has {describe_shape(task.card.shape)}, but the base {base.name} "
-                f"takes {describe_shape(base.shape)}."
-            )
-    if (count := run.outline.footprint.stored) > MAX_PARAMETERS:
-        raise UserError(f"{run} has {count:,} parameters. The limit is {MAX_PARAMETERS:,}.")
-    return run
+def _calls_for_a_search(asked: Sequence[Control]) -> bool:
+    return any(control not in (SCRATCH, PROBE) for control in asked)
 
 
-def _goes_beyond_scratch(asked: Sequence[Control]) -> bool:
-    return any(control is not SCRATCH for control in asked)
+def _takes_epochs(run: Run) -> bool:
+    return controls.method(run.method).trains and not run.arch.is_closed_form
 
 
 class _Planner:
@@ -147,8 +124,7 @@ class _Planner:
         if self._base_arch.is_block:
             raise UserError(f"base_arch must be a network without bases, not the block {name}.")
         self._bases = [base for name in options.get("bases", ()) for base in self._named(name)]
-        has_old_data = all(isinstance(base, Run) for base in self._bases)
-        self._controls = controls.asked_for(options, has_old_data)
+        self._controls = controls.asked_for(options, self._bases)
 
     def steps(self) -> tuple[Step, ...]:
         names = self._options.get("sequence") or [self._options["task"]]
@@ -159,15 +135,19 @@ class _Planner:
         if "replace" in self._options and not all(is_users):
             raise UserError("replace is for your own data. The six tasks keep their names.")
         count = self._options.get("repetitions", 1 if any(is_users) else defaults.PAPER_REPETITIONS)
+        if not all(task.sizes.valid for task in tasks):
+            self._controls = controls.asked_for(self._options, self._bases, can_validate=False)
 
         steps, bases, rivals = [], self._bases, dict[str, list[Run]]()
         for asked in tasks:
             task = self._catalog.with_unseen_tests(asked, bases)
-            run, judge = self._network(task, bases)
+            run, trained, judge = self._network(task, bases)
             if bases:
-                given = controls.Comparison(run, judge, self._scratch_arch(), self._options)
+                given = controls.Comparison(
+                    run, trained, judge, self._scratch_arch(), self._options
+                )
                 rivals = {c.name: self._rivals(c, given, rivals) for c in self._controls}
-            run = self._with_search(run)
+            run = networks.with_choice_of_method(self._with_search(run), self._options)
             others = (self._repetitions(each, count) for some in rivals.values() for each in some)
             steps.append(Step(self._repetitions(run, count), tuple(others)))
             bases = [run]
@@ -175,42 +155,53 @@ class _Planner:
 
     def _named(self, name: str) -> Sequence[PlannedBase]:
         replaced = self._options.get("replace") if name == self._options["bases"][0] else None
-        if (saved := self._catalog.saved_columns(name, replaced)) is not None:
+        if (saved := self._catalog.saved_bases(name, replaced)) is not None:
             return saved
         if replaced is not None:
             raise UserError(f"replace needs a model file as the first of --bases, not {name}.")
         task = self._catalog.task(name, self._options, "base_", self._fold)
-        return [new_run(task, self._base_arch, pick(self._options, RECIPE, "base_"), self._seed)]
+        return [
+            networks.new_run(
+                task, self._base_arch, pick(self._options, RECIPE, "base_"), self._seed
+            )
+        ]
 
-    def _network(self, task: Task, bases: Sequence[PlannedBase]) -> tuple[Run, Run]:
-        """Returns the run that was asked for, and the one that ranks its bases."""
-        arch = self._arch(task, bool(bases))
-        run = new_run(task, arch, pick(self._options, RECIPE), self._seed, bases)
+    def _network(self, task: Task, bases: Sequence[PlannedBase]) -> tuple[Run, Run, Run]:
+        """Returns the run that was asked for, its like by epochs, and one that ranks its bases."""
+        run = networks.asked_for(task, self._options, bases, self._plain_arch(bool(bases)))
+        if run.arch.is_closed_form and bases:
+            trained = networks.usual_block(task, self._seed, bases)
+            return run, trained, self._with_search(trained).changed(is_trial=True)
         judge, keep = self._with_search(run), self._options.get("best_bases", len(run.bases))
         if keep > len(run.bases):
             raise UserError(f"best_bases is {keep}, but there are only {len(run.bases)} bases.")
         if keep == len(run.bases):
-            return run, judge
+            return run, run, judge
         judge = dataclasses.replace(judge, is_trial=True)
-        return dataclasses.replace(run, judge=judge, keep=keep), judge
+        run = dataclasses.replace(run, judge=judge, keep=keep)
+        return run, run, judge
 
-    def _arch(self, task: Task, has_bases: bool) -> Architecture:
-        asked, settings = self._options.get("arch"), pick(self._options, NETWORK)
-        begins_sequence = self._options.get("sequence") and not has_bases
-        if begins_sequence and (not asked or Architecture.parse(asked).is_block):
+    def _plain_arch(self, has_bases: bool) -> Architecture | None:
+        """Returns the architecture of a network without bases, where --arch does not give it."""
+        asked = self._options.get("arch")
+        if has_bases:
+            return None
+        if self._options.get("sequence") and (not asked or Architecture.parse(asked).is_block):
             return self._scratch_arch()
-        if asked or has_bases:
-            return Architecture.parse(asked or defaults.arch_for(task, has_bases), **settings)
-        return self._base_arch.changed(**settings)
+        return None if asked else self._base_arch.changed(**pick(self._options, NETWORK))
 
     def _scratch_arch(self) -> Architecture:
         """Against an MLP, a saved CNN would pass for transfer. So the strongest base is copied."""
         arch, lead = self._base_arch, 0
         for base in () if "base_arch" in self._options else (base.outline for base in self._bases):
-            usual = footprint_of(self._base_arch, base.shape, 2).hidden_products
-            is_plain = not base.arch.is_block and base.footprint.parameters == base.footprint.stored
-            if is_plain and base.footprint.hidden_products - usual > lead:
-                arch, lead = base.arch, base.footprint.hidden_products - usual
+            if not (plain := base.plain_arch):
+                continue
+            usual, size = (
+                footprint_of(self._base_arch, base.shape, 2).hidden_products,
+                base.footprint,
+            )
+            if size.parameters == size.stored and size.hidden_products - usual > lead:
+                arch, lead = plain, size.hidden_products - usual
         # It gets whatever help the block gets, such as bagging.
         return arch.changed(**pick(self._options, (name for name in NETWORK if name in arch)))
 
@@ -224,13 +215,13 @@ class _Planner:
 
     def _with_search(self, run: Run) -> Run:
         rates = self._options.get("search_rates")
-        if rates is None and _goes_beyond_scratch(self._controls):
+        if rates is None and _calls_for_a_search(self._controls):
             rates = [float(f"{factor * run.recipe.learning_rate:.6g}") for factor in RATE_FACTORS]
-        if not (rates and controls.method(run.method).trains):
+        if not (rates and _takes_epochs(run)):
             return run
         return searched(run, [{"learning_rate": rate} for rate in sorted(set(rates))])
 
     def _repetitions(self, run: Run, count: int) -> tuple[Run, ...]:
         paired = bool(run.trained_bases) and self._options.get("paired_bases", False)
-        varies = paired or controls.method(run.method).trains
+        varies = paired or _takes_epochs(run)
         return tuple(repeated(run, i, paired) for i in range(count if varies else 1))

@@ -6,32 +6,53 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from abstraction_jax.data.dataset import Dataset, Sizes
 from abstraction_jax.digests import digest
 from abstraction_jax.models.architecture import Architecture
+from abstraction_jax.models.base import Base
 from abstraction_jax.models.footprint import Footprint, footprint_of
 from abstraction_jax.models.model import Column
-from abstraction_jax.planning.tasks import Task
+from abstraction_jax.models.pretrained.network import PretrainedNetwork
+from abstraction_jax.planning.tasks import Task, UserTask
 from abstraction_jax.training.recipe import Recipe
 
 # Raise this when the same description would give another network: it renames every run.
 MATHS_VERSION = 1
 
 
-class ColumnOutline(NamedTuple):
-    """What planning needs to know of a base, which may not be trained yet."""
+class Outline(NamedTuple):
+    """What planning needs to know of a base, which may not be trained yet.
+
+    A pretrained network has no `arch`, and no `shape` if it takes pictures of any size.
+    """
 
     name: str
-    arch: Architecture
+    arch: Architecture | None
     shape: tuple[int, ...]
     footprint: Footprint
 
+    @property
+    def plain_arch(self) -> Architecture | None:
+        """Its architecture, if it is one of our networks that read only the input."""
+        return None if self.arch is None or self.arch.is_block else self.arch
+
 
 @dataclasses.dataclass(frozen=True)
-class SavedColumn:
-    """A column of a model file, used as a base. It brings its ancestors, as a run does."""
+class SavedBase:
+    """A pretrained network, or a column of a model file. It comes with its ancestors."""
 
     id: str
-    outline: ColumnOutline
+    outline: Outline
+
+    @classmethod
+    def of(cls, base: Base) -> "SavedBase":
+        if isinstance(base, PretrainedNetwork):
+            shape, units = (base.features,) if base.features else (), tuple(base.layers.values())
+            return cls(base.id, Outline(base.name, None, shape, Footprint(0, 0, units, 0, 0, 0)))
+        assert isinstance(base, Column)
+        # A block embeds its bases with their cards, so renaming a base's classes makes a new run.
+        name = digest([base.id, base.task.describe(), *(["retired"] if base.retired else [])])
+        return cls(name, Outline(base.name, base.arch, base.preprocessing.shape, base.footprint))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,6 +69,7 @@ class Run:
         judge: a block on all the bases, which shows on validation data which of them matter.
         keep: how many bases a block keeps after that. Any other run keeps one, as its start.
         is_trial: whether it is only there for such a choice.
+        sample: if not 0, it learns from only this many examples.
     """
 
     task: Task
@@ -64,6 +86,7 @@ class Run:
     judge: "Run | None" = None
     keep: int = 0
     is_trial: bool = False
+    sample: int = 0
 
     def describe(
         self, name: Callable[["PlannedBase"], str] = operator.attrgetter("id")
@@ -71,7 +94,7 @@ class Run:
         """Returns the canonical description. Settings that are off are left out of it."""
         description = {
             "maths": MATHS_VERSION,
-            "task": _without_off(self.task.describe()),
+            "task": _without_off(self.task.describe() | {"originals": self._originals}),
             "arch": str(self.arch),
             "network": dict(self.arch.settings),
             "recipe": _without_off(dataclasses.asdict(self.recipe)),
@@ -83,6 +106,10 @@ class Run:
         }
         return _without_off(description)
 
+    @property
+    def _originals(self) -> str:
+        return self.task.originals if self.pretrained and isinstance(self.task, UserTask) else ""
+
     def changed(self, **settings: Any) -> "Run":
         """Returns this run with other settings, of its recipe, its network or its own."""
         of_recipe = {name: settings.pop(name) for name in Recipe.declared() if name in settings}
@@ -92,6 +119,27 @@ class Run:
             self.arch.changed(**of_network),
         )
         return dataclasses.replace(self, **{"recipe": recipe, "arch": arch, **settings})
+
+    def following(self, trial: "Run") -> "Run":
+        """Returns this run with the settings of one of its trials."""
+        return trial.changed(is_trial=self.is_trial, repetition=self.repetition, sample=self.sample)
+
+    @property
+    def sizes(self) -> Sizes:
+        """How many examples it uses for what. A closed form validates only to be compared."""
+        train, valid, test = self.task.sizes
+        if self.arch.is_closed_form and not self.is_trial:
+            train, valid = train + valid, 0
+        return Sizes(self.sample or train, valid, test)
+
+    def examples(self, data: Dataset) -> Dataset:
+        """Returns its task's data, divided as `sizes` says."""
+        if (sizes := self.sizes) == self.task.sizes:
+            return data
+        train = data.train.joined(data.valid) if sizes.train > len(data.train) else data.train
+        return data._replace(
+            train=train.take(slice(sizes.train)), valid=data.valid.take(slice(sizes.valid))
+        )
 
     @functools.cached_property
     def id(self) -> str:
@@ -118,6 +166,16 @@ class Run:
         return [base for base in self.bases if isinstance(base, Run)]
 
     @property
+    def pretrained(self) -> list["PlannedBase"]:
+        return [b for b in self.bases if isinstance(b, SavedBase) and b.outline.arch is None]
+
+    @property
+    def search_rates(self) -> list[float]:
+        """The rates that it chooses from. One trial beside a closed form is a choice of method."""
+        rates = [each.recipe.learning_rate for each in self.trials if not each.arch.is_closed_form]
+        return [] if len(rates) == 1 < len(self.trials) else rates
+
+    @property
     def prerequisites(self) -> list["Run"]:
         return [*self.trained_bases, *self.trials, *filter(None, [self.judge])]
 
@@ -127,11 +185,11 @@ class Run:
         return max((run.level + 1 for run in self.prerequisites), default=0)
 
     @property
-    def reads(self) -> list[ColumnOutline]:
+    def reads(self) -> list[Outline]:
         """The bases whose layers it reads. While they are still to be chosen, the largest."""
         outlines = [base.outline for base in self.bases] if self.arch.is_block else []
 
-        def offered(base: ColumnOutline) -> tuple[int, int]:
+        def offered(base: Outline) -> tuple[int, int]:
             units = base.footprint.units[-len(self.arch.hidden) - 1 :]
             return len(units), sum(units)
 
@@ -139,12 +197,12 @@ class Run:
         return outlines[: self.keep or None]
 
     @functools.cached_property
-    def outline(self) -> ColumnOutline:
+    def outline(self) -> Outline:
         card, bases = self.task.card, tuple(base.footprint.units for base in self.reads)
         # A network that starts from a base sees the task as that base does.
         shape = card.shape if self.arch.is_block or not self.bases else self._largest_input
         size = footprint_of(self.arch, shape, len(card.classes), bases)
-        return ColumnOutline(card.name, self.arch, shape, size)
+        return Outline(card.name, self.arch, shape, size)
 
     @property
     def _largest_input(self) -> tuple[int, ...]:
@@ -153,27 +211,27 @@ class Run:
     def __str__(self) -> str:
         names = "+".join(sorted(base.outline.name for base in self.bases))
         name = run_name(str(self.arch), self.task.name, names, self.control)
-        is_rate_trial = self.is_trial and not self.trials
-        return f"{name}, trial at rate {self.recipe.learning_rate:g}" if is_rate_trial else name
+        if not self.is_trial or self.trials:
+            return name
+        rate = "" if self.arch.is_closed_form else f" at rate {self.recipe.learning_rate:g}"
+        return f"{name}, trial{rate}"
 
 
-PlannedBase = Run | SavedColumn
-PLAIN_FIELDS = ("seed", "repetition", "paired", "control", "ewc_strength", "keep", "is_trial")
+PlannedBase = Run | SavedBase
+PLAIN_FIELDS = (
+    "seed",
+    "repetition",
+    "paired",
+    "control",
+    "ewc_strength",
+    "keep",
+    "is_trial",
+    "sample",
+)
 
 
 def run_name(arch: str, task: str, bases: str, control: str = "") -> str:
     return f"{control} {arch} on {task}".lstrip() + (f" over {bases}" if bases else "")
-
-
-def saved_columns(columns: Iterable[Column]) -> list[SavedColumn]:
-    # A block embeds its bases with their cards, so renaming a base's classes makes a new run.
-    return [
-        SavedColumn(
-            digest([c.id, c.task.describe(), *(["retired"] if c.retired else [])]),
-            ColumnOutline(c.task.name, c.arch, c.preprocessing.shape, c.footprint),
-        )
-        for c in columns
-    ]
 
 
 def all_bases(named: Iterable[PlannedBase]) -> tuple[PlannedBase, ...]:

@@ -8,7 +8,8 @@ from typing import Any
 from abstraction_jax import shipped
 from abstraction_jax.errors import UserError
 from abstraction_jax.files import Location
-from abstraction_jax.planning import jobs
+from abstraction_jax.models.pretrained.opening import Summary
+from abstraction_jax.planning import defaults, jobs
 from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.options import parse_all
 from abstraction_jax.planning.plan import Experiment, plan
@@ -35,11 +36,12 @@ class Selection:
         tables: Sequence[str] = (),
         shard: str = "",
         room: float = math.inf,
+        examined: Sequence[Summary] = (),
         typed: Sequence[str] = (),
         **settings: Any,
     ) -> "Selection":
         """Plans the settings. One that is named in `typed` is refused if it has no effect."""
-        catalog, options = Catalog(room), parse_all(settings)
+        catalog, options = Catalog(room, examined), parse_all(settings)
         code = Code(options.pop("code", ()))
         options = with_full_names(options, code)
         if sweep:
@@ -55,6 +57,13 @@ class Selection:
         if shard:
             runs = with_prerequisites(jobs.shard(runs, shard))
         return cls(experiments, runs, catalog, is_whole=not shard)
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on how the files are read, and on what would suit them better."""
+        lacks_bases = not any(run.pretrained for run in self.runs)
+        advise = lacks_bases and any(defaults.has_photos(run.task) for run in self.runs)
+        return self.catalog.descriptions + ([defaults.PHOTO_ADVICE] if advise else [])
 
     @property
     def sweep_rows(self) -> dict[str, int]:

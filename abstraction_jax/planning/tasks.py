@@ -57,6 +57,7 @@ class UserTask:
     bytes_per_value: int
     data_seed: int
     is_skewed: bool = False  # Whether some class is rare among the training examples.
+    originals: str = ""  # A digest of the examples as they were given, which `content` only scales.
 
     @classmethod
     def of(cls, data: Dataset, data_seed: int) -> "UserTask":
@@ -70,6 +71,7 @@ class UserTask:
             np.dtype(data.train.inputs.dtype).itemsize,
             data_seed,
             is_skewed(np.bincount(data.train.labels)),
+            digest("originals", fingerprints(data)),
         )
 
     @property
@@ -107,6 +109,12 @@ def stimulus_sizes(given: Mapping[str, int], train_share: float) -> Sizes:
     # Few training examples must not come with thousands of labels to stop on.
     valid = min(max(train // 4, 2), PAPER_SIZES.valid)
     return Sizes(train, given.get("valid", valid), given.get("test", PAPER_SIZES.test))
+
+
+def fingerprints(data: Dataset) -> np.ndarray:
+    """Returns those of all the examples, one split after another."""
+    found = [split.originals.fingerprints for split in data[1:] if split.originals is not None]
+    return np.concatenate([np.empty(0, np.uint64), *found])
 
 
 def _named(sizes: Sizes) -> dict[str, int]:

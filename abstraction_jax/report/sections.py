@@ -126,8 +126,12 @@ def _few_examples(rows: Sequence[Row]) -> list[Item]:
 def _importance(rows: Sequence[Row], results: Mapping[str, Result]) -> list[Item]:
     if not (blocks := importance.measured(rows, results)):
         return []
-    picture = Picture("which_base", importance.CAPTION, importance.heat_maps(blocks))
-    return [picture, importance.table(blocks)]
+    items: list[Item] = []
+    if named := [block for block in blocks if block.has_named_layers]:
+        items.append(Picture("which_layer", importance.BARS_CAPTION, importance.bars(named)))
+    if ours := [block for block in blocks if not block.has_named_layers]:
+        items.append(Picture("which_base", importance.CAPTION, importance.heat_maps(ours)))
+    return [*items, importance.table(blocks)]
 
 
 def _samples(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -> list[Item]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abstraction_jax.planning.controls import CONTROLS, method
+from abstraction_jax.planning.controls import CONTROLS, PROBE, method
 from abstraction_jax.report import conditions
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.statistics import Estimate
@@ -71,6 +71,10 @@ def comparisons(
                 control, estimate = _joined(rival), difference(folds, rival, store)
                 is_repeated = control.shows_its_spread and _joined(folds).shows_its_spread
                 contrasts.append(Contrast(control, estimate, is_repeated))
+        # Of the probes, the best comes first, so that the verdict is not won against a weak one.
+        contrasts.sort(
+            key=lambda each: each.control.mean * (each.control.first.method == PROBE.name)
+        )
         contrasts.sort(key=lambda contrast: list(CONTROLS).index(contrast.control.first.method))
         made += [Comparison(_joined(folds), contrasts)] if contrasts else []
     return sorted(made, key=lambda each: (each.block.first.task, each.block.first.train_size))

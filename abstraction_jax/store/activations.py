@@ -12,6 +12,7 @@ from abstraction_jax import files
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.digests import digest
 from abstraction_jax.models.base import Base, Layers, Stored, in_chunks
+from abstraction_jax.models.pretrained.network import PretrainedNetwork, among
 from abstraction_jax.store.workdir import Store
 
 _ARRAY, _RECORD = "layers.npy", "layers.json"
@@ -21,12 +22,16 @@ class ActivationStore:
     """A `Stored` that computes what it lacks. The least recently used make room for new ones."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._store, self._pretrained = store, store.pretrained()
         self._opened: dict[Path, Layers | None] = {}
 
     def __call__(self, base: Base, examples: Split) -> Layers | None:
+        if isinstance(base, PretrainedNetwork):
+            return self._pretrained(base, examples)
         # Devices round differently, and a run must not depend on which came first.
-        folder = self._store.activations / digest([base.id, examples.digest, jax.default_backend()])
+        described = [base.id, examples.digest, jax.default_backend()]
+        originals = (network.keys(examples) for network in among(base.bases))
+        folder = self._store.activations / digest(described, *originals)
         if folder not in self._opened:
             with self._store.lock(folder / "lock"):
                 self._opened[folder] = _read(folder) or self._computed(folder, base, examples)

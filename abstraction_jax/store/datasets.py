@@ -1,6 +1,7 @@
 """Keeps each split on disk as `.npy` files, which all workers map into memory without a copy."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,10 +9,11 @@ import numpy as np
 
 from abstraction_jax import files
 from abstraction_jax.data.dataset import SPLITS, Dataset, Split
+from abstraction_jax.data.originals import Originals
 from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError
 from abstraction_jax.planning.runs import MATHS_VERSION
-from abstraction_jax.planning.tasks import StimulusTask, Task, UserTask
+from abstraction_jax.planning.tasks import StimulusTask, Task, UserTask, fingerprints
 from abstraction_jax.stimulus import generator
 from abstraction_jax.stimulus.style import Style
 from abstraction_jax.store.workdir import Store
@@ -27,8 +29,31 @@ class DataStore:
     def dataset(self, task: Task) -> Dataset:
         return Dataset(task.card, *(self.split(task, name) for name in SPLITS))
 
-    def split(self, task: Task, name: str, examples: Split | None = None) -> Split:
-        """Returns a split. A missing or damaged one is generated, or `examples`."""
+    def keep(self, task: UserTask, data: Dataset) -> None:
+        for name in SPLITS:
+            self._inputs(task, name, getattr(data, name))
+        with files.replacing(self._fingerprints(UserTask.of(data, task.data_seed))) as file:
+            np.save(file, fingerprints(data))
+
+    def split(self, task: Task, name: str) -> Split:
+        """Returns a split. Of the originals of users' data, it has only the fingerprints."""
+        split = self._inputs(task, name)
+        if not (isinstance(task, UserTask) and task.originals):
+            return split
+        try:
+            known = np.load(self._fingerprints(task))
+            if digest("originals", known) != task.originals:
+                raise ValueError("their digest differs")
+        except _DAMAGE as error:
+            raise _gone(task) from error
+        rows = sum(task.sizes[: SPLITS.index(name)]) + np.arange(len(split))
+        return dataclasses.replace(split, originals=Originals((), rows, known[rows]))
+
+    def _fingerprints(self, task: UserTask) -> Path:
+        return self._store.data / task.content / f"{task.originals}.npy"
+
+    def _inputs(self, task: Task, name: str, examples: Split | None = None) -> Split:
+        """A missing or damaged split is generated, or `examples`."""
         folder = self._folder(task, name)
         with self._store.lock(folder / "lock"):
             if (folder / "split.json").exists():
@@ -36,12 +61,12 @@ class DataStore:
                     return _read(folder)
                 except _DAMAGE:
                     self._say(f"The data in {folder} is damaged. Building it again.")
-            _write(folder, examples or self._generate(task, name))
+            _write(folder, self._generate(task, name) if examples is None else examples)
             return _read(folder)
 
     def _generate(self, task: Task, name: str) -> Split:
         if isinstance(task, UserTask):
-            raise UserError(f"The stored copy of {task.name} is gone. Run the command again.")
+            raise _gone(task)
         count = getattr(task.sizes, name)
         # A smaller set is a prefix of a larger one, and copying is quicker than drawing.
         for path in sorted(self._folder(task, name).parent.glob(f"{name}-*/split.json")):
@@ -58,6 +83,10 @@ class DataStore:
             style = digest([MATHS_VERSION, _folder_settings(task.style)])
             return self._store.data / f"{task.name}-{style}" / f"{name}-{getattr(task.sizes, name)}"
         return self._store.data / task.content / name
+
+
+def _gone(task: UserTask) -> UserError:
+    return UserError(f"The stored copy of {task.name} is gone. Run the command again.")
 
 
 def _folder_settings(style: Style) -> dict[str, object]:

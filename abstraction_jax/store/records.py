@@ -28,6 +28,7 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
     ewc_strength: float = 0.0
     keep: int = 0
     is_trial: bool = False
+    sample: int = 0
 
 
 class OldTask(msgspec.Struct, frozen=True):
@@ -73,7 +74,7 @@ class Result(msgspec.Struct, frozen=True, rename={"history": "curve", "inside": 
     start: str = ""
     answered: list[str] = []  # The bases whose tasks the model answers, in its columns' order.
     inside: Inside = Inside()
-    ablation: dict[str, dict[str, float]] = {}  # The rise in error, by base and by depth.
+    ablation: dict[str, dict[str, float]] = {}  # The rise in error, by base and by layer.
 
 
 def write(path: Path, result: Result) -> None:

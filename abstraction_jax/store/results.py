@@ -132,6 +132,8 @@ class Row:
         variant = controls.method(self.method).variant
         if not (variant and (value := getattr(self, variant))):
             return self.method
+        if isinstance(value, str):
+            return f"{self.method} on {value}"
         return f"{self.method}, {variant.removeprefix(f'{self.method}_')} {value:g}"
 
     @property
@@ -185,8 +187,11 @@ def _row(run: str, result: Result, labels: Mapping[str, list[str]]) -> Row:
     shares = {
         name: getattr(inside, name) for name in ("zero_weights", "confidence", "far_confidence")
     }
+    # A closed form has no validation split. It leaves out its training examples in turn.
+    validated = task.get("valid_size") or task["train_size"]
     cells = dict(
         task=task["name"],
+        valid_size=task.get("valid_size", 0),
         arch=settled.arch,
         bases="+".join(result.bases),
         method=result.method,
@@ -196,7 +201,7 @@ def _row(run: str, result: Result, labels: Mapping[str, list[str]]) -> Row:
         trainable_params=result.trainable_params,
         epochs=len(history.train_loss),
         best_epoch=history.best_epoch,
-        valid_error=_percent(history.valid_wrong[history.best_epoch - 1], task["valid_size"]),
+        valid_error=_percent(history.valid_wrong[history.best_epoch - 1], validated),
         test_error=_percent(result.test_wrong, task["test_size"]),
         seconds=round(result.seconds, 3),
         model=f"runs/{run}/model.npz",
@@ -297,7 +302,7 @@ def _typed(name: str, cell: str) -> Any:
         value = parse(kind, name, cell.replace(",", ".") if kind is float else cell)
     if name.endswith("_error") and not 0 <= value <= 100:
         raise UserError(f"{name} is {value}, which is not a percentage.")
-    if name.endswith("_size") and value < 1:
+    if name.endswith("_size") and value < (0 if name == "valid_size" else 1):
         raise UserError(f"{name} is {value}.")
     return value
 

@@ -13,10 +13,14 @@ import numpy as np
 from abstraction_jax import files
 from abstraction_jax.errors import UserError
 from abstraction_jax.models import model_file
-from abstraction_jax.models.model import Model
+from abstraction_jax.models.base import Base
+from abstraction_jax.models.model import Column, Model
+from abstraction_jax.models.pretrained import entries
+from abstraction_jax.models.pretrained.network import PretrainedNetwork
 from abstraction_jax.planning.plan import Experiment, SequenceStep
 from abstraction_jax.planning.runs import PlannedBase, Run
 from abstraction_jax.store import records
+from abstraction_jax.store.pretrained import PretrainedStore
 from abstraction_jax.store.records import Result
 
 _ID = "[0-9a-f]" * 16
@@ -47,6 +51,7 @@ class Store:
         self.tensorboard = self.root / "tensorboard"
         self.activations = self.root / "activations"
         self.locks, self.activations_gb = locks, activations_gb
+        self._imported = self.root / "imported"
         self._marker = self.root / "workdir.json"
 
     def exists(self) -> bool:
@@ -131,11 +136,30 @@ class Store:
         return self.imported(base.id)
 
     def imported(self, column: str) -> Path:
-        return self.root / "imported" / f"{column}.npz"
+        return self._imported / f"{column}.npz"
 
     def model(self, base: PlannedBase) -> Model:
         with _not_replaced(self.model_path(base)):
             return model_file.load(self.model_path(base))
+
+    def write_model(self, run: Run, model: Model) -> None:
+        model_file.save(model, self.model_path(run), shared=self._imported)
+
+    def keep(self, name: str, base: Base) -> None:
+        """Keeps a base that is no run, for `imported_base`. An ONNX graph is kept only here."""
+        if isinstance(base, Column):
+            model_file.save(Model.of(base), self.imported(name), shared=self._imported)
+        elif isinstance(base, PretrainedNetwork):
+            path = self.imported(name).with_suffix(".json")
+            files.write_json(path, entries.to_entry(base, path, self._imported)[0])
+
+    def imported_base(self, name: str) -> Base:
+        if (path := self.imported(name).with_suffix(".json")).exists():
+            return entries.from_entry(files.read_json(path), path, {})
+        return model_file.load(self.imported(name)).columns[-1]
+
+    def pretrained(self) -> PretrainedStore:
+        return PretrainedStore(self.activations / "pretrained", self.activations_gb)
 
     def write_result(self, run: Run, result: Result, test: Mapping[str, np.ndarray]) -> None:
         """Completes a run whose model is saved. Its result, written last, marks it as finished."""

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.special
 
 from abstraction_jax.data.dataset import Split
-from abstraction_jax.models.base import Lateral, Stored, nothing_stored, units_of
+from abstraction_jax.models.base import Base, Lateral, Stored, nothing_stored, units_of
 from abstraction_jax.models.model import LOGITS, Column, numbered
 
 Place = tuple[int, int]  # A base's position among the block's, and the depth of one of its layers.
@@ -21,6 +21,11 @@ class Score(NamedTuple):
     def of(cls, logits: np.ndarray, labels: np.ndarray) -> "Score":
         likelihoods = scipy.special.log_softmax(logits, axis=1)[np.arange(len(labels)), labels]
         return cls(-float(likelihoods.mean()), 100 * float(np.mean(logits.argmax(1) != labels)))
+
+
+def layer_label(base: Base, layer: str) -> str:
+    """Our own columns' layers go by their depths, and those of other networks by their names."""
+    return layer.removeprefix("depth_") if isinstance(base, Column) else layer
 
 
 class Ablation:
@@ -53,11 +58,13 @@ class Ablation:
         return [Score.of(np.concatenate(parts), self._split.labels) for parts in logits]
 
     def rises(self) -> dict[str, dict[str, float]]:
-        """Returns the rise in error for each base, without each depth and without all of them."""
+        """Returns the rise in error for each base, without each layer and without all of them."""
         names = numbered([base.name for base in self._block.bases])
         removals: dict[tuple[str, str], list[Place]] = {}
         for position, name in enumerate(names):
-            removals |= {(name, str(place[1])): [place] for place in self.places(position)}
+            base = self._block.bases[position]
+            for place in self.places(position):
+                removals[name, layer_label(base, list(base.layers)[-place[1]])] = [place]
             removals[name, "all"] = self.places(position)
         whole, *scores = self.scores([[], *removals.values()])
         rises: dict[str, dict[str, float]] = {name: {} for name in names}

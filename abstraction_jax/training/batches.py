@@ -99,6 +99,9 @@ def side_by_side(hidden: Sequence[dict[int, Array]], depths: Iterable[int]) -> d
 def _hidden_layers(columns: Sequence[FrozenColumn], examples: Array) -> list[dict[int, Array]]:
     hidden: list[dict[int, Array]] = []
     for column in columns:
+        if column.network.arch.is_closed_form:  # It has no hidden layers.
+            hidden.append({})
+            continue
         read = [hidden[i] for i in column.bases]
         inputs = Inputs(column.preprocessing(examples), side_by_side(read, set().union(*read)))
         hidden.append(apply(column.network, column.params, inputs).hidden)

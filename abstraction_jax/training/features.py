@@ -47,7 +47,9 @@ class Features(NamedTuple):
 
 def first_layer(column: Base) -> FirstLayer | None:
     """Returns None for a network that has no first layer on an image."""
-    if not (isinstance(column, Column) and column.arch.reads_input and column.task.has_images):
+    if not (isinstance(column, Column) and column.arch.hidden):
+        return None
+    if not (column.arch.reads_input and column.task.has_images):
         return None
     layer = column.params.get(layer_name(len(column.arch.widths)), {})
     if column.arch["bagging"] > 1:
@@ -69,7 +71,7 @@ def reused_units(
     odds are the log-odds of the right class. That is how far they would move, to first order, if
     the unit were held at its mean.
     """
-    if not (block.bases and block.task.has_images):
+    if not (block.bases and block.task.has_images) or block.arch.is_closed_form:
         return []
     sample, lateral = _sample(block, examples, stored)
     slopes = _slopes(block, sample, lateral)

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from abstraction_jax.models.model import Model
 from abstraction_jax.training import loop
 from abstraction_jax.training.calibration import calibrated
+from abstraction_jax.training.closed_form import column as closed_form
 from abstraction_jax.training.loop import Group, History
 from abstraction_jax.training.problem import Problem
 
@@ -17,6 +18,7 @@ class Fitted(NamedTuple):
     history: History
     seconds: float = 0.0
     start: str = ""  # The id of the base that it was made from, if solving chose one.
+    rises: Mapping[str, Mapping[str, float]] = {}  # As `Ablation.rises`, if solving gave them.
 
 
 class ClosedForm(Protocol):
@@ -47,8 +49,9 @@ def fit(
     """
     running: list[tuple[int, Problem, Group]] = []
     for position, problem in enumerate(problems):
-        if not isinstance(problem, Problem):
-            yield Progress(position, None, [problem.solve()])
+        if not (isinstance(problem, Problem) and problem.takes_epochs):
+            began = clock()
+            yield Progress(position, None, [_solved(problem)._replace(seconds=clock() - began)])
         elif (group := (started or {}).get(position) or problem.start(clock)).active:
             running.append((position, problem, group))
         else:
@@ -61,6 +64,13 @@ def fit(
             if old.active:
                 yield _progress(position, problem, new)
         before = tuple(groups)
+
+
+def _solved(problem: Problem | ClosedForm) -> Fitted:
+    if not isinstance(problem, Problem):
+        return problem.solve()
+    model, history, rises = closed_form.solve(problem)
+    return Fitted(model, history, rises=rises)
 
 
 def _progress(position: int, problem: Problem, group: Group) -> Progress:

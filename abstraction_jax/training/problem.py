@@ -1,4 +1,4 @@
-"""A new column to train by epochs: its data, its frozen bases and its repetitions."""
+"""A new column to fit: its data, its frozen bases and its repetitions."""
 
 import dataclasses
 import functools
@@ -49,6 +49,11 @@ class Problem:
     class_weights: np.ndarray | None = None
 
     @property
+    def takes_epochs(self) -> bool:
+        """If not, `fit` solves it in closed form."""
+        return not self.arch.is_closed_form
+
+    @property
     def learner(self) -> Learner:
         return supervised(self._network, self.recipe.switches)
 
@@ -78,6 +83,13 @@ class Problem:
         best = jax.tree.map(np.array, group.state.best_params)
         members = range(len(group.histories))
         return [self._model(jax.tree.map(lambda leaf, i=i: leaf[i], best)) for i in members]
+
+    def weights_of_classes(self, split: Split) -> np.ndarray | None:
+        """Returns weights with a mean of 1 over the examples, or None if all count alike."""
+        weights = self.class_weights
+        if weights is None and self.recipe.balance_classes:
+            weights = 1 / np.bincount(split.labels, minlength=len(self.data.card.classes)).clip(1)
+        return None if weights is None else weights / weights[split.labels].mean()
 
     def _model(self, params: Params) -> Model:
         return Model.of(Column(self.data.card, self.arch, self._preprocessing, params, self.bases))
@@ -115,13 +127,9 @@ class Problem:
         return dataclasses.replace(source, **jax.device_put({"noise": noise, "counts": counts}))
 
     def _weighted(self, source: Source, split: Split) -> Source:
-        weights = self.class_weights
-        if weights is None and self.recipe.balance_classes:
-            weights = 1 / np.bincount(split.labels, minlength=len(self.data.card.classes)).clip(1)
-        if weights is None:
+        if (weights := self.weights_of_classes(split)) is None:
             return source
-        scaled = jnp.asarray(weights / weights[split.labels].mean(), jnp.float32)
-        return dataclasses.replace(source, class_weights=scaled)
+        return dataclasses.replace(source, class_weights=jnp.asarray(weights, jnp.float32))
 
     def _source(self, split: Split, cache: bool = False) -> Source:
         stored = self.stored if cache else None

@@ -16,7 +16,8 @@ from abstraction_jax.data.readers import image_files
 EXAMPLES_IN_A_CHUNK = 500
 _PICTURES_FOR_A_THREAD = 10
 _VALUES_FOR_A_THREAD = 500_000
-_MOST_THREADS = 16  # Each may hold a whole photo, and more would only wait for the interpreter.
+# Each may hold a whole photo, and more than 16 would only wait for the interpreter.
+THREADS = min(os.cpu_count() or 1, 16)
 
 
 class Target(NamedTuple):
@@ -45,7 +46,7 @@ def chunks(part: Examples, target: Target | None) -> Iterator[Decoded]:
     if isinstance(part.inputs, np.ndarray):
         step = max(_VALUES_FOR_A_THREAD // math.prod(part.inputs.shape[1:]), 1)
     decode = functools.partial(_decode, part, target)
-    with concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+    with concurrent.futures.ThreadPoolExecutor(THREADS) as pool:
         for start in range(0, len(part), EXAMPLES_IN_A_CHUNK):
             end = min(start + EXAMPLES_IN_A_CHUNK, len(part))
             shares = [slice(row, min(row + step, end)) for row in range(start, end, step)]

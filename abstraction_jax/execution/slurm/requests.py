@@ -9,13 +9,12 @@ from typing import Any
 from abstraction_jax import files
 from abstraction_jax.data.dataset import Sizes, TaskCard
 from abstraction_jax.errors import UserError
-from abstraction_jax.models import model_file
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.planning.runs import (
     PLAIN_FIELDS,
     PlannedBase,
     Run,
-    saved_columns,
+    SavedBase,
     with_prerequisites,
 )
 from abstraction_jax.planning.tasks import StimulusTask, Task, UserTask
@@ -46,8 +45,7 @@ def write(path: Path, runs: Iterable[Run]) -> None:
 def read(path: Path, store: Store) -> list[Run]:
     content = files.read_json(path)
     known: dict[str, PlannedBase] = {
-        name: saved_columns(model_file.load(store.imported(name)).columns)[-1]
-        for name in content["saved"]
+        name: SavedBase.of(store.imported_base(name)) for name in content["saved"]
     }
     runs: dict[str, Run] = {}
     for name, entry in content["runs"].items():

@@ -1,4 +1,4 @@
-"""Which base mattered, as heat maps and as a table."""
+"""Which base mattered, as heat maps or bars, and as a table."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -12,15 +12,27 @@ from abstraction_jax.store.results import Row
 
 CAPTION = (
     "The rise in the first repetition's validation error, in points, when a base's activations are "
-    "replaced by their mean. Depth 1 is the last hidden layer."
+    "replaced by their mean. For a closed form it is the leave-one-out error. Depth 1 is the last "
+    "hidden layer."
 )
+BARS_CAPTION = (
+    "The rise in error, in points, when a whole base (dark) or one of its layers is replaced by "
+    "its mean. It is measured on validation examples, or for a closed form by leaving each example "
+    "out. Layers can stand in for each other. layer3/7x7 is layer 3, pooled to a grid of 7 by 7."
+)
+_MOST_BARS = 14
 _MOST_MAPS = 12
 _MOST_BASES_IN_A_MAP = 12
 
 
 class Measured(NamedTuple):
     row: Row
-    rises: Mapping[str, Mapping[str, float]]  # By base, and then by depth or "all".
+    rises: Mapping[str, Mapping[str, float]]  # By base, and then by layer or "all".
+
+    @property
+    def has_named_layers(self) -> bool:
+        """Those of a pretrained base have names, and ours have depths."""
+        return any(not (n.isdigit() or n == "all") for each in self.rises.values() for n in each)
 
     @property
     def layers(self) -> list[str]:
@@ -45,8 +57,24 @@ def table(blocks: Sequence[Measured]) -> Table:
         for base, by_depth in rises.items()
         for depth, rise in by_depth.items()
     ]
-    header = ["task", "network", "examples", "run", "base", "depth", "rise"]
+    header = ["task", "network", "examples", "run", "base", "layer", "rise"]
     return Table("which_base", "Rise in error without a base", header, lines, CAPTION, folded=True)
+
+
+def bars(blocks: Sequence[Measured]) -> bytes:
+    blocks = blocks[:_MOST_MAPS]
+    figure, panels = charts.panels(charts.titles([b.row for b in blocks]), "rise in error", "")
+    for block, panel in zip(blocks, panels.values(), strict=True):
+        every = [(base, *each) for base, rises in block.rises.items() for each in rises.items()]
+        shown = sorted(every, key=lambda each: (each[1] != "all", -each[2]))[:_MOST_BARS]
+        for line, (base, layer, rise) in enumerate(shown):
+            colour = charts.style(list(block.rises).index(base))["color"]
+            panel.barh(line, rise, color=colour, alpha=1 if layer == "all" else 0.55)
+        labels = [f"{base.rpartition('/')[2][-20:]}: {layer}" for base, layer, _ in shown]
+        panel.set_yticks(range(len(shown)), labels, size=8, parse_math=False)
+        panel.invert_yaxis()
+        panel.grid(visible=False)
+    return charts.png(figure)
 
 
 def heat_maps(blocks: Sequence[Measured]) -> bytes:

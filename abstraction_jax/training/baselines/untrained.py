@@ -19,8 +19,10 @@ def untrained(bases: tuple[Base, ...], examples: Split, seed: int) -> tuple[Base
     fresh: dict[str, Column] = {}
     for position, column in enumerate(bases):
         assert isinstance(column, Column)
+        if column.arch.is_closed_form:  # It has no layers to read.
+            continue
         card = dataclasses.replace(column.task, name=f"untrained {column.name}")
-        ancestors = tuple(fresh[base.id] for base in column.bases)
+        ancestors = tuple(fresh[base.id] for base in column.bases if base.id in fresh)
         # With no more examples than units, even k-means leaves centres where they fall.
         count = min(column.network.EXAMPLES_TO_INITIALISE, max(column.arch.widths), len(examples))
         sample = examples.take(slice(count))

@@ -1,0 +1,33 @@
+"""Puts layers of any width and scale on one footing, so that their weighted sum has a meaning."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_SPREAD_FLOOR = 1.0  # Of the layer's mean spread. It keeps a nearly constant unit's noise small.
+_EVENNESS = 1 / 16  # A layer of many units gets one length. One of few needs its own, and keeps it.
+
+
+class Normalisation(NamedTuple):
+    """Computes z / sqrt(1 + evenness |z|^2), where z = (units - shift) / scale."""
+
+    shift: Any
+    scale: Any
+    evenness: Any
+
+    @classmethod
+    def fit(
+        cls, units: np.ndarray, floor: float = _SPREAD_FLOOR, evenness: float = _EVENNESS
+    ) -> "Normalisation":
+        # Measuring from the first example keeps a large offset from rounding the spread away.
+        offsets = np.subtract(units, units[0], dtype=np.float32)
+        mean = offsets.mean(axis=0)
+        offsets -= mean
+        spread = np.sqrt(np.einsum("ij,ij->j", offsets, offsets) / len(units))
+        scale = spread + floor * spread.mean()
+        return cls(units[0] + mean, np.where(scale > 0, scale, np.inf), np.float32(evenness))
+
+    def __call__(self, units: Any) -> Any:
+        """Takes (examples, units) as an array of NumPy or of JAX."""
+        standard = (units - self.shift) / self.scale
+        return standard / (1 + self.evenness * (standard**2).sum(axis=1, keepdims=True)) ** 0.5

@@ -1,0 +1,1 @@
+"""Other people's networks as bases: Hugging Face models and ONNX files."""

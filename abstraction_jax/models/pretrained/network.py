@@ -1,0 +1,160 @@
+"""What every pretrained network is: a base that another framework runs on the original examples."""
+
+import abc
+import concurrent.futures
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
+
+from abstraction_jax.data import pixels
+from abstraction_jax.data.dataset import Split
+from abstraction_jax.data.originals import Originals
+from abstraction_jax.data.readers import decoding, image_files
+from abstraction_jax.digests import digest
+from abstraction_jax.errors import UserError
+from abstraction_jax.models.base import Base, Layers
+from abstraction_jax.models.pretrained import pooling
+
+BATCH_SIZE = 8  # On a CPU, larger batches leave the cache and are slower.
+
+_PREPARED_AT_ONCE = 32
+
+Forward = Callable[[np.ndarray], Layers]  # From a batch of prepared examples to pooled layers.
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class PretrainedNetwork(abc.ABC):
+    """A `Base` whose framework is imported only when it has to run.
+
+    Attributes:
+        name: what the user calls it.
+        digest: of its weights and its preprocessing.
+        precision: the lowest that it may compute in.
+        layers: the width of each pooled layer. They are unknown until it is `examined`.
+    """
+
+    name: str
+    digest: str
+    precision: str = "float32"
+    layers: Mapping[str, int] = dataclasses.field(default_factory=dict, repr=False)
+
+    @functools.cached_property
+    def id(self) -> str:
+        return digest([self.digest, self.precision])
+
+    @property
+    def bases(self) -> tuple[Base, ...]:
+        return ()
+
+    @property
+    def features(self) -> int | None:
+        """The length of the vectors that it takes, or None if it takes pictures."""
+        return None
+
+    def describe(self) -> str:
+        """Says in a sentence how it reads the examples."""
+        reads = "vectors as they are" if self.features else "each original picture"
+        return (
+            f"{self.name} reads {reads} in {self.precision}, and gives {len(self.layers)} layers."
+        )
+
+    @abc.abstractmethod
+    def examined(self) -> Self:
+        """Runs it on a made-up input to find its layers, or refuses it as a base."""
+
+    @abc.abstractmethod
+    def require_intact(self) -> None:
+        """Refuses it if its extra is missing, or its files are not those that `digest` names."""
+
+    @abc.abstractmethod
+    def preprocessing(self) -> dict[str, Any]:
+        """Describes `prepare` in terms that JSON takes. `shape` is that of its result."""
+
+    @abc.abstractmethod
+    def prepare(self, picture: Image.Image) -> np.ndarray:
+        """Returns what the network takes for one RGB picture. Threads may share this."""
+
+    @abc.abstractmethod
+    def running(self) -> contextlib.AbstractContextManager[Forward]:
+        """Gives a function of one batch. The network holds an accelerator's memory only inside."""
+
+    def keys(self, examples: Split) -> np.ndarray:
+        """Returns a uint64 for each example. Those with equal keys have equal activations."""
+        if self.features is None:
+            return _originals(examples).fingerprints
+        found = (pixels.short_digest(_vector(row).data) for row in examples.inputs)
+        return np.frombuffer(b"".join(found), "<u8")
+
+    def activations(self, examples: Split, earlier: Mapping[str, Layers]) -> Layers:
+        parts = [layers for _, _, layers in run({self: np.arange(len(examples))}, examples)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in self.layers}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leaves what its framework has loaded out of a pickle."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+
+def among(bases: Iterable[Base]) -> list[PretrainedNetwork]:
+    return [base for base in bases if isinstance(base, PretrainedNetwork)]
+
+
+def run(
+    wanted: Mapping[PretrainedNetwork, np.ndarray], examples: Split
+) -> Iterator[tuple[PretrainedNetwork, np.ndarray, Layers]]:
+    """Runs each network on its rows of the examples, and yields a batch of rows at a time.
+
+    A picture is decoded once for all the networks, and is let go as soon as they have scaled it.
+    """
+    rows_of = {network: set(rows.tolist()) for network, rows in wanted.items() if len(rows)}
+    if any(network.features is None for network in rows_of):
+        examples = dataclasses.replace(examples, originals=_originals(examples))
+
+    def prepare(row: int) -> dict[PretrainedNetwork, np.ndarray]:
+        picture = functools.cache(lambda: _originals(examples).picture(row))
+        return {
+            each: _vector(examples.inputs[row]) if each.features else each.prepare(picture())
+            for each, rows in rows_of.items()
+            if row in rows
+        }
+
+    every_row = sorted(set().union(*rows_of.values()))
+    with contextlib.ExitStack() as stack:
+        forwards = {network: stack.enter_context(network.running()) for network in rows_of}
+        pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor(decoding.THREADS))
+        for some in _in_parts(every_row, _PREPARED_AT_ONCE):
+            with image_files.quietly():
+                prepared = dict(zip(some, pool.map(prepare, some), strict=True))
+            for network, forward in forwards.items():
+                for rows in _in_parts([r for r in some if r in rows_of[network]], BATCH_SIZE):
+                    layers = forward(np.stack([prepared[row][network] for row in rows]))
+                    yield network, np.array(rows), _as_stored(network, layers)
+
+
+def _in_parts(rows: list[int], size: int) -> Iterator[list[int]]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def _as_stored(network: PretrainedNetwork, layers: Layers) -> Layers:
+    """Rounds them as the store does, so that an answer does not depend on where they came from."""
+    rounded = {}
+    for name in network.layers:
+        if not np.isfinite(layers[name]).all():
+            raise UserError(f"The base {network.name} gives NaN or infinity for these inputs.")
+        limits = np.finfo(pooling.dtype_of(name))
+        rounded[name] = layers[name].clip(limits.min, limits.max).astype(limits.dtype)
+    return rounded
+
+
+def _originals(examples: Split) -> Originals:
+    """Stimuli have no other original than themselves."""
+    given = examples.originals
+    return Originals.of_images(examples.inputs) if given is None else given
+
+
+def _vector(inputs: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(pixels.as_float(inputs), np.float32).ravel()

@@ -1,0 +1,74 @@
+"""The linear probe: logistic regression on one base's standardised last layer.
+
+It minimises the summed cross-entropy plus half the squared weights, as scikit-learn's
+`LogisticRegression` does by default after a `StandardScaler`.
+"""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from abstraction_jax.models import base as bases
+from abstraction_jax.models.layers import product
+from abstraction_jax.models.model import Model
+from abstraction_jax.models.normalisation import Normalisation
+from abstraction_jax.training.closed_form.column import history_of, layer_names, linear_column
+from abstraction_jax.training.closed_form.solver import Reading
+from abstraction_jax.training.fit import Fitted
+from abstraction_jax.training.problem import Problem
+
+_MOST_STEPS = 1000
+_TOLERANCE = 1e-4  # Of the mean cost's gradient.
+_HELD_OUT = 0.2  # From a first fit, which is only there to give a validation error.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Probe:
+    problem: Problem
+
+    def solve(self) -> Fitted:
+        (base,), (card, train, _, _) = self.problem.bases, self.problem.data
+        layer, name = [*layer_names([base])[base].items()][-1]
+        units = bases.at_once([base], train, self.problem.stored)[base.id][layer]
+        normalisation = Normalisation.fit(units, floor=0, evenness=0)
+        features = np.column_stack([normalisation(units), np.ones(len(train), np.float32)])
+
+        # Training examples come in an order whose every beginning has each class in proportion.
+        is_kept = np.arange(len(train)) < int((1 - _HELD_OUT) * len(train))
+        blank = np.zeros((features.shape[1], len(card.classes)))
+        first = _minimise(blank, features, train.labels, is_kept)
+        logits, labels = features[~is_kept] @ first, train.labels[~is_kept]
+        kernel = _minimise(first, features, train.labels, np.ones_like(is_kept))
+
+        readings = {name: Reading(normalisation, kernel[:-1])}
+        column = linear_column(self.problem, readings, kernel[-1])
+        return Fitted(Model.of(column), history_of(self.problem, logits, labels, train))
+
+
+def _minimise(
+    start: np.ndarray, features: np.ndarray, labels: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    # Imported here because it is slow to load. Optax's L-BFGS takes longer to compile than to run.
+    from scipy.optimize import minimize
+
+    data = jax.device_put((features, labels, counts))
+
+    def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = _cost(flat.reshape(start.shape).astype(np.float32), *data)
+        return float(value), np.asarray(gradient, np.float64).ravel()
+
+    options = {"maxiter": _MOST_STEPS, "gtol": _TOLERANCE, "ftol": 0}
+    found = minimize(cost, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+    return found.x.reshape(start.shape)
+
+
+@jax.jit
+@jax.value_and_grad
+def _cost(kernel: Array, features: Array, labels: Array, counts: Array) -> Array:
+    """The kernel's last row is the bias, which is not penalised."""
+    losses = optax.softmax_cross_entropy_with_integer_labels(product(features, kernel), labels)
+    return (jnp.sum(counts * losses) + jnp.sum(kernel[:-1] ** 2) / 2) / counts.sum()

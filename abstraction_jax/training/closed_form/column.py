@@ -1,0 +1,105 @@
+"""Turns a problem into a linear column, with what its left-out answers say of it."""
+
+import dataclasses
+from collections.abc import Iterable
+
+import numpy as np
+import scipy.special
+
+from abstraction_jax.data.dataset import Split
+from abstraction_jax.data.pixels import as_float
+from abstraction_jax.models import base as bases
+from abstraction_jax.models.model import LOGITS, Column, Model, numbered
+from abstraction_jax.models.network import reading_name
+from abstraction_jax.models.preprocessing import Preprocessing
+from abstraction_jax.training import calibration
+from abstraction_jax.training.ablation import Score, layer_label
+from abstraction_jax.training.closed_form import solver
+from abstraction_jax.training.closed_form.examples import DistinctExamples
+from abstraction_jax.training.closed_form.solver import LeftOut, Reading
+from abstraction_jax.training.loop import History
+from abstraction_jax.training.problem import Problem
+
+Rises = dict[str, dict[str, float]]
+
+_INPUT = reading_name(None)
+
+
+def solve(problem: Problem) -> tuple[Model, History, Rises]:
+    """Its history is of the validation examples, or if there are none, of those left out."""
+    card, train, valid, _ = problem.data
+    found = bases.at_once(problem.bases, train, problem.stored)
+    every = bases.every_layer(problem.bases, found)
+    layers = {reading_name(place): units for place, units in enumerate(every)}
+    if problem.arch.reads_input:
+        layers[_INPUT] = as_float(train.inputs).reshape(len(train), -1)
+    # A pretrained network's last layer is known to be good. That of one of ours suits its own task.
+    names = layer_names(problem.bases).items()
+    last = [[*of_base.values()][-1] for base, of_base in names if not isinstance(base, Column)]
+
+    has_copies = not card.is_table and train.originals is not None
+    contents = train.originals.contents if train.originals and has_copies else None
+    weights = problem.weights_of_classes(train)
+    examples = DistinctExamples.of(train.labels, len(card.classes), contents, weights)
+    readings, bias, left_out = solver.solve(layers, last, examples)
+
+    # An example with no other of its class is always wrong when left out, as no new one would be.
+    fair = examples.class_sizes[left_out.labels] > 1
+    logits, labels = (left_out.logits + left_out.handicap)[fair], left_out.labels[fair]
+    column = dataclasses.replace(
+        linear_column(problem, readings, bias),
+        temperature=calibration.temperature(logits, labels) if fair.any() else 1.0,
+        errors={"left out": Score.of(left_out.logits, left_out.labels).error},
+    )
+    if len(valid):
+        logits, labels = column.logits(valid, problem.stored), valid.labels
+    else:
+        logits, labels = left_out.logits, left_out.labels
+    history = history_of(problem, logits / column.temperature, labels, valid or train)
+    return Model.of(column), history, _rises(problem, left_out)
+
+
+def layer_names(read: Iterable[bases.Base]) -> dict[bases.Base, dict[str, str]]:
+    """Returns what a linear column calls each layer of each base."""
+    names: dict[bases.Base, dict[str, str]] = {}
+    for base in read:
+        first = sum(map(len, names.values()))
+        names[base] = {name: reading_name(i) for i, name in enumerate(base.layers, start=first)}
+    return names
+
+
+def linear_column(problem: Problem, readings: dict[str, Reading], bias: np.ndarray) -> Column:
+    params = {
+        name: {**normalisation._asdict(), "fixed_kernel": np.asarray(kernel, np.float32)}
+        for name, (normalisation, kernel) in readings.items()
+    }
+    card, arch = problem.data.card, problem.arch.changed(with_input=_INPUT in readings)
+    params[LOGITS] = {"bias": np.asarray(bias, np.float32)}
+    return Column(card, arch, Preprocessing(card.shape), params, problem.bases)
+
+
+def history_of(problem: Problem, logits: np.ndarray, labels: np.ndarray, split: Split) -> History:
+    """Scores answers that stand for a whole split, with class weights as an epoch has them."""
+    by_class = problem.weights_of_classes(split)
+    weights = np.ones(len(labels)) if by_class is None else by_class[labels] + 1e-9
+    losses = -scipy.special.log_softmax(logits, axis=1)[np.arange(len(labels)), labels]
+    error = np.average(logits.argmax(axis=1) != labels, weights=weights)
+    loss = float(np.average(losses, weights=weights))
+    return History(valid_wrong=(round(float(error) * len(split)),), valid_loss=(loss,))
+
+
+def _rises(problem: Problem, left_out: LeftOut) -> Rises:
+    """Returns the rise in the left-out error when layers are replaced by their mean."""
+
+    def rise(layers: Iterable[str]) -> float:
+        parts = (left_out.parts[name] for name in layers if name in left_out.parts)
+        logits = left_out.logits - sum(part - part.mean(axis=0) for part in parts)
+        return Score.of(logits, left_out.labels).error - whole
+
+    whole = Score.of(left_out.logits, left_out.labels).error
+    rises, names = {}, numbered([base.name for base in problem.bases])
+    for name, (base, layers) in zip(names, layer_names(problem.bases).items(), strict=True):
+        if layers:
+            rises[name] = {layer_label(base, layer): rise([ours]) for layer, ours in layers.items()}
+            rises[name]["all"] = rise(layers.values())
+    return rises | ({"the input": {"all": rise([_INPUT])}} if problem.arch.reads_input else {})
