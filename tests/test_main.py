@@ -1,6 +1,7 @@
 """The real command line, end to end."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -53,6 +54,7 @@ def test_a_job_prints_its_table_and_logs_plain_lines(job):
     _, done = job
     assert all(words in done.stdout for words in ("BA-0-0-4", "scratch", "8,292", "the block "))
     assert max(map(len, done.stdout.splitlines())) <= 100
+    assert "left in all" in done.stderr
     assert "[3/3]" in done.stderr and not set("\r\x1b") & set(done.stderr)
 
 
@@ -91,6 +93,15 @@ def test_the_report_is_self_contained(job):
     page = (job[0] / "workdir" / "report.html").read_text()
     assert page.count('src="data:image/png') == page.count("src=") > 4
     assert "Test error on the old tasks" in page
+
+
+def test_the_report_shows_what_was_learned_and_saves_each_plot_as_a_pdf(job):
+    page = (job[0] / "workdir" / "report.html").read_text()
+    captions = re.findall(r'class="plot".*?<figcaption>(.*?)<', page, re.DOTALL)
+    plots = sorted((job[0] / "workdir" / "tables").glob("*.png"))
+    assert len(set(captions)) == len(plots)
+    assert {"reused_1", "first_layer_1", "first_layer_2"} <= {path.stem for path in plots}
+    assert all(path.with_suffix(".pdf").read_bytes().startswith(b"%PDF") for path in plots)
 
 
 def test_a_second_command_trains_only_what_is_new(finished, command):

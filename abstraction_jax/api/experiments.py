@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from abstraction_jax import files
+from abstraction_jax.api import dry_run as dry_runs
 from abstraction_jax.api import model_files
 from abstraction_jax.api.reports import rebuild
 from abstraction_jax.data.dataset import TaskCard
@@ -19,6 +20,7 @@ from abstraction_jax.execution.tensorboard import TensorBoard
 from abstraction_jax.files import Location
 from abstraction_jax.models import model_file
 from abstraction_jax.models.model import Column, numbered
+from abstraction_jax.paper.closing import closing_table
 from abstraction_jax.paper.study import published_for
 from abstraction_jax.planning import jobs as graph
 from abstraction_jax.planning.catalog import Catalog
@@ -66,7 +68,7 @@ def run(
         workdir: keeps data, checkpoints and finished runs for reuse.
         out: a file for the repetition that is best on validation data.
         overwrite: let `out` replace a file that is no model, or a model with other tasks.
-        dry_run: only list what would be trained and what reused.
+        dry_run: only list what would be trained and what reused, and estimate the cost.
         tensorboard: also write learning curves to the work directory's `tensorboard` folder.
         memory_gb: the memory budget. By default, half of the machine's.
         resources: workers and more. By default, training happens in this process.
@@ -88,7 +90,7 @@ def run(
     for line in selection.notes:
         listener(Note(line))
     if dry_run:
-        return Outcome([], [_plan_table(selection, store)], [])
+        return Outcome([], [dry_runs.table(selection, store, resources)], [])
 
     failed = {}
     if work:
@@ -97,7 +99,7 @@ def run(
         selection = dataclasses.replace(selection, catalog=Catalog())  # Frees the user's data.
         failed = scheduler.build(work, store, resources, listener)
     store.remember(selection.experiments)
-    all_rows, results = rebuild(store)
+    all_rows, results = rebuild(store, tables=selection.tables)
     asked = {run.id for run in selection.runs}
     rows = [row for row in all_rows if row.run in asked]
     if export and not failed:
@@ -139,32 +141,14 @@ def _tables(
     compared = transfer.comparisons(pairs, rows, store)
     named = dict.fromkeys(run.id for each in selection.experiments for run in each.runs)
     asked = [by_run[run] for run in named if run in by_run] or rows
-    tables = [summary.table(asked, compared, published_for), comparison.recipes(rows)]
+    tables = closing_table(rows, selection.tables)
+    tables += [summary.table(asked, compared, published_for), comparison.recipes(rows)]
     tables += [comparison.comparison(rows, published_for), comparison.old_tasks(rows, results)]
     for chain in (chain for each in selection.experiments for chain in each.sequences):
         tables += sequences.tables(chain, by_run, results, "sequence")
     tables.append(comparison.cross_validation(rows))
     tables += [transfer.table(each, "controls") for each in compared]
     return [table for table in tables if table.rows]
-
-
-def _plan_table(selection: Selection, store: Store) -> Table:
-    runs, sweep_rows = selection.runs, selection.sweep_rows
-    conditions: dict[str, list[Run]] = {}
-    for each in runs:
-        conditions.setdefault(each.condition, []).append(each)
-    lines, reused = [], 0
-    for condition, members in conditions.items():
-        done = sum(map(store.is_finished, members))
-        reused += done
-        sizes = (members[0].sizes.train, members[0].outline.footprint.parameters)
-        counts = (f"{n:,}" for n in (*sizes, len(members) - done, done))
-        row = [str(sweep_rows.get(members[0].group, ""))] if sweep_rows else []
-        lines.append([str(members[0]), condition, *counts, *row])
-    header = ["network", "condition", "examples", "parameters", "to train", "to reuse"]
-    header += ["sweep row"] if sweep_rows else []
-    totals = f"{len(runs) - reused} to train and {reused} to reuse"
-    return Table("plan", "Dry run", header, lines, f"{totals}, in {len(lines)} conditions.")
 
 
 def submit(

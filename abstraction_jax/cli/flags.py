@@ -40,7 +40,9 @@ SECTIONS = {
         ),
         "sweep": Setting(str, "a CSV file with one experiment a row; its columns override flags"),
         "tables": Setting(tuple, "only the sweep's rows with these values in its table column"),
-        "dry_run": Setting(bool, "list what would be trained and what reused"),
+        "dry_run": Setting(
+            bool, "list what would be trained and reused, and its time, memory and disk"
+        ),
         "tensorboard": Setting(bool, "write learning curves to the work directory's tensorboard/"),
     },
     **options.SECTIONS,

@@ -21,6 +21,7 @@ from abstraction_jax.execution.slurm import requests
 from abstraction_jax.execution.status import STATES
 from abstraction_jax.execution.tensorboard import TensorBoard
 from abstraction_jax.paper import claims, distance
+from abstraction_jax.paper.closing import closing_table
 from abstraction_jax.paper.study import published_for, studies
 from abstraction_jax.paper.verdicts import Verdict
 from abstraction_jax.planning.options import STYLE, pick
@@ -91,8 +92,13 @@ def status(command: Command) -> int:
 
 
 def report(command: Command) -> int:
-    rows = reports.write_report(command.workdir, command.results, command.resources.locks)
+    rows = reports.write_report(
+        command.workdir, command.results, command.resources.locks, command.tables
+    )
     _print_paths(command)
+    if closing := closing_table(rows, command.tables):
+        print(f"\n{closing[0].text()}")
+        return 0
     judged = [(study, claims.judge(study)) for study in reversed(studies(rows))]
     judged = [each for each in judged if any(c.verdict is not Verdict.NOT_RUN for c in each[1])]
     if not judged:

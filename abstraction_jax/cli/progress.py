@@ -1,26 +1,29 @@
-"""Shows training: a bar with the time left on a terminal, and plain lines in a log."""
+"""Shows training and the time left: as a bar on a terminal, and as plain lines in a log."""
 
 import time
+from collections.abc import Callable
 from typing import Never, TextIO
 
 import tqdm
 
+from abstraction_jax import wording
+from abstraction_jax.cli.time_left import TimeLeft
 from abstraction_jax.execution.events import Ended, EpochDone, Event, Note, Planned
 
 _SECONDS_BETWEEN_LOG_LINES = 15.0
+_SECONDS_BETWEEN_REDRAWS = 0.2
 
 
 class Progress:
-    """A listener. Early stopping makes the time left a guess, which is revised every epoch."""
+    """A listener."""
 
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+    def __init__(self, stream: TextIO, clock: Callable[[], float] = time.monotonic) -> None:
+        self._stream, self._clock = stream, clock
         self._bar: tqdm.tqdm[Never] | None = None
-        self._plan = Planned({}, {}, {})
-        self._work_done = 0.0
-        self._epochs_left: dict[str, float] = {}
         self._latest: dict[str, EpochDone] = {}
         self._logged_at: dict[str, float] = {}
+        self._drawn_at = float("-inf")
+        self._ended = 0
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -39,46 +42,51 @@ class Progress:
             self._bar.close()
 
     def _begin(self, plan: Planned) -> None:
-        self._plan, self._epochs_left = plan, dict(plan.epochs)
-        self._say(f"Networks to train: {len(plan.names)}.")
+        self._names, self._time_left, self._began = plan.names, TimeLeft(plan), self._clock()
+        self._say(f"Networks to train: {len(plan.names)}.{self._outlook()}")
         if self._stream.isatty():
-            layout = "{percentage:3.0f}%|{bar:12}| {elapsed}, about {remaining} left{postfix}"
             self._bar = tqdm.tqdm(
                 total=1,
                 file=self._stream,
-                bar_format=layout,
+                bar_format="{percentage:3.0f}%|{bar:12}| {elapsed}, {desc}{postfix}",
                 leave=False,
-                smoothing=0,
                 dynamic_ncols=True,
             )
 
     def _epoch(self, event: EpochDone) -> None:
-        group, now = event.group, time.monotonic()
+        group, now = event.group, self._clock()
         self._latest[group] = event
-        self._work_done += len(event.scores) * self._plan.epoch_work[group]
-        guess = self._epochs_left[group] - len(event.scores)
-        self._epochs_left[group] = max(guess, event.epochs_left) if event.epochs_left else 0
+        self._time_left.epoch_done(event)
         due = now - self._logged_at.get(group, float("-inf")) >= _SECONDS_BETWEEN_LOG_LINES
         if self._bar is None and due and event.epochs_left:
             self._logged_at[group] = now
-            self._say(f"{self._plan.names[group]}: {_state(event)}.")
+            self._say(f"{self._names[group]}: {_state(event)}.{self._outlook()}")
 
     def _end(self, event: Ended) -> None:
-        del self._epochs_left[event.group]
-        latest, total = self._latest.pop(event.group, None), len(self._plan.names)
+        self._ended += 1
+        self._time_left.ended(event.group, bool(event.failure))
+        latest, count = self._latest.pop(event.group, None), f"[{self._ended}/{len(self._names)}]"
         outcome = "failed" if event.failure else f"done at {_state(latest)}" if latest else "done"
-        count = f"[{total - len(self._epochs_left)}/{total}]"
-        self._say(f"{count} {self._plan.names[event.group]}: {outcome}.")
+        self._say(f"{count} {self._names[event.group]}: {outcome}.{self._outlook()}")
+
+    def _outlook(self) -> str:
+        if self._stream.isatty() or self._ended == len(self._names):
+            return ""
+        left = self._time_left.seconds(self._clock() - self._began)
+        return f" About {wording.duration(left)} left in all."
 
     def _redraw(self) -> None:
-        if self._bar is not None:
-            left = sum(n * self._plan.epoch_work[group] for group, n in self._epochs_left.items())
-            self._bar.n = self._work_done / ((self._work_done + left) or 1)
-            running = (
-                f"{self._plan.names[group].partition(' over ')[0]}: epoch {event.epoch}"
-                for group, event in self._latest.items()
-            )
-            self._bar.set_postfix_str("; ".join(running))
+        if self._bar is None or (now := self._clock()) - self._drawn_at < _SECONDS_BETWEEN_REDRAWS:
+            return
+        self._drawn_at, elapsed = now, now - self._began
+        left = self._time_left.seconds(elapsed)
+        self._bar.n = elapsed / ((elapsed + left) or 1)
+        self._bar.set_description_str(f"about {wording.duration(left)} left", refresh=False)
+        running = (
+            f"{self._names[group].partition(' over ')[0]}: epoch {event.epoch}"
+            for group, event in self._latest.items()
+        )
+        self._bar.set_postfix_str("; ".join(running))
 
     def _say(self, text: str) -> None:
         stamp = "" if self._stream.isatty() else time.strftime("%H:%M:%S ")

@@ -8,12 +8,27 @@ class Note(NamedTuple):
     text: str
 
 
+class Expected(NamedTuple):
+    """What a group has left to do. Times are seconds on the reference core."""
+
+    fixed: float  # Data, activations, compiling and recording.
+    epoch: float  # Of one member.
+    epochs: float  # A guess, since training stops early.
+    members: int
+    after: tuple[str, ...] = ()  # The groups that it waits for.
+    epochs_done: int = 0
+
+    @property
+    def seconds(self) -> float:
+        return self.fixed + self.members * (self.epochs - self.epochs_done) * self.epoch
+
+
 class Planned(NamedTuple):
-    """The groups that will train: for each, its name and the work of one network's epoch."""
+    """The groups that will train, in the order of their priority."""
 
     names: dict[str, str]
-    epoch_work: dict[str, float]
-    epochs: dict[str, float]  # A first guess, summed over the group's members.
+    expected: dict[str, Expected]
+    workers: int
 
 
 class EpochDone(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from abstraction_jax import jax_state
 from abstraction_jax.errors import UserError
-from abstraction_jax.execution import status, workers
+from abstraction_jax.execution import forecast, status, workers
 from abstraction_jax.execution.devices import Devices, opened, without_plugins
 from abstraction_jax.execution.events import Ended, Event, Listener, Note, Planned, to_all
 from abstraction_jax.execution.resources import Resources
@@ -52,8 +52,10 @@ def build(work: Work, store: Store, allowed: Resources, listener: Listener) -> d
     jobs, devices = work
     status.note(store, jobs)
     listener = to_all(listener, status.failure_notes(store, jobs))
-    listener(_planned(jobs, store))
     shares = share_out(allowed, devices, [host_memory(job) for job in jobs])
+    at_once = 1 if _stays_here(allowed) else shares.workers
+    names = {job.id: str(job.first) for job in jobs}
+    listener(Planned(names, forecast.expected(jobs, store, at_once), at_once))
     schedule = Schedule(jobs, shares, host_memory, listener)
     if _stays_here(allowed):
         _work_here(schedule, store)
@@ -185,15 +187,6 @@ class Schedule:
     def _is_ready(self, job: Job) -> bool:
         waiting = any(base.group in self.left for base in job.first.prerequisites)
         return not waiting and time.monotonic() >= self._not_before.get(job.id, 0)
-
-
-def _planned(jobs: list[Job], store: Store) -> Planned:
-    missing = {job.id: sum(not store.is_finished(run) for run in job.runs) for job in jobs}
-    return Planned(
-        names={job.id: str(job.first) for job in jobs},
-        epoch_work={job.id: costs.epoch_work(job.first) for job in jobs},
-        epochs={job.id: missing[job.id] * costs.likely_epochs(job.first) for job in jobs},
-    )
 
 
 def _work_here(schedule: Schedule, store: Store) -> None:

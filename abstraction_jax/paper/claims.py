@@ -222,6 +222,9 @@ _CLAIMS = {
 
 
 def judge(study: Study) -> list[Claim]:
+    """The claims are about the paper's numbers of examples, so a reduced study has no verdicts."""
+    if study.is_reduced:
+        return []
     return [
         Claim(f"C{number}", statement, rule(_Judge(study)))
         for number, (rule, statement) in enumerate(_CLAIMS.items(), start=1)

@@ -35,6 +35,8 @@ class Distance(NamedTuple):
 
 
 def distances(study: Study) -> Iterator[Distance]:
+    if study.is_reduced:
+        return
     known = {key: errors[0] for key, errors in published.errors().items() if key in study.found}
     for key, theirs in known.items():
         ours, plain, of_ratio = study.found[key].mean, scratch(key.task), None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
 from abstraction_jax.paper.study import Study, scratch
@@ -15,8 +16,8 @@ from abstraction_jax.stimulus.generator import TASKS
 _BLOCKS = {"BA-0-50-50": "o", "BA-0-0-50": "s", "BA-100-50-50": "^"}
 
 
-def error_against_bases(study: Study) -> bytes:
-    figure, panels = charts.panels(list(TASKS), "bases", "test error, %")
+def error_against_bases(study: Study) -> Figure:
+    figure, panels = charts.panels(list(TASKS), study.marked("bases"), "test error, %")
     for task, panel in panels.items():
         if plain := study.found.get(scratch(task)):
             panel.axhspan(min(plain.errors), max(plain.errors), color="0.88")
@@ -26,11 +27,13 @@ def error_against_bases(study: Study) -> bytes:
             positions = [len(condition.first.base_names) + 0.12 * (i - 1) for condition in shown]
             _points(panel, positions, shown, arch, COLOURS[i], _BLOCKS[arch])
         panel.set(xticks=range(1, 6), xlim=(0.5, 5.5), ylim=(0, 1.1 * panel.get_ylim()[1]))
-    return charts.png(charts.with_legend(figure))
+    return charts.with_legend(figure)
 
 
-def error_against_parameters(study: Study) -> bytes:
-    figure, panels = charts.panels(list(TASKS), "trainable parameters", "test error, %")
+def error_against_parameters(study: Study) -> Figure:
+    figure, panels = charts.panels(
+        list(TASKS), study.marked("trainable parameters"), "test error, %"
+    )
     for task, panel in panels.items():
         series = [(arch, arch, COLOURS[i], _BLOCKS[arch]) for i, arch in enumerate(_BLOCKS)]
         for prefix, label, colour, marker in [*series, ("NN", "from scratch", "0.35", "D")]:
@@ -39,7 +42,7 @@ def error_against_parameters(study: Study) -> bytes:
         panel.set(xscale="log", xlim=(7e3, 3.2e5), ylim=(0, 1.1 * panel.get_ylim()[1]))
         panel.set_xticks([1e4, 3e4, 1e5, 3e5], ["10k", "30k", "100k", "300k"])
         panel.xaxis.set_minor_formatter(NullFormatter())
-    return charts.png(charts.with_legend(figure))
+    return charts.with_legend(figure)
 
 
 def _full_size(study: Study, task: str, arch_prefix: str) -> list[Condition]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from abstraction_jax.digests import digest
-from abstraction_jax.paper import base_variance, claims, distance, plots, tables
+from abstraction_jax.paper import base_variance, claims, distance, plots, tables, trend
 from abstraction_jax.paper.study import Study, studies
 from abstraction_jax.paper.verdicts import Verdict
 from abstraction_jax.report.page import Picture, Section
@@ -20,24 +20,35 @@ def paper_sections(rows: Sequence[Row]) -> list[Section]:
 def _section(study: Study, variance: Table) -> Section:
     numbered = tables.numbered_tables(study)
     items: list[Table | Picture] = [table] if (table := distance.table(study)).rows else []
+    if study.is_reduced and (table := trend.table(study)).rows:
+        items.append(table)
     if any(claim.verdict is not Verdict.NOT_RUN for claim in claims.judge(study)):
         items += claims.tables(study)
     items += [table for table in numbered if not table.folded]
     if len(study.blocks) > 1:
-        point = "A point is one condition on 330,000 examples, and its bar runs from best to worst."
+        point = (
+            f"A point is one condition on {study.examples()} examples, and its bar runs from "
+            f"best to worst. {study.reduction}"
+        ).strip()
         band = f"Error against the number of bases. {point} The grey band is scratch."
         bars = f"Error against the number of trainable parameters. {point}"
         items += [
             Picture("error_against_bases", band, plots.error_against_bases(study)),
             Picture("error_against_parameters", bars, plots.error_against_parameters(study)),
         ]
+    if study.blocks and not study.is_reduced:  # It applies the verdicts' rule.
+        items.append(tables.differences(study))
     if study.blocks:
-        items += [tables.differences(study), tables.computation(study)]
+        items.append(tables.computation(study))
     if variance.rows:
         items.append(variance)
     if not study.changes:
-        return Section("The paper", items, tables.LEGEND)
+        return Section("The paper", items, tables.legend(study))
     title = f"The paper's conditions, with {study.changes}"
     # Named by its settings, so that one study's files never stay behind in another's folder.
     words = "_".join(re.findall(r"[A-Za-z0-9]+", study.changes))[:60]
-    return Section(title, items, tables.LEGEND, f"{words}-{digest(study.changes)[:6]}")
+    mark = digest(study.changes)[:6]
+    if study.is_reduced:
+        introduction = f"{tables.legend(study)} Its settings are {study.changes}."
+        return Section("The paper, reduced", items, introduction, f"reduced-{mark}")
+    return Section(title, items, tables.legend(study), f"{words}-{mark}")

@@ -2,12 +2,16 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Sequence
+import re
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
+from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.paper import published
 from abstraction_jax.paper.published import Key
-from abstraction_jax.planning.defaults import PAPER_BASE
-from abstraction_jax.planning.tasks import PAPER_SIZES
+from abstraction_jax.planning.defaults import PAPER_BASE, PAPER_REPETITIONS, recipe_for
+from abstraction_jax.planning.tasks import PAPER_SIZES, StimulusTask, stimulus_sizes
 from abstraction_jax.report import conditions
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.statistics import Estimate
@@ -32,10 +36,43 @@ _PAPER_SETTINGS = {
 
 @dataclasses.dataclass(frozen=True)
 class Study:
-    """`changes` names the settings that differ from the defaults. It is empty for the paper's."""
+    """The conditions that share some settings.
+
+    Attributes:
+        changes: the settings that differ from the defaults. It is empty for the paper's.
+        found: by the paper's own keys, whatever the share.
+        share: of the paper's training examples that each network got, the bases included.
+    """
 
     changes: str
     found: dict[Key, Condition]
+    share: float = 1.0
+
+    @property
+    def is_reduced(self) -> bool:
+        return self.share < 1
+
+    @property
+    def repetitions(self) -> int:
+        """How many a condition has, unless its cell says otherwise."""
+        counts = (len(condition.rows) for condition in self.found.values())
+        return statistics.mode(counts) if self.is_reduced else PAPER_REPETITIONS
+
+    @property
+    def reduction(self) -> str:
+        """The warning that goes with everything that is shown of a reduced study."""
+        if not self.is_reduced:
+            return ""
+        return (
+            f"This is a reduced paper, with {100 * self.share:.3g}% of the training examples, so "
+            "it neither confirms nor refutes the paper's claims."
+        )
+
+    def marked(self, title: str) -> str:
+        return f"{title} (reduced paper)" if self.is_reduced else title
+
+    def examples(self, in_the_paper: int = PAPER_SIZES.train) -> str:
+        return f"{round(self.share * in_the_paper):,}"
 
     @property
     def blocks(self) -> dict[Key, Condition]:
@@ -75,28 +112,49 @@ def published_for(row: Row) -> str:
     return published.summary(published.key_of(row)) if comparable and not row.is_control else ""
 
 
-def _changed(row: Row) -> list[str]:
-    return [name for name in SETTINGS if row.setting(name) not in (None, _PAPER_SETTINGS[name])]
+def _changed(row: Row, usual: Mapping[str, Any] = _PAPER_SETTINGS) -> list[str]:
+    return [name for name in SETTINGS if row.setting(name) not in (None, usual[name])]
+
+
+def _defaults_at_its_size(row: Row) -> dict[str, Any]:
+    task = StimulusTask(row.task, stimulus_sizes({"train": row.train_size}, 1))
+    recipe = recipe_for(task, Architecture.parse(PAPER_BASE), {})
+    return {**_PAPER_SETTINGS, **vars(recipe), "valid_size": task.sizes.valid}
+
+
+def _place_in_the_paper(row: Row) -> tuple[Key, float] | None:
+    """Returns the condition that a row stands for, and its share of that one's examples."""
+    if (key := published.key_of(row)) in published.tables():
+        return key, 1.0
+    # The paper's bases have the full training set, so theirs tells what the share is.
+    of_bases = re.search(r"base_train_size=(\d+)", row.base_settings)
+    full = int(of_bases[1]) if of_bases else PAPER_SIZES.train if row.bases else row.train_size
+    share = full / PAPER_SIZES.train
+    for theirs in published.tables():
+        is_scaled = share < 1 and abs(share * theirs.train_size - row.train_size) < 1
+        if is_scaled and theirs == key._replace(train_size=theirs.train_size):
+            return theirs, share
+    return None
 
 
 def studies(rows: Sequence[Row]) -> list[Study]:
     """Returns the study with the default settings first, then any other with several blocks."""
-    families: dict[tuple[str, str], dict[Key, Condition]] = collections.defaultdict(dict)
+    families: dict[tuple[float, str, str], dict[Key, Condition]] = collections.defaultdict(dict)
     for condition in conditions.group(rows):
         row = condition.first
-        if row.has_stimuli and not row.is_control and published.key_of(row) in published.tables():
-            ours = " ".join(
-                f"{name}={getattr(row, name)}".removeprefix("network_settings=")
-                for name in _changed(row)
-            )
-            families[ours, row.base_settings][published.key_of(row)] = condition
+        if row.has_stimuli and not row.is_control and (place := _place_in_the_paper(row)):
+            key, share = place
+            changed = _changed(row, _defaults_at_its_size(row)) if share < 1 else _changed(row)
+            texts = (f"{n}={getattr(row, n)}".removeprefix("network_settings=") for n in changed)
+            families[share, " ".join(texts), row.base_settings][key] = condition
 
     found = []
-    for (ours, of_bases), members in sorted(families.items()):
+    for share, ours, of_bases in sorted(families, key=lambda family: (-family[0], *family[1:])):
         # Networks without bases have no base settings and no wiring, and serve all such studies.
         unwired = " ".join(each for each in ours.split() if "wiring=" not in each)
-        plain = {key: c for key, c in families.get((unwired, ""), {}).items() if not key.bases}
-        study = Study(f"{ours} {of_bases}".strip(), plain | members)
-        if not study.changes or len(study.blocks) >= 2:
+        others = families.get((share, unwired, ""), {})
+        plain = {key: condition for key, condition in others.items() if not key.bases}
+        study = Study(f"{ours} {of_bases}".strip(), plain | families[share, ours, of_bases], share)
+        if not (study.changes or study.is_reduced) or len(study.blocks) >= 2:
             found.append(study)
     return found

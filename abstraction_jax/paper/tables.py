@@ -9,15 +9,12 @@ from abstraction_jax.paper.claims import beats
 from abstraction_jax.paper.published import Key
 from abstraction_jax.paper.study import Study, cached, recomputed, scratch
 from abstraction_jax.paper.verdicts import Verdict
-from abstraction_jax.planning.defaults import PAPER_REPETITIONS
 from abstraction_jax.report.table import Bold, Table
 from abstraction_jax.stimulus.generator import TASKS
 from abstraction_jax.store.results import Row
 
-LEGEND = (
-    "Test error in percent: mean (best-worst) of five repetitions, or of n. Bold beats or ties "
-    "scratch (NN-200-100-50 on 330,000 examples) at the precision shown. Published values stand "
-    "beside ours where we have them; all others are not available to us."
+_PUBLISHED = (
+    "Published values stand beside ours where we have them; all others are not available to us."
 )
 _DIFFERENCES = (
     "A table's sets of bases are averaged for each task, and the 95% interval is that of the "
@@ -31,9 +28,20 @@ _TITLES = {
     4: "blocks on three bases",
     5: "blocks on four bases",
     6: "blocks on five bases",
-    7: "blocks on four bases, with 200,000 examples",
-    8: "blocks on five bases, with 200,000 examples",
+    7: "blocks on four bases, with {} examples",
+    8: "blocks on five bases, with {} examples",
 }
+_FEWER_EXAMPLES = 200_000  # As the paper counts them, with the held-out sets.
+
+
+def legend(study: Study) -> str:
+    words = {1: "one repetition", 5: "five repetitions"}
+    runs = words.get(study.repetitions, f"{study.repetitions} repetitions")
+    return (
+        f"Test error in percent: mean (best-worst) of {runs}, or of n. Bold beats or ties scratch "
+        f"(NN-200-100-50 on {study.examples()} examples) at the precision shown. "
+        f"{study.reduction or _PUBLISHED}"
+    )
 
 
 def numbered_tables(study: Study) -> list[Table]:
@@ -49,18 +57,22 @@ def _table(study: Study, number: int) -> Table:
     for arch in dict.fromkeys(key.arch for key in keys):
         cells = [line._replace(arch=arch) for line in lines]
         columns[arch] = [_cell(study, key) for key in cells]
-        if any(map(published.summary, cells)):
+        if any(map(published.summary, cells)) and not study.is_reduced:
             columns[f"{arch}, published"] = [published.summary(k) or "not available" for k in cells]
     if lines[0].bases:
         columns["scratch"] = [_cell(study, scratch(line.task)) for line in lines]
+    fewer = f"{study.examples(keys[0].train_size)} training"
+    title = _TITLES[number].format(fewer if study.is_reduced else f"{_FEWER_EXAMPLES:,}")
+    has_run = any(key in study.found for key in keys)
     return Table(
         f"table_{number}",
-        f"Table {number}: {_TITLES[number]}",
+        study.marked(f"Table {number}: {title}"),
         list(columns),
         list(zip(*columns.values(), strict=True)),
-        folded=not any(key in study.found for key in keys),
-        caption=f"{_TITLES[number].capitalize()}, as in the paper's Table {number}"
-        f"{study.changes and ' but with '}{study.changes}. {LEGEND}",
+        folded=not has_run,
+        caption=f"{title.capitalize()}, as in the paper's Table {number}"
+        f"{study.changes and ' but with '}{study.changes}. {legend(study)}",
+        label=str(number),
     )
 
 
@@ -69,7 +81,7 @@ def _cell(study: Study, key: Key) -> str:
         return _NOT_RUN
     condition, rival = study.found[key], study.found.get(scratch(key.task))
     runs = len(condition.rows)
-    text = condition.summary + ("" if runs == PAPER_REPETITIONS else f" n={runs}")
+    text = condition.summary + ("" if runs == study.repetitions else f" n={runs}")
     if rival and rival is not condition and round(condition.mean, 1) <= round(rival.mean, 1):
         return Bold(text)
     return text
@@ -114,7 +126,7 @@ def computation(study: Study) -> Table:
         lines.append([arch, str(bases), f"{rows[0].train_size:,}", *costs, earlier])
     return Table(
         "computation",
-        "Computation for one network, TFLOP",
+        study.marked("Computation for one network, TFLOP"),
         ["network", "bases", "examples", "epochs", "cached", "recomputed", "training the bases"],
         lines,
         "Matrix products of the training steps, averaged over tasks and repetitions. Cached passes "

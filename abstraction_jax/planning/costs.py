@@ -13,7 +13,7 @@ from abstraction_jax.training.closed_form import solver
 _FLOAT_BYTES = 4
 # Current and best weights, the optimiser's state, the gradient, and copies made to pick or save.
 _COPIES_OF_PARAMETERS = 12
-_TYPICAL_EPOCHS = 35
+_TYPICAL_PASSES = 25  # Over the training set, until the validation error stops falling.
 
 
 class Operations(NamedTuple):
@@ -39,7 +39,9 @@ def epoch_work(run: Run) -> float:
 
 
 def likely_epochs(run: Run) -> int:
-    return min(max(_TYPICAL_EPOCHS, 3 * run.recipe.patience), run.recipe.max_epochs)
+    """A longer patience also finds later improvements. This fits the runs in docs/results."""
+    learning = _TYPICAL_PASSES / run.recipe.passes(run.task.sizes.train)
+    return min(round(learning + 1.3 * run.recipe.patience), run.recipe.max_epochs)
 
 
 def memory(run: Run, members: int, cache: bool) -> int:

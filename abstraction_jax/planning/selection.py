@@ -16,7 +16,7 @@ from abstraction_jax.planning.plan import Experiment, plan
 from abstraction_jax.planning.runs import Run, with_prerequisites
 from abstraction_jax.planning.sweep import plan_sweep
 from abstraction_jax.planning.user_code import with_full_names
-from abstraction_jax.settings import listed
+from abstraction_jax.settings import parse
 from abstraction_jax.variants.code import Code
 
 
@@ -28,6 +28,7 @@ class Selection:
     runs: list[Run]
     catalog: Catalog
     is_whole: bool
+    tables: tuple[str, ...] = ()  # The labels of the sweep's rows, if some were picked.
 
     @classmethod
     def of(
@@ -44,9 +45,10 @@ class Selection:
         catalog, options = Catalog(room, examined), parse_all(settings)
         code = Code(options.pop("code", ()))
         options = with_full_names(options, code)
+        labels = parse(tuple, "tables", tables)
         if sweep:
             path = shipped.locate(sweep)
-            experiments = plan_sweep(path, options, catalog, list(map(str, listed(tables))), code)
+            experiments = plan_sweep(path, options, catalog, labels, code)
         elif tables:
             raise UserError("tables picks rows of a sweep, and no sweep is given.")
         else:
@@ -56,7 +58,7 @@ class Selection:
         runs = with_prerequisites(run for each in experiments for run in each.runs)
         if shard:
             runs = with_prerequisites(jobs.shard(runs, shard))
-        return cls(experiments, runs, catalog, is_whole=not shard)
+        return cls(experiments, runs, catalog, not shard, labels)
 
     @property
     def notes(self) -> list[str]:

@@ -1,6 +1,7 @@
 """The tables that any experiment gets: its conditions side by side, recipes and old tasks."""
 
 import collections
+import dataclasses
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 
@@ -69,11 +70,14 @@ def labelled_comparisons(rows: Sequence[Row], published: Published) -> list[Tabl
     """Returns a table for each label in the sweeps' `table` column."""
     labels = sorted({label for row in rows for label in row.table.split("+") if label})
     return [
-        comparison(
-            [row for row in rows if label in row.table.split("+")],
-            published,
-            f"sweep_{position}",
-            f"Sweep table {label}: test error, %",
+        dataclasses.replace(
+            comparison(
+                [row for row in rows if label in row.table.split("+")],
+                published,
+                f"sweep_{position}",
+                f"Sweep table {label}: test error, %",
+            ),
+            label=label,
         )
         for position, label in enumerate(labels, start=1)
     ]

@@ -1,15 +1,18 @@
-"""Writes the self-contained page, and each table as Markdown, LaTeX and CSV."""
+"""Writes the self-contained page, each table as Markdown, LaTeX and CSV, and each plot."""
 
 import base64
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
+from matplotlib.figure import Figure
 
 from abstraction_jax import files
 from abstraction_jax.errors import UserError
+from abstraction_jax.report.plots import charts
 from abstraction_jax.report.table import Bold, Judged, Table
 from abstraction_jax.store.results import Row
 from abstraction_jax.store.workdir import Store
@@ -17,10 +20,15 @@ from abstraction_jax.store.workdir import Store
 _TITLE = b"<title>abstraction_jax report</title>"
 
 
-class Picture(NamedTuple):
-    name: str  # Of its exported file. Empty if it is not exported.
+@dataclasses.dataclass(frozen=True)
+class Picture:
+    name: str  # Of its exported files.
     caption: str
-    png: bytes
+    figure: Figure
+
+    @functools.cached_property
+    def png(self) -> bytes:
+        return charts.png(self.figure)
 
 
 class Gallery(NamedTuple):
@@ -40,11 +48,19 @@ class Section(NamedTuple):
     lead: str = ""  # A finding, in large type.
 
 
-def write(store: Store, content: list[Section], rows: Sequence[Row]) -> None:
+def write(
+    store: Store, content: list[Section], rows: Sequence[Row], labels: Collection[str] = ()
+) -> None:
+    """With `labels`, it exports only the tables that have them."""
     for section in content:
         for item in section.items:
-            export(item, store.tables / section.folder)
+            if not labels or label_of(item) in labels:
+                export(item, store.tables / section.folder)
     files.write_text(store.report_html, _page(content, rows))
+
+
+def label_of(item: Item) -> str:
+    return item.label.casefold() if isinstance(item, Table) else ""
 
 
 def require_nothing_lost(store: Store) -> None:
@@ -63,8 +79,9 @@ def export(item: Item, folder: Path) -> None:
         files.write_text(folder / f"{item.name}.md", alone.markdown())
         files.write_text(folder / f"{item.name}.tex", item.latex())
         files.write_csv(folder / f"{item.name}.csv", [item.header, *item.rows])
-    elif isinstance(item, Picture) and item.name:
+    elif isinstance(item, Picture):
         files.write_bytes(folder / f"{item.name}.png", item.png)
+        files.write_bytes(folder / f"{item.name}.pdf", charts.pdf(item.figure))
 
 
 def _page(content: list[Section], rows: Sequence[Row]) -> str:

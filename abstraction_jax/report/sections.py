@@ -1,18 +1,19 @@
 """What the report contains, in order: the answer, the mistakes, the curves, and then details."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from abstraction_jax.report import (
     comparison,
     conditions,
     diagnostics,
+    learned,
     mistakes,
     sequences,
     summary,
     transfer,
 )
-from abstraction_jax.report.page import Gallery, Item, Picture, Section
+from abstraction_jax.report.page import Gallery, Item, Picture, Section, label_of
 from abstraction_jax.report.plots import charts, few_examples, importance, trade_offs
 from abstraction_jax.report.plots.contact_sheet import contact_sheet
 from abstraction_jax.report.plots.learning_curves import learning_curves
@@ -32,8 +33,14 @@ def sections(
     store: Store,
     more: list[Section],
     published: comparison.Published,
+    labels: Collection[str] = (),
 ) -> list[Section]:
-    """Returns the report. Curves, mistakes and sequences need `results`; the rest only `rows`."""
+    """Returns the report. Curves, pictures and sequences need `results`; the rest only `rows`.
+
+    Args:
+        more: sections from elsewhere.
+        labels: if there are any, the tables with other labels are left out.
+    """
     compared = transfer.comparisons(store.comparisons(), rows, store)
     asked = _without_bases(rows)
     answer = summary.table(asked, compared, published)
@@ -49,6 +56,7 @@ def sections(
         Section("The block beside its controls", _controls(compared)),
         Section("Few examples", _few_examples(rows)),
         Section("Which base mattered", _importance(rows, results)),
+        *learned.sections(rows, results, store),
     ]
     by_run = {row.run: row for row in rows}
     for number, steps in enumerate(store.sequences(), start=1):
@@ -66,7 +74,20 @@ def sections(
     details = [dataclasses.replace(table, folded=True) for table in tables if table.rows]
     ordered = more + found if is_long else found + more
     ordered.append(Section("Details", [*details, *_samples(rows, results, store)]))
-    return [section for section in ordered if section.items]
+    return [section for section in _with_labels(ordered, labels) if section.items]
+
+
+def _with_labels(content: list[Section], labels: Collection[str]) -> list[Section]:
+    """Of labelled tables, keeps those asked for, and a sweep's own only if it is the only one."""
+    if not labels:
+        return content
+    *others, details = content
+    elsewhere = {label_of(item) for section in others for item in section.items}
+
+    def keeping(section: Section, kept: Collection[str]) -> Section:
+        return section._replace(items=[i for i in section.items if label_of(i) in {"", *kept}])
+
+    return [*(keeping(each, labels) for each in others), keeping(details, {*labels} - elsewhere)]
 
 
 def _without_bases(rows: Sequence[Row]) -> list[Row]:

@@ -41,6 +41,7 @@ class Table:
     note: str = ""
     folded: bool = False  # On a page, show only its title until it is opened.
     caption: str = ""  # For exported files, if title and note lean on the rest of the page.
+    label: str = ""  # By which `--tables` asks for it.
 
     @classmethod
     def of(cls, name: str, title: str, lines: Sequence[Mapping[str, str]], note: str) -> "Table":

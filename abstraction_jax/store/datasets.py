@@ -29,6 +29,9 @@ class DataStore:
     def dataset(self, task: Task) -> Dataset:
         return Dataset(task.card, *(self.split(task, name) for name in SPLITS))
 
+    def has(self, task: Task, name: str) -> bool:
+        return (self._folder(task, name) / "split.json").exists()
+
     def keep(self, task: UserTask, data: Dataset) -> None:
         for name in SPLITS:
             self._inputs(task, name, getattr(data, name))
@@ -56,7 +59,7 @@ class DataStore:
         """A missing or damaged split is generated, or `examples`."""
         folder = self._folder(task, name)
         with self._store.lock(folder / "lock"):
-            if (folder / "split.json").exists():
+            if self.has(task, name):
                 try:
                     return _read(folder)
                 except _DAMAGE:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from abstraction_jax.report import sequences, transfer
 from abstraction_jax.report.conditions import Condition
-from abstraction_jax.report.plots import few_examples, importance, trade_offs
+from abstraction_jax.report.plots import charts, few_examples, importance, trade_offs
 from abstraction_jax.report.table import Bold
 from abstraction_jax.report.transfer import Comparison
 from abstraction_jax.stimulus.generator import sister
@@ -40,7 +40,7 @@ def write(workdir: str) -> None:
         "against_size": trade_offs.against_parameters(without),
         "which_base": importance.heat_maps(importance.measured(blocks, robust.results)),
     }
-    pages.write_figures(figures)
+    pages.write_figures({name: charts.png(figure) for name, figure in figures.items()})
 
 
 def _has_sister(block: Condition) -> bool:

@@ -1,4 +1,4 @@
-"""What all the report's plots share: a grid of panels, the colours, a legend and the PNG."""
+"""What all the report's plots share: a grid of panels, the colours, a legend and the files."""
 
 import io
 import math
@@ -75,8 +75,17 @@ def with_legend(figure: Figure) -> Figure:
 
 
 def png(figure: Figure) -> bytes:
+    return _saved(figure, format="png", dpi=110, metadata={"Software": None})
+
+
+def pdf(figure: Figure) -> bytes:
+    return _saved(figure, format="pdf", metadata={"CreationDate": None})
+
+
+def _saved(figure: Figure, **options: Any) -> bytes:
     file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # A user's name in another script.
-        figure.savefig(file, format="png", dpi=110, metadata={"Software": None})
+        figure.savefig(file, **options)
+    figure.set_layout_engine(None)  # The layout takes half the time, and serves the next file too.
     return file.getvalue()

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from abstraction_jax.report import conditions
@@ -113,7 +114,7 @@ def table(found: Sequence[Curve]) -> Table:
     return Table("examples_needed", title, [*header, "ratio"], lines, note, len(lines) > 30)
 
 
-def plot(found: Sequence[Curve]) -> bytes:
+def plot(found: Sequence[Curve]) -> Figure:
     tasks = sorted({curve.first.task for curve in found})[: charts.MOST_PANELS]
     figure, panels = charts.panels(tasks, "labelled examples of the new task", "test error, %")
     methods = list(dict.fromkeys(["block", "scratch", *(c.first.method_label for c in found)]))
@@ -135,4 +136,4 @@ def plot(found: Sequence[Curve]) -> bytes:
             panel.vlines(curve.labels, best, worst, style["color"], lw=1)
         panel.set(xscale="log", ylim=(0, None))
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
-    return charts.png(charts.with_legend(figure))
+    return charts.with_legend(figure)

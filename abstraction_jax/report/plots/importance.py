@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from abstraction_jax.report.plots import charts
 from abstraction_jax.report.table import Table
@@ -61,7 +62,7 @@ def table(blocks: Sequence[Measured]) -> Table:
     return Table("which_base", "Rise in error without a base", header, lines, CAPTION, folded=True)
 
 
-def bars(blocks: Sequence[Measured]) -> bytes:
+def bars(blocks: Sequence[Measured]) -> Figure:
     blocks = blocks[:_MOST_MAPS]
     figure, panels = charts.panels(charts.titles([b.row for b in blocks]), "rise in error", "")
     for block, panel in zip(blocks, panels.values(), strict=True):
@@ -74,10 +75,10 @@ def bars(blocks: Sequence[Measured]) -> bytes:
         panel.set_yticks(range(len(shown)), labels, size=8, parse_math=False)
         panel.invert_yaxis()
         panel.grid(visible=False)
-    return charts.png(figure)
+    return figure
 
 
-def heat_maps(blocks: Sequence[Measured]) -> bytes:
+def heat_maps(blocks: Sequence[Measured]) -> Figure:
     blocks = blocks[:_MOST_MAPS]
     titles = charts.titles([block.row for block in blocks])
     figure, panels = charts.panels(titles, "depth of the base's layer", "base")
@@ -96,4 +97,4 @@ def heat_maps(blocks: Sequence[Measured]) -> bytes:
             range(len(names)), [name[-24:] for name in names], size=9, parse_math=False
         )
         panel.grid(visible=False)
-    return charts.png(figure)
+    return figure

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from abstraction_jax.report import conditions
@@ -17,7 +18,7 @@ from abstraction_jax.store.results import Row
 _MOST_LEGEND_ENTRIES = 8
 
 
-def learning_curves(rows: Sequence[Row], results: Mapping[str, Result]) -> bytes:
+def learning_curves(rows: Sequence[Row], results: Mapping[str, Result]) -> Figure:
     by_task = collections.defaultdict(list)
     for condition in conditions.group(row for row in rows if row.run in results and row.epochs):
         by_task[condition.first.task].append(condition)
@@ -39,7 +40,7 @@ def learning_curves(rows: Sequence[Row], results: Mapping[str, Result]) -> bytes
                     markevery=[row.best_epoch - 1],
                 )
         panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        panel.set_ylim(bottom=0)
+        panel.set(xlim=(0, panel.get_xlim()[1] + 0.5), ylim=(0, 1.05 * panel.get_ylim()[1]))
         below: dict[str, Any] = {
             "loc": "upper center",
             "bbox_to_anchor": (0.5, -0.12),
@@ -48,7 +49,7 @@ def learning_curves(rows: Sequence[Row], results: Mapping[str, Result]) -> bytes
         legend = panel.legend(handles.values(), handles, fontsize=8, frameon=False, **below)
         for text in legend.get_texts():
             text.set_parse_math(False)
-    return charts.png(figure)
+    return figure
 
 
 def _curve_labels(shown: Sequence[Condition]) -> list[str]:

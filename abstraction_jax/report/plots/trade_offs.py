@@ -3,22 +3,24 @@
 import collections
 from collections.abc import Callable, Sequence
 
+from matplotlib.figure import Figure
+
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.plots import charts
 from abstraction_jax.report.transfer import Comparison, forgetting
 
 
-def against_forgetting(shown: Sequence[Comparison]) -> bytes:
+def against_forgetting(shown: Sequence[Comparison]) -> Figure:
     return _scatter(shown, forgetting, "change in error on the old task, points", "linear")
 
 
-def against_parameters(shown: Sequence[Comparison]) -> bytes:
+def against_parameters(shown: Sequence[Comparison]) -> Figure:
     return _scatter(shown, lambda c: c.first.trainable_params, "trainable parameters", "symlog")
 
 
 def _scatter(
     shown: Sequence[Comparison], x_of: Callable[[Condition], float | None], label: str, scale: str
-) -> bytes:
+) -> Figure:
     titles = charts.titles([each.block.first for each in shown])
     figure, panels = charts.panels(titles, label, "test error on the new task, %")
     series: dict[str, int] = collections.defaultdict(lambda: len(series))
@@ -33,4 +35,4 @@ def _scatter(
             panel.set_xscale(scale, linthresh=100, linscale=0.4)
         panel.margins(x=0.08)
         panel.set_ylim(0, 1.1 * max(condition.mean for condition in comparison.methods) + 0.1)
-    return charts.png(charts.with_legend(figure))
+    return charts.with_legend(figure)

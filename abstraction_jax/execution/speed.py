@@ -1,0 +1,46 @@
+"""Times this machine against the reference core of `planning/durations.py`, in half a second."""
+
+import concurrent.futures
+import statistics
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+_SIDE = 64  # Products this small stay on one thread.
+_SOURCE = "def f(a, b):\n    return [x * a + b for x in range(a) if x % 2]\n" * 100
+# What the two probes take on the reference core, in seconds.
+_PRODUCTS_THERE = 0.6e-3
+_COMPILING_THERE = 5.5e-3
+_WINDOW_SECONDS = 0.4
+
+
+class Speed(NamedTuple):
+    slowness: float  # A core's time for some work, over that of the reference core.
+    share: float  # Of a core, that each worker would get beside what is running now.
+
+
+def measure(workers: int) -> Speed:
+    """Training is part matrix products and part branching code, so there is a probe for each."""
+    with concurrent.futures.ThreadPoolExecutor(workers) as pool:
+        products, shares = zip(*pool.map(_products, range(workers)), strict=True)
+    compiling = min(_compiling() for _ in range(5))
+    ratios = (statistics.median(products) / _PRODUCTS_THERE, compiling / _COMPILING_THERE)
+    return Speed(statistics.geometric_mean(ratios), min(statistics.fmean(shares), 1))
+
+
+def _products(_: int) -> tuple[float, float]:
+    """Returns the processor's time for some products, and the share of a core that they got."""
+    a, b, out = np.ones((3, _SIDE, _SIDE, _SIDE), np.float32)
+    started, used, rounds = time.perf_counter(), time.thread_time(), 0
+    while (elapsed := time.perf_counter() - started) < _WINDOW_SECONDS or not rounds:
+        np.matmul(a, b, out=out)
+        rounds += 1
+    used = time.thread_time() - used
+    return used / rounds, used / elapsed
+
+
+def _compiling() -> float:
+    started = time.thread_time()
+    compile(_SOURCE, "probe", "exec")
+    return max(time.thread_time() - started, 1e-6)
