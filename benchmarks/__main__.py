@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 
-PARTS = ("steps", "generator", "commands", "workers", "scaling", "reading")
+PARTS = ("steps", "generator", "commands", "estimates", "workers", "scaling", "reading")
 _ON_ONE_CORE = ("steps", "generator")
 _THREAD_LIMITS = ("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 

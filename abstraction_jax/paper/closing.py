@@ -11,10 +11,11 @@ from abstraction_jax.store.results import Row
 
 def closing_table(rows: Sequence[Row], labels: Sequence[str]) -> list[Table]:
     """Returns what sums up a command's rows better than a list of them would, if anything does."""
-    if not (found := studies(rows)):
-        return []
-    study = found[0]  # The one with the paper's own settings, if it is there.
-    for table in tables.numbered_tables(study):
-        if list(labels) == [table.label] and not table.folded:
-            return [dataclasses.replace(table, note=tables.legend(study))]
-    return [table] if study.is_reduced and len((table := trend.table(study)).rows) > 1 else []
+    found = studies(rows)  # The one with the paper's own settings is first.
+    for study in found:
+        for table in tables.numbered_tables(study):
+            if list(labels) == [table.label] and not table.folded:
+                return [dataclasses.replace(table, note=tables.legend(study))]
+    trends = (trend.table(study) for study in found if study.is_reduced)
+    has_full_blocks = any(study.blocks for study in found if not study.is_reduced)
+    return [] if has_full_blocks else [table for table in trends if len(table.rows) > 1][:1]
