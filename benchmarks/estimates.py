@@ -7,7 +7,6 @@ from pathlib import Path
 from abstraction_jax import wording
 from abstraction_jax.api import dry_run
 from abstraction_jax.cli import flags
-from abstraction_jax.planning import jobs
 from abstraction_jax.planning.selection import Selection
 from abstraction_jax.report.table import Table
 from abstraction_jax.store.workdir import Store
@@ -15,7 +14,15 @@ from benchmarks.timing import run_command
 
 
 def measure() -> Iterator[Table]:
-    header = ["command", "time, foreseen", "real", "memory, foreseen", "real", "disk, foreseen", "real"]
+    header = [
+        "command",
+        "time, foreseen",
+        "real",
+        "memory, foreseen",
+        "real",
+        "disk, foreseen",
+        "real",
+    ]
     yield Table("estimates", "Dry runs", header, [_row(name) for name in ("quick", "coffee")])
 
 
@@ -24,8 +31,8 @@ def _row(name: str) -> list[str]:
         arguments = [f"--flagfile=launch/{name}.flags", f"--workdir={workdir}"]
         command = flags.parse(arguments)
         store = Store(workdir, activations_gb=command.resources.activations_gb)
-        runs = Selection.of(command.sweep, **command.settings).runs
-        foreseen = dry_run.estimate(jobs.missing(runs, store.is_finished), store, command.resources)
+        selection = Selection.of(command.sweep, **command.settings)
+        foreseen = dry_run.estimate(selection, store, command.resources)
         usage = run_command(*arguments)
         disk = sum(path.stat().st_size for path in Path(workdir).rglob("*") if path.is_file())
     times = map(wording.duration, (foreseen.seconds, usage.seconds))

@@ -28,13 +28,13 @@ def test_reliance_is_the_first_order_change_in_the_log_odds():
     bases = [untrained("NN-7-6-5", noise_dataset(seed=seed), repetition=seed) for seed in (1, 2)]
     block = untrained("BA-0-0-5", DATA, bases).columns[-1]
     layers = {
-        (base.name, number): units
+        (base.name, depth): units
         for base in block.bases
-        for number, units in enumerate(hidden_layers(base.params, (3, 2, 1)), start=1)
+        for depth, units in zip("321", hidden_layers(base.params, (3, 2, 1)), strict=True)
     }
 
     def odds(layers):
-        second, third = (np.hstack([layers[b.name, n] for b in block.bases]) for n in (2, 3))
+        second, third = (np.hstack([layers[b.name, n] for b in block.bases]) for n in "21")
         first, output = block.params["depth_1"], block.params["output"]
         own = np.maximum(second @ first["fixed_kernel"].T + first["bias"], 0)
         shares = np.exp(

@@ -2,18 +2,25 @@
 
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import psutil
+
 from abstraction_jax import wording
+from abstraction_jax.data.dataset import Split
 from abstraction_jax.errors import UserError
 from abstraction_jax.execution import forecast, speed
 from abstraction_jax.execution.devices import Devices, without_plugins
 from abstraction_jax.execution.resources import Resources
 from abstraction_jax.execution.shares import share_out, within_budget
+from abstraction_jax.models.pretrained.network import BATCH_SIZE, among
 from abstraction_jax.planning import durations
 from abstraction_jax.planning import jobs as graph
 from abstraction_jax.planning.runs import Run
 from abstraction_jax.planning.selection import Selection
+from abstraction_jax.planning.tasks import UserTask
 from abstraction_jax.report.table import Table
 from abstraction_jax.store.workdir import Store
 
@@ -29,32 +36,59 @@ class Estimate(NamedTuple):
     by_group: dict[str, float]  # The seconds that each takes one worker.
 
 
-def estimate(jobs: list[graph.Job], store: Store, allowed: Resources) -> Estimate:
-    """It is for the processor, and opens no device."""
+def estimate(selection: Selection, store: Store, allowed: Resources) -> Estimate | None:
+    """Returns None if nothing is left to train. It is for the processor, and opens no device."""
+    if not (jobs := graph.missing(selection.runs, store.is_finished)):
+        return None
     processor = without_plugins() or Devices("cpu", 1, None)
     jobs = [within_budget(job, allowed, processor) for job in jobs]
     shares = share_out(allowed, processor, [job.memory for job in jobs])
     expected, here = forecast.expected(jobs, store, shares.workers), speed.measure(shares.workers)
     starts = 1 if allowed.workers == 0 else 2
     around = starts * durations.STARTING + durations.reporting(len(jobs))
+    training = here.slowness * (forecast.wall_seconds(expected, shares.workers) + around)
+    pretrained_seconds, pretrained_bytes = _pretrained_passes(jobs, selection, store)
     return Estimate(
-        here.slowness * (forecast.wall_seconds(expected, shares.workers) + around),
+        here.share * selection.seconds + pretrained_seconds + training,
         here.share,
         shares.workers,
-        forecast.memory(jobs, shares),
-        forecast.disk(jobs, store),
+        # By now this process holds what the command's would: the data and any pretrained base.
+        psutil.Process().memory_info().rss + forecast.memory(jobs, shares),
+        forecast.disk(jobs, store) + pretrained_bytes,
         {group: here.slowness * each.seconds for group, each in expected.items()},
     )
 
 
+def _pretrained_passes(
+    jobs: list[graph.Job], selection: Selection, store: Store
+) -> tuple[float, int]:
+    """Returns the seconds and the bytes for running pretrained bases on examples new to them."""
+    seconds, added = 0.0, dict[Path, int]()
+    catalog, kept = selection.catalog, store.pretrained()
+    for task, name in {(job.first.task, b.id) for job in jobs for b in job.first.pretrained}:
+        (network,) = among([catalog.bases[name]])
+        if isinstance(task, UserTask):
+            data = catalog.datasets[task.content]
+            examples = data.train.joined(data.valid).joined(data.test)
+            absent = kept.absent(network, examples)
+            count, added = len(absent.keys() - added.keys()), added | absent
+        else:  # The stimuli are not drawn yet, and any images of their size take as long.
+            count, blank = sum(task.sizes), np.zeros((BATCH_SIZE, *task.card.shape), np.uint8)
+            examples = Split(blank, np.zeros(BATCH_SIZE, np.int32))
+            added[Path(task.name, name)] = count * max(
+                kept.absent(network, examples).values(), default=0
+            )
+        seconds += count and count * speed.pretrained(network, examples)
+    return seconds, sum(added.values())
+
+
 def table(selection: Selection, store: Store, allowed: Resources) -> Table:
     seconds, outlook = dict[str, float](), list[str]()
-    if jobs := graph.missing(selection.runs, store.is_finished):
-        try:
-            found = estimate(jobs, store, allowed)
+    try:
+        if found := estimate(selection, store, allowed):
             seconds, outlook = found.by_group, list(_outlook(found, store))
-        except UserError as error:
-            outlook = [f"It would be refused: {error}"]
+    except UserError as error:
+        outlook = [f"It would be refused: {error}"]
 
     conditions: dict[str, list[Run]] = {}
     for run in selection.runs:
@@ -67,7 +101,7 @@ def table(selection: Selection, store: Store, allowed: Resources) -> Table:
         cells = {
             "network": str(first),
             "condition": condition,
-            "examples": f"{first.task.sizes.train:,}",
+            "examples": f"{first.sizes.train:,}",
             "parameters": f"{first.outline.footprint.parameters:,}",
             "to train": f"{len(runs) - done:,}",
             "to reuse": f"{done:,}",

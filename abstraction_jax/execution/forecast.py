@@ -16,9 +16,7 @@ from abstraction_jax.planning.tasks import StimulusTask
 from abstraction_jax.store.datasets import DataStore
 from abstraction_jax.store.workdir import Store
 
-# What processes usually hold. The budget allows them more, so as to be safe.
-_PARENT_BYTES = 250_000_000
-_WORKER_BYTES = 450_000_000
+_WORKER_BYTES = 450_000_000  # What one usually holds. The budget allows it more, to be safe.
 _REPORT_BYTES = 1_000_000
 _RECORD_BYTES = 50_000
 _FLOAT_BYTES = 4
@@ -41,11 +39,15 @@ def expected(jobs: Sequence[Job], store: Store, workers: int) -> dict[str, Expec
         runs = [run for run in job.runs if not store.is_finished(run)]
         fixed = sum(need.seconds for need in needs) + sum(map(durations.recording, runs))
         # A search's winning trial is copied, and not trained again.
-        copied = sum(bool(run.trials) and run.repetition == 0 for run in runs)
-        members = len(runs) - copied if controls.method(job.first.method).trains else 0
+        has_twins = job.first.trials and not any(trial.sample for trial in job.first.trials)
+        members = len(runs) - sum(bool(has_twins) and run.repetition == 0 for run in runs)
+        if job.first.arch.is_closed_form:
+            fixed, members = fixed + durations.solving(job.first), 0
+        elif not controls.method(job.first.method).trains:
+            members = 0
         after = tuple(run.group for run in job.first.prerequisites)
-        epochs = costs.likely_epochs(job.first)
-        found[job.id] = Expected(fixed, durations.epoch(job), epochs, members, after)
+        epoch, epochs = durations.epoch(job), costs.likely_epochs(job.first)
+        found[job.id] = Expected(fixed, epoch, epochs, members, after)
     return found
 
 
@@ -60,10 +62,10 @@ def wall_seconds(jobs: Mapping[str, Expected], workers: int) -> float:
 
 
 def memory(jobs: Sequence[Job], shares: Shares) -> int:
-    """Returns the peak of all the command's processes together."""
+    """Returns the peak of all the workers together."""
     largest = heapq.nlargest(shares.workers, (job.memory for job in jobs))
     held = max(min(sum(largest), shares.host_bytes), largest[0])
-    return _PARENT_BYTES + shares.workers * _WORKER_BYTES + held
+    return shares.workers * _WORKER_BYTES + held
 
 
 def disk(jobs: Sequence[Job], store: Store) -> int:
@@ -102,7 +104,8 @@ def _needs(job: Job, store: Store) -> Iterator[_Need]:
             yield _Need(task, sum(task.sizes) * durations.DRAWING_AN_IMAGE, size)
         else:
             yield _Need(task, 0, size)
-    for base in job.first.bases if job.cache and job.first.reads else ():
+    columns = [base for base in job.first.bases if base not in job.first.pretrained]
+    for base in columns if job.cache and job.first.reads else ():
         size = sum(task.sizes) * _FLOAT_BYTES * sum(base.outline.footprint.units)
         is_kept = size <= store.activations_gb * 1e9
         what = (base.id, task, None if is_kept else job.id)

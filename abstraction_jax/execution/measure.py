@@ -100,7 +100,10 @@ def _features(prepared: Prepared, column: Column) -> features.Features:
     # A base that is a run has pictures of its own.
     saved = (base for base, planned in prepared.bases.items() if not isinstance(planned, Run))
     layers = filter(None, map(features.first_layer, (*saved, column)))
-    reused = features.reused_units(column, prepared.data.valid, prepared.stored)
+    # A small validation set would leave few images to choose from.
+    train, valid = prepared.data.train, prepared.data.valid
+    examples = valid if len(valid) >= EXAMPLES_AT_ONCE else train
+    reused = features.reused_units(column, examples, prepared.stored)
     return features.Features(list(layers), reused)
 
 

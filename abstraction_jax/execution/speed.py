@@ -1,4 +1,4 @@
-"""Times this machine against the reference core of `planning/durations.py`, in half a second."""
+"""Times this machine: against the core of `planning/durations.py`, and on pretrained bases."""
 
 import concurrent.futures
 import statistics
@@ -7,12 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from abstraction_jax.data.dataset import Split
+from abstraction_jax.execution import machine
+from abstraction_jax.models.pretrained import network as networks
+
 _SIDE = 64  # Products this small stay on one thread.
 _SOURCE = "def f(a, b):\n    return [x * a + b for x in range(a) if x % 2]\n" * 100
 # What the two probes take on the reference core, in seconds.
 _PRODUCTS_THERE = 0.6e-3
 _COMPILING_THERE = 5.5e-3
 _WINDOW_SECONDS = 0.4
+_PARALLEL_EFFICIENCY = 0.8
 
 
 class Speed(NamedTuple):
@@ -27,6 +32,16 @@ def measure(workers: int) -> Speed:
     compiling = min(_compiling() for _ in range(5))
     ratios = (statistics.median(products) / _PRODUCTS_THERE, compiling / _COMPILING_THERE)
     return Speed(statistics.geometric_mean(ratios), min(statistics.fmean(shares), 1))
+
+
+def pretrained(network: networks.PretrainedNetwork, examples: Split) -> float:
+    """Returns the seconds that a network takes for one example, with all the cores to itself."""
+    rows = np.linspace(0, len(examples) - 1, min(networks.BATCH_SIZE, len(examples)), dtype=int)
+    for _ in ("to load it", "to time it"):
+        started, used = time.perf_counter(), time.process_time()
+        list(networks.run({network: rows}, examples))
+    elapsed, used = time.perf_counter() - started, time.process_time() - used
+    return min(elapsed, used / (_PARALLEL_EFFICIENCY * machine.cores())) / len(rows)
 
 
 def _products(_: int) -> tuple[float, float]:

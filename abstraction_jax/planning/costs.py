@@ -40,7 +40,7 @@ def epoch_work(run: Run) -> float:
 
 def likely_epochs(run: Run) -> int:
     """A longer patience also finds later improvements. This fits the runs in docs/results."""
-    learning = _TYPICAL_PASSES / run.recipe.passes(run.task.sizes.train)
+    learning = _TYPICAL_PASSES / run.recipe.passes(run.sizes.train)
     return min(round(learning + 1.3 * run.recipe.patience), run.recipe.max_epochs)
 
 

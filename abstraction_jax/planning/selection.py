@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,6 +30,7 @@ class Selection:
     catalog: Catalog
     is_whole: bool
     tables: tuple[str, ...] = ()  # The labels of the sweep's rows, if some were picked.
+    seconds: float = 0.0  # That it took to read the data and open the bases.
 
     @classmethod
     def of(
@@ -42,6 +44,7 @@ class Selection:
         **settings: Any,
     ) -> "Selection":
         """Plans the settings. One that is named in `typed` is refused if it has no effect."""
+        started = time.perf_counter()
         catalog, options = Catalog(room, examined), parse_all(settings)
         code = Code(options.pop("code", ()))
         options = with_full_names(options, code)
@@ -58,7 +61,7 @@ class Selection:
         runs = with_prerequisites(run for each in experiments for run in each.runs)
         if shard:
             runs = with_prerequisites(jobs.shard(runs, shard))
-        return cls(experiments, runs, catalog, not shard, labels)
+        return cls(experiments, runs, catalog, not shard, labels, time.perf_counter() - started)
 
     @property
     def notes(self) -> list[str]:

@@ -13,9 +13,9 @@ from abstraction_jax.training.features import FirstLayer
 _MOST_BLOCKS = 6
 _MOST_FIRST_LAYERS = 8
 _RELIANCE = (
-    "Each row is one unit of a base, with the validation images that excite it most. A block's "
+    "Each row is one unit of a base, with the task's images that excite it most. A block's "
     "reliance on a unit is how far the log-odds of the right class would move, on average and to "
-    "first order, if the unit were held at its mean. Layers count from the base's input."
+    "first order, if the unit were held at its mean. Depth 1 is the last hidden layer."
 )
 _WEIGHTS = (
     "Each tile is one unit's weights on the image, scaled to its own largest. On grey images, red "

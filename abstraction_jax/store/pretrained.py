@@ -47,6 +47,11 @@ class PretrainedStore:
                 found.append(files.read_json(path))
         return found
 
+    def absent(self, network: PretrainedNetwork, examples: Split) -> dict[Path, int]:
+        """Returns the size of each file that `fill` would add. It touches nothing."""
+        size = _record(network).itemsize
+        return {path: size for path in self._paths(network, examples) if not path.exists()}
+
     def fill(self, bases: Sequence[Base], examples: Split) -> None:
         """Runs the pretrained networks among `bases` on the examples that each has not seen."""
         paths = {network: self._paths(network, examples) for network in networks.among(bases)}

@@ -14,6 +14,7 @@ from abstraction_jax.models.base import EXAMPLES_AT_ONCE, Base, Lateral, Stored,
 from abstraction_jax.models.model import Column, numbered
 from abstraction_jax.models.network import Inputs, Network, Params, apply, layer_name
 from abstraction_jax.models.preprocessing import Preprocessing
+from abstraction_jax.training.ablation import layer_label
 
 PICTURES_OF_A_LAYER = 24
 REUSED_UNITS = 8
@@ -34,8 +35,8 @@ class FirstLayer(NamedTuple):
 
 class ReusedUnit(NamedTuple):
     base: str
-    layer: int  # Counted from 1 at the base's input, as is the unit.
-    unit: int
+    layer: str  # As `layer_label` names it.
+    unit: int  # Counted from 1.
     reliance: float
     pictures: np.ndarray  # (n, height, width, bands): the examples that excite it most
 
@@ -71,22 +72,29 @@ def reused_units(
     odds are the log-odds of the right class. That is how far they would move, to first order, if
     the unit were held at its mean.
     """
-    if not (block.bases and block.task.has_images) or block.arch.is_closed_form:
+    if not (block.depths and block.task.has_images):
         return []
     sample, lateral = _sample(block, examples, stored)
-    slopes = _slopes(block, sample, lateral)
-    names, found = numbered([base.name for base in block.bases]), []
+    slopes, found = _slopes(block, sample, lateral), []
+    names = numbered([base.name for base in block.bases])
+    layers = [
+        (name, base, layer)
+        for name, base in zip(names, block.bases, strict=True)
+        for layer in base.layers
+    ]
+    # Laid out as the activations are, the number of each unit's layer.
+    numbers: dict[str, dict[str, np.ndarray]] = {base.id: {} for base in block.bases}
+    for number, (_, base, layer) in enumerate(layers):
+        numbers[base.id][layer] = np.full((1, base.layers[layer]), number)
+    owners = block.lateral(numbers)
     for depth, units in lateral.items():
         reliance = np.abs((units - units.mean(axis=0)) * slopes[depth]).mean(axis=0)
-        owners = [
-            (name, len(base.layers) - depth + 1, unit + 1)
-            for name, base in zip(names, block.bases, strict=True)
-            if depth <= len(base.layers)
-            for unit in range(list(base.layers.values())[-depth])
-        ]
+        (owner,) = owners[depth].astype(int)
         for i in _largest(reliance, REUSED_UNITS):
+            name, base, layer = layers[owner[i]]
+            place = name, layer_label(base, layer), int(np.sum(owner[: i + 1] == owner[i]))
             pictures = _thumbnails(sample.inputs[_largest(units[:, i], IMAGES_OF_A_UNIT)])
-            found.append(ReusedUnit(*owners[i], float(reliance[i]), pictures))
+            found.append(ReusedUnit(*place, float(reliance[i]), pictures))
     found.sort(key=lambda unit: -unit.reliance)
     return [unit for unit in found[:REUSED_UNITS] if unit.reliance > 0]
 
@@ -95,15 +103,17 @@ def _sample(block: Column, examples: Split, stored: Stored) -> tuple[Split, Late
     units = sum(sum(base.layers.values()) for base in block.bases)
     chunks = max(min(_MOST_EXAMPLES, _MOST_ACTIVATIONS // units) // EXAMPLES_AT_ONCE, 1)
     parts = [read for _, read in itertools.islice(block.reading(examples, stored), chunks)]
-    lateral = {depth: np.concatenate([part[depth] for part in parts]) for depth in block.depths}
+    lateral = {
+        d: np.concatenate([part[d] for part in parts], dtype=np.float32) for d in block.depths
+    }
     return examples.take(slice(chunks * EXAMPLES_AT_ONCE)), lateral
 
 
 def _slopes(block: Column, sample: Split, lateral: Lateral) -> Lateral:
     given = Inputs(sample.inputs if block.arch.reads_input else None, lateral), sample.labels
-    parts = []
-    for start in range(0, len(sample), EXAMPLES_AT_ONCE):
-        rows = np.minimum(start + np.arange(EXAMPLES_AT_ONCE), len(sample) - 1)
+    size, parts = min(len(sample), EXAMPLES_AT_ONCE), []
+    for start in range(0, len(sample), size):
+        rows = np.minimum(start + np.arange(size), len(sample) - 1)
         some = jax.tree.map(lambda array, rows=rows: array[rows], given)
         parts.append(_slopes_of_odds(block.network, block.preprocessing, block.params, *some))
     return {d: np.concatenate([part[d] for part in parts])[: len(sample)] for d in lateral}

@@ -28,11 +28,14 @@ def reused(units: Sequence[ReusedUnit], heading: str) -> Figure:
     images = _with_three_bands_or_one(np.concatenate([unit.pictures for unit in units]))
     is_bytes = units[0].pictures.dtype == np.uint8
     shades = images / 255 if is_bytes else (images - images.min()) / (np.ptp(images) or 1)
-    titles = [
-        f"{unit.base[-30:]}, layer {unit.layer}, unit {unit.unit}: reliance {unit.reliance:.2g}"
-        for unit in units
-    ]
-    return _strips(list(zip(titles, np.split(shades, len(units)), strict=True)), heading)
+    strips = zip(map(_title, units), np.split(shades, len(units)), strict=True)
+    return _strips(list(strips), heading)
+
+
+def _title(unit: ReusedUnit) -> str:
+    base = unit.base.rpartition("/")[2][-20:]
+    layer = f"depth {unit.layer}" if unit.layer.isdigit() else unit.layer[-20:]
+    return f"{base}, {layer}, unit {unit.unit}: reliance {unit.reliance:.2g}"
 
 
 def _with_three_bands_or_one(images: np.ndarray) -> np.ndarray:
