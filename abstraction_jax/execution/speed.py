@@ -14,8 +14,8 @@ from abstraction_jax.models.pretrained import network as networks
 _SIDE = 64  # Products this small stay on one thread.
 _SOURCE = "def f(a, b):\n    return [x * a + b for x in range(a) if x % 2]\n" * 100
 # What the two probes take on the reference core, in seconds.
-_PRODUCTS_THERE = 0.6e-3
-_COMPILING_THERE = 5.5e-3
+_PRODUCTS_THERE = 0.48e-3
+_COMPILING_THERE = 3.6e-3
 _WINDOW_SECONDS = 0.4
 _PARALLEL_EFFICIENCY = 0.8
 

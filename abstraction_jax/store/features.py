@@ -8,7 +8,7 @@ from abstraction_jax import files
 from abstraction_jax.store.workdir import Store
 from abstraction_jax.training.features import Features, FirstLayer, ReusedUnit
 
-_FILE = "features.npz"
+_FILE = "learned.npz"
 
 
 def write(store: Store, run_id: str, features: Features) -> None:

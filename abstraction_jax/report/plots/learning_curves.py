@@ -24,16 +24,20 @@ def learning_curves(rows: Sequence[Row], results: Mapping[str, Result]) -> Figur
         by_task[condition.first.task].append(condition)
     figure, panels = charts.panels(list(by_task)[:MOST_PANELS], "epoch", "validation error, %")
     figure.set_figheight(1.25 * figure.get_figheight())  # For the legends.
+    by_panel = {task: _curve_labels(by_task[task]) for task in panels}
+    every = list(dict.fromkeys(label for labels in by_panel.values() for label in labels))
     for task, panel in panels.items():
-        labels = _curve_labels(by_task[task])
+        labels = by_panel[task]
         names, handles = list(dict.fromkeys(labels)), {}
+        # A label keeps its colour from panel to panel, if there are colours enough.
+        order = every if len(every) <= len(COLOURS) else names
         for condition, label in zip(by_task[task], labels, strict=True):
             for row in condition.rows:
                 errors = 100 * np.array(results[row.run].history.valid_wrong) / row.valid_size
                 (handles[label],) = panel.plot(
                     np.arange(1, len(errors) + 1),
                     errors,
-                    color=COLOURS[names.index(label) % len(COLOURS)],
+                    color=COLOURS[order.index(label) % len(COLOURS)],
                     linewidth=1.4 if len(by_task[task]) <= _MOST_LEGEND_ENTRIES else 0.5,
                     marker="o",
                     markersize=4,
