@@ -46,6 +46,17 @@ def test_the_launch_file_has_every_condition_of_the_paper_at_a_fifth():
     assert sorted(found) == sorted(published.tables())
 
 
+def test_the_launch_file_quotes_its_published_runs():
+    (study,) = studies(results.read(REPOSITORY / "docs" / "results" / "coffee.csv"))
+    means = {(arch, bases): mean for arch, bases, *_, mean in trend.table(study).rows}
+    two, five, plain = (
+        means[key]
+        for key in (("BA-0-50-50", "2"), ("BA-0-50-50", "5"), ("NN-200-100-50", "scratch"))
+    )
+    quoted = f"from {two}% error on 2 bases to {five}% on 5, against {plain}% for scratch"
+    assert quoted in (REPOSITORY / "launch" / "coffee.flags").read_text()
+
+
 def test_a_reduced_paper_is_one_study_apart_from_the_full_one():
     full, larger, smaller = studies(made_up() + reduced(0.2) + reduced(0.6))
     assert [study.share for study in (full, larger, smaller)] == [1, 0.6, 0.2]

@@ -35,10 +35,10 @@ _FEWER_EXAMPLES = 200_000  # As the paper counts them, with the held-out sets.
 
 
 def legend(study: Study) -> str:
-    words = {1: "one repetition", 5: "five repetitions"}
-    runs = words.get(study.repetitions, f"{study.repetitions} repetitions")
+    count = "five" if study.repetitions == 5 else study.repetitions
+    cell = "that of one network" if count == 1 else f"mean (best-worst) of {count} repetitions"
     return (
-        f"Test error in percent: mean (best-worst) of {runs}, or of n. Bold beats or ties scratch "
+        f"Test error in percent: {cell}, or of n. Bold beats or ties scratch "
         f"(NN-200-100-50 on {study.examples()} examples) at the precision shown. "
         f"{study.reduction or _PUBLISHED}"
     )
