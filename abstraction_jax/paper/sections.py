@@ -26,12 +26,13 @@ def _section(study: Study, variance: Table) -> Section:
         items += claims.tables(study)
     items += [table for table in numbered if not table.folded]
     if len(study.blocks) > 1:
-        point = (
-            f"A point is one condition on {study.examples()} examples, and its bar runs from "
-            f"best to worst. {study.reduction}"
-        ).strip()
-        band = f"Error against the number of bases. {point} The grey band is scratch."
-        bars = f"Error against the number of trainable parameters. {point}"
+        spread = ", and its bar runs from best to worst" if study.repetitions > 1 else ""
+        point = f"A point is one condition on {study.examples()} examples{spread}."
+        plain = f"The grey {'band' if spread else 'line'} is scratch."
+        band = f"Error against the number of bases. {point} {plain} {study.reduction}".strip()
+        bars = (
+            f"Error against the number of trainable parameters. {point} {study.reduction}".strip()
+        )
         items += [
             Picture("error_against_bases", band, plots.error_against_bases(study)),
             Picture("error_against_parameters", bars, plots.error_against_parameters(study)),
