@@ -6,8 +6,8 @@ import os
 import subprocess
 import sys
 
-PARTS = ("steps", "generator", "commands", "estimates", "workers", "scaling", "reading")
-_ON_ONE_CORE = ("steps", "generator")
+_ON_ONE_CORE = ("steps", "cnn", "small_jobs", "generator")
+PARTS = (*_ON_ONE_CORE, "commands", "estimates", "workers", "scaling", "reading", "accelerator")
 _THREAD_LIMITS = ("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 

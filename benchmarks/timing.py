@@ -1,9 +1,12 @@
-"""Times the real command line, and watches the memory of all its processes."""
+"""Times calls and whole commands, and watches the memory of all of a command's processes."""
 
 import contextlib
+import resource
+import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import psutil
@@ -13,11 +16,29 @@ class Usage(NamedTuple):
     seconds: float
     peak_gb: float  # Resident memory, summed over processes. Mapped data files count.
     log: str
+    processor_seconds: float
 
 
-def run_command(*flags: str) -> Usage:
-    started, peak = time.perf_counter(), 0
-    command = [sys.executable, "-m", "abstraction_jax.main", *flags]
+def seconds(action: Callable[[], object]) -> float:
+    """Returns the processor time of a call, which other work on the machine disturbs least."""
+    started = time.process_time()
+    action()
+    return time.process_time() - started
+
+
+def in_turns(actions: Mapping[str, Callable[[], object]], rounds: int = 3) -> dict[str, float]:
+    """Returns median `seconds` after a warm-up. Turns let a slow spell reach all of them alike."""
+    times = [[seconds(action) for action in actions.values()] for _ in range(rounds + 1)]
+    return dict(zip(actions, map(statistics.median, zip(*times[1:], strict=True)), strict=True))
+
+
+def run_command(*flags: str, status: int = 0) -> Usage:
+    return run_python("-m", "abstraction_jax", *flags, status=status)
+
+
+def run_python(*arguments: str, status: int = 0) -> Usage:
+    started, peak, used = time.perf_counter(), 0, _used_by_children()
+    command = [sys.executable, *arguments]
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     while True:
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -26,6 +47,11 @@ def run_command(*flags: str) -> Usage:
         with contextlib.suppress(subprocess.TimeoutExpired):
             log = process.communicate(timeout=0.25)[1]
             break
-    if process.returncode:
+    if process.returncode != status:
         raise RuntimeError(log)
-    return Usage(time.perf_counter() - started, peak / 1e9, log)
+    return Usage(time.perf_counter() - started, peak / 1e9, log, _used_by_children() - used)
+
+
+def _used_by_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from abstraction_jax.compiling import jit_quickly
 from abstraction_jax.models.base import EXAMPLES_AT_ONCE
 from abstraction_jax.models.network import Params
 from abstraction_jax.training import optimizers
@@ -55,7 +56,7 @@ class EpochPlan(NamedTuple):
     """What a group does next."""
 
     epoch: Array  # Epochs done so far.
-    members: Array  # Which members train. Positions past the group's end are padding.
+    members: Array | None  # Which train, if not all. Positions past the group's end are padding.
     rows: Array  # (steps, batch size): the examples of each step.
 
 
@@ -65,7 +66,7 @@ class _Carry(NamedTuple):
     loss: Array
 
 
-@functools.partial(jax.jit, static_argnames="learner")
+@functools.partial(jit_quickly, static_argnums=0)
 def initial_state(learner: Learner, inputs: GroupInputs, keys: Array, given: Params) -> GroupState:
     """Returns a member for each key. Layers that are `given` take the place of new ones."""
     params = jax.vmap(learner.init, in_axes=(0, None))(keys, inputs.train) | given
@@ -172,9 +173,13 @@ def _stacked(trees: list[Tree], axis: int = 0) -> Tree:
     return jax.tree.map(lambda *leaves: jnp.stack(leaves, axis), *trees)
 
 
-def _take(tree: Tree, members: Array) -> Tree:
+def _take(tree: Tree, members: Array | None) -> Tree:
+    if members is None:
+        return tree
     return jax.tree.map(lambda leaf: leaf.at[members].get(mode="clip"), tree)
 
 
-def _put(tree: Tree, members: Array, values: Tree) -> Tree:
+def _put(tree: Tree, members: Array | None, values: Tree) -> Tree:
+    if members is None:
+        return values
     return jax.tree.map(lambda leaf, new: leaf.at[members].set(new, mode="drop"), tree, values)

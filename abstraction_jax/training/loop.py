@@ -133,9 +133,9 @@ def epoch_arguments(
         rows = batch_rows(
             group.seed, group.epoch, np.asarray(group.inputs.train.labels), group.recipe
         )
-        return EpochPlan(
-            *jax.device_put((np.int32(group.epoch), np.array(members, np.int32), rows))
-        )
+        # Picking members would be a third of the time that a single network takes to compile.
+        picked = None if len(groups) == len(group.histories) == 1 else np.array(members, np.int32)
+        return EpochPlan(*jax.device_put((np.int32(group.epoch), picked, rows)))
 
     return [g.state for g in groups], [g.inputs for g in groups], [plan(g) for g in groups]
 

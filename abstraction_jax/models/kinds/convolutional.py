@@ -1,6 +1,6 @@
 """The convolutional column: convolutions that alternate with pooling, and then dense layers."""
 
-import itertools
+import functools
 import math
 
 import flax.linen as nn
@@ -75,34 +75,57 @@ class Convolution(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, (channels,), jnp.float32)
         # Inside a compiled loop on a CPU, `lax.conv` is many times slower than this matmul.
         total = product(windows.reshape(-1, size), kernel).reshape(*windows.shape[:-1], channels)
-        return _pooled(
-            activate(self, arch["activation"], total + bias, (channels,)), arch["pooling"]
-        )
+
+        def activated(total: Array) -> Array:
+            return activate(self, arch["activation"], total + bias, (channels,))
+
+        # A function that never falls keeps the largest value the largest, so it can come after
+        # pooling, on a quarter of the values. A learned slope may be negative.
+        if arch["pooling"] == "max" and arch["activation"] != "parametric":
+            return activated(_pooled(total, "max"))
+        return _pooled(activated(total), arch["pooling"])
 
 
 def _windows(maps: Array, window: int, stride: int) -> Array:
     """Returns each window's values as channels. Zeros pad the edge, so no image is too small."""
     sides = maps.shape[1:3]
     padding = jax.lax.padtype_to_pads(sides, (window, window), (stride, stride), "SAME")
-    padded = jnp.pad(maps, [(0, 0), *padding, (0, 0)])
-    height, width = (stride * (math.ceil(side / stride) - 1) + 1 for side in sides)
-    shifted = [
-        jax.lax.slice(
-            padded,
-            (0, row, column, 0),
-            (len(maps), row + height, column + width, maps.shape[-1]),
-            (1, stride, stride, 1),
-        )
-        for row, column in itertools.product(range(window), repeat=2)
-    ]
-    return jnp.concatenate(shifted, axis=-1)
+    # Without the barrier, XLA would compute the maps again for each place in the window.
+    windows = jax.lax.optimization_barrier(jnp.pad(maps, [(0, 0), *padding, (0, 0)]))
+    for axis in (2, 1):  # One axis at a time copies fewer and longer runs of values.
+        reach = stride * (math.ceil(maps.shape[axis] / stride) - 1) + 1
+        shifted = [jax.lax.slice_in_dim(windows, i, i + reach, stride, axis) for i in range(window)]
+        windows = jnp.concatenate(shifted, axis=-1)
+    return windows
 
 
 def _pooled(maps: Array, pooling: str) -> Array:
     if pooling == "none":
         return maps
     batch, height, width, channels = maps.shape
-    # Repeating an odd last row changes neither its maximum nor its mean.
-    even = jnp.pad(maps, [(0, 0), (0, height % _POOL), (0, width % _POOL), (0, 0)], "edge")
-    cells = even.reshape(batch, -1, _POOL, even.shape[2] // _POOL, _POOL, channels)
-    return cells.max(axis=(2, 4)) if pooling == "max" else cells.mean(axis=(2, 4))
+    if height % _POOL or width % _POOL:
+        # Repeating an odd last row changes neither its maximum nor its mean.
+        maps = jnp.pad(maps, [(0, 0), (0, height % _POOL), (0, width % _POOL), (0, 0)], "edge")
+    cells = maps.reshape(batch, -1, _POOL, maps.shape[2] // _POOL, _POOL, channels)
+    return _largest(cells) if pooling == "max" else cells.mean(axis=(2, 4))
+
+
+@jax.custom_jvp
+def _largest(cells: Array) -> Array:
+    """Maps (batch, height, 2, width, 2, channels) to the largest value of each 2x2 cell."""
+    return cells.max(axis=(2, 4))
+
+
+@_largest.defjvp
+def _largest_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """The first of equal values wins. JAX's own rule shares among them, at a third of a step."""
+    (cells,), (cells_dot,) = primals, tangents
+    corners = [cells[:, :, row, :, column] for row in range(_POOL) for column in range(_POOL)]
+    largest = functools.reduce(jnp.maximum, corners)
+    winner = jnp.full_like(largest, len(corners) - 1)
+    for place in reversed(range(len(corners) - 1)):
+        winner = jnp.where(corners[place] == largest, place, winner)
+    # Without the barrier, XLA would find the winner again for each of the four places.
+    largest, winner = jax.lax.optimization_barrier((largest, winner))
+    places = np.arange(len(corners), dtype=np.float32).reshape(_POOL, 1, _POOL, 1)
+    return largest, jnp.where(winner[:, :, None, :, None] == places, cells_dot, 0).sum(axis=(2, 4))
