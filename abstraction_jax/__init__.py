@@ -8,3 +8,4 @@ __version__ = "0.3.0"
 
 # The names are listed in __init__.pyi. Loading them on first use lets --help answer without JAX.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__.remove("BlockClassifier")  # `import *` must work without scikit-learn.

@@ -1,4 +1,5 @@
 from .api.block import Block as Block
+from .api.estimator import BlockClassifier as BlockClassifier
 from .api.evaluation import Evaluation as Evaluation
 from .api.evaluation import evaluate as evaluate
 from .api.experiments import Outcome as Outcome

@@ -7,8 +7,7 @@ import importlib
 import importlib.util
 import statistics
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import ModuleType
 
 import jax
@@ -31,12 +30,14 @@ from abstraction_jax.training.epoch import run_epoch
 from abstraction_jax.training.problem import Problem
 from abstraction_jax.training.recipe import Recipe
 from benchmarks import peers
+from benchmarks.timing import seconds
 
 NETWORKS = ("NN-200-100-50", "BA-0-50-50", "BA-0-0-50")
 REPETITIONS = 5
 ROUNDS = 3
 BATCH = Recipe().batch_size
 PEER_EXAMPLES = 20_000
+ALONE_EXAMPLES = 110_000
 CHECKED_STEPS = 10
 
 
@@ -67,20 +68,26 @@ def _network(
     problem = Problem(data, arch, Recipe(patience=100), bases, repetitions=range(REPETITIONS))
     group = problem.start()
     arguments = loop.epoch_arguments([group], REPETITIONS)
-    compiling = _seconds(lambda: run_epoch.lower(problem.learner, *arguments).compile())
+    compiling = seconds(lambda: run_epoch.lower(problem.learner, *arguments).compile())
     epochs = loop.train(problem.learner, [group])
     steps = REPETITIONS * (len(data.train.labels) // BATCH)
+    alone = dataclasses.replace(problem, data=_first(data, ALONE_EXAMPLES), repetitions=[0])
+    epochs_alone = loop.train(alone.learner, [alone.start()])
+    next(epochs_alone)  # It compiles.
     rivals, difference = _checked_peers(problem)
 
     # In turns, so that a change in the machine's speed reaches all alike.
     times: dict[str, list[float]] = collections.defaultdict(list)
     rates = [_matmul_rate()]
     for turn in range(ROUNDS):
-        times["abstraction_jax"].append(_seconds(lambda: next(epochs)) / steps)
+        times["abstraction_jax"].append(seconds(lambda: next(epochs)) / steps)
+        times["abstraction_jax, one repetition"].append(
+            seconds(lambda: next(epochs_alone)) / (ALONE_EXAMPLES // BATCH)
+        )
         rates.append(_matmul_rate())
         rows = loop.batch_rows(0, turn, np.empty(PEER_EXAMPLES), Recipe())
         for label, peer in rivals.items():
-            times[label].append(_seconds(functools.partial(_train, peer, rows)) / len(rows))
+            times[label].append(seconds(functools.partial(_train, peer, rows)) / len(rows))
     median = {label: statistics.median(values) for label, values in times.items()}
     ours, rate = median["abstraction_jax"], statistics.median(rates)
     floor = BATCH * costs.operations(run).train / rate
@@ -149,14 +156,8 @@ def _matmul_rate(size: int = 2048, count: int = 6) -> float:
         jnp.matmul(matrix, matrix, precision=PRECISION).block_until_ready()
 
     product()
-    return 2 * size**3 * count / sum(_seconds(product) for _ in range(count))
+    return 2 * size**3 * count / sum(seconds(product) for _ in range(count))
 
 
 def _first(data: Dataset, count: int) -> Dataset:
     return data._replace(train=data.train.take(slice(count)))
-
-
-def _seconds(action: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    action()
-    return time.perf_counter() - started

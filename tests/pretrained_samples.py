@@ -1,8 +1,10 @@
 """Photos and small ONNX files for the tests of pretrained bases, and pooling in plain NumPy."""
 
+import re
+
 import numpy as np
 from PIL import Image
-from samples import write_folder
+from samples import REPOSITORY, write_folder
 
 SIDE = 64
 IMAGENET = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -87,3 +89,10 @@ def grid(maps, cells, contrast=False):
         floor = 0.3 * spread.mean(axis=3, keepdims=True) + 1e-6
         pooled = (pooled - pooled.mean(axis=(1, 2), keepdims=True)) / (spread + floor)
     return pooled.reshape(len(maps), -1)
+
+
+def exported_answers(path, pictures):
+    """Runs the manual's own script, which knows only NumPy, Pillow and ONNX Runtime."""
+    page, names = (REPOSITORY / "docs" / "models.md").read_text(), {}
+    exec(next(c for c in re.findall(r"```python\n(.*?)```", page, re.S) if "def " in c), names)
+    return names["probabilities"](str(path), pictures)

@@ -145,3 +145,11 @@ def test_what_the_hub_refuses_gets_one_message(fault, words, refused, monkeypatc
     kind = getattr(hub.errors, fault)
     monkeypatch.setattr(hub, "snapshot_download", download)
     assert words in refused("--task=ang_crs", "--bases=hf:someone/model@v2")
+
+
+def test_a_hub_base_is_exported_with_its_preprocessing(vit, tmp_path):
+    pytest.importorskip("jax2onnx", reason="exporting needs the onnx extra")
+    model = aj.train(X, Y, bases=f"hf:{tmp_path / 'vit'}:precision=float32")
+    aj.export(model, tmp_path / "model.onnx")
+    found = made.exported_answers(tmp_path / "model.onnx", [made.photo()])["task"]
+    np.testing.assert_allclose(found, aj.predict(model, [made.photo()]).probabilities, atol=1e-4)

@@ -12,7 +12,11 @@ FLOORS = [
     *("execution", "report", "paper", "api", "cli"),
 ]
 IMPURE = {"absl", "logging", "os", "pathlib", "sys", "time", "abstraction_jax.files"}
-READS_FILES = ("abstraction_jax.models.model_file", "abstraction_jax.models.pretrained")
+READS_FILES = (
+    "abstraction_jax.models.model_file",
+    "abstraction_jax.models.pretrained",
+    "abstraction_jax.models.onnx_export",
+)
 
 
 def imports(path):

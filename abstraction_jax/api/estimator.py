@@ -1,5 +1,7 @@
 """`train` and `predict` as a scikit-learn classifier."""
 
+# ruff: noqa: N803  scikit-learn calls the inputs X.
+
 import contextlib
 import dataclasses
 from collections.abc import Iterator
@@ -17,7 +19,7 @@ try:
 except ImportError as error:
     raise ImportError("BlockClassifier needs scikit-learn: install the extra `sklearn`.") from error
 
-_KEYWORDS = ("bases", "name", "class_weight", "memory_gb", *training.SETTINGS)
+_KEYWORDS = ("bases", "name", "class_weight", "cache", "memory_gb", *training.SETTINGS)
 # scikit-learn finds an estimator's parameters in the signature of its constructor.
 _Parameters: Any = dataclasses.make_dataclass(
     "_Parameters",
@@ -44,11 +46,15 @@ class BlockClassifier(ClassifierMixin, BaseEstimator, _Parameters):  # type: ign
         with _as_user_error():
             inputs = self._checked(X, reset=True)
             if y is None:
-                raise ValueError("This estimator requires y to be passed, but the target y is None.")
+                raise ValueError(
+                    "This estimator requires y to be passed, but the target y is None."
+                )
             y = validation.column_or_1d(y, warn=True)
             validation.assert_all_finite(y, input_name="y")
             multiclass.check_classification_targets(y)
-        settings = {name: value for name, value in self.get_params(False).items() if value is not None}
+        settings = {
+            name: value for name, value in self.get_params(False).items() if value is not None
+        }
         if "random_state" in settings:
             settings["seed"] = _seed(settings.pop("random_state"))
         self.model_ = training.train(inputs, y, **settings)
@@ -59,7 +65,12 @@ class BlockClassifier(ClassifierMixin, BaseEstimator, _Parameters):  # type: ign
         validation.check_is_fitted(self)
         with _as_user_error():
             inputs = self._checked(X, reset=False)
-        answers = inference.predict(self.model_, inputs, memory_gb=self.memory_gb)
+        answers = inference.predict(
+            self.model_,
+            inputs,
+            memory_gb=self.memory_gb,
+            cache=True if self.cache is None else self.cache,
+        )
         order = [answers.classes.index(label) for label in labels.checked("y", self.classes_)]
         return answers.probabilities[:, order]
 

@@ -95,7 +95,9 @@ def evaluate(
         and (equal := np.isin(contents[rows], seen_by([card])).sum())
     ):
         scored += f", of which {equal:,} equal a row that it learned from"
-    names = np.array([p.examples.name(i) for p in parts for i in range(len(p.examples))], object)
+    names = np.array(
+        [n for p in parts for n in p.examples.names_of(range(len(p.examples)))], object
+    )
     known = np.array(card.classes)
     confusion = np.zeros((len(known),) * 2, np.int64)
     np.add.at(confusion, (truths[rows], answers[rows]), 1)

@@ -1,5 +1,6 @@
 """Using a trained model."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from abstraction_jax.data.examples import Collection, require_room
 from abstraction_jax.data.labels import Label
 from abstraction_jax.data.preparing import Checked
 from abstraction_jax.data.readers import reading
+from abstraction_jax.data.readers.decoding import EXAMPLES_IN_A_CHUNK
 from abstraction_jax.execution.resources import Resources
 from abstraction_jax.models.model import Column, Model, require_model
 from abstraction_jax.models.pretrained.network import among
@@ -45,7 +47,7 @@ def predict(
         cache: where pretrained bases' activations are kept, as for `train`.
     """
     require_model(model)
-    column, room = model.columns[model.position(task)], Resources(memory_gb=memory_gb).room_for_data
+    column, room = model.columns[model.position(task)], _room(memory_gb)
     classes = column.task.classes
     parts = check(column.task, collect(column.task, inputs, None, False, room), pixel_max)
     shape = (sum(len(part.examples) for part in parts), len(classes))
@@ -63,7 +65,8 @@ def predictions(
 ) -> Iterator[Prediction]:
     """Yields the answers for a few inputs at a time."""
     classes = np.array(column.task.classes)
-    for chunk in chunks(parts):
+    # Only pretrained bases need to recognise an example, to find it in the cache.
+    for chunk in chunks(parts, with_contents=bool(among(column.bases))):
         assert chunk.originals is not None
         shares = probabilities(column, chunk, cache)
         labels = classes[shares.argmax(axis=1)]
@@ -72,7 +75,9 @@ def predictions(
 
 def probabilities(column: Column, examples: Split, cache: Cache) -> np.ndarray:
     """Runs each base once, and decodes each picture once for all of them."""
-    with opened_cache(cache, is_needed=bool(among(column.bases))) as stored:
+    if not among(column.bases):
+        return column.probabilities(examples)
+    with opened_cache(cache) as stored:
         stored.fill(column.bases, examples)
         return column.probabilities(examples, stored)
 
@@ -87,9 +92,17 @@ def check(card: TaskCard, collection: Collection, pixel_max: float | None) -> li
     return [Checked.of(card, part, pixel_max) for part in collection.values()]
 
 
-def chunks(parts: Sequence[Checked]) -> Iterator[Split]:
-    with progress.bar("Predicting", sum(len(part.examples) for part in parts)) as bar:
-        for part in parts:
-            for chunk in part.chunks():
-                yield chunk
-                bar.update(len(chunk))
+def chunks(parts: Sequence[Checked], with_contents: bool = True) -> Iterator[Split]:
+    found = (chunk for part in parts for chunk in part.chunks(with_contents))
+    if (count := sum(len(part.examples) for part in parts)) <= EXAMPLES_IN_A_CHUNK:
+        yield from found
+        return
+    with progress.bar("Predicting", count) as bar:
+        for chunk in found:
+            yield chunk
+            bar.update(len(chunk))
+
+
+@functools.lru_cache  # Finding the machine's limit takes ten times as long as one answer.
+def _room(memory_gb: float | None) -> int:
+    return Resources(memory_gb=memory_gb).room_for_data

@@ -12,6 +12,7 @@ from abstraction_jax.errors import UserError
 from abstraction_jax.files import Location
 from abstraction_jax.models import editing, model_file
 from abstraction_jax.models.model import Column, Model, require_model
+from abstraction_jax.models.pretrained import libraries
 from abstraction_jax.variants.code import Code
 
 
@@ -90,9 +91,15 @@ def export(model: Model, path: Location, task: str | None = None, overwrite: boo
     """
     require_model(model)
     kept, out = model if task is None else editing.only(model, task), files.path_of(path)
-    if out.suffix.lower() != ".npz":
+    if out.suffix.lower() == ".npz":
+        save(kept, out, overwrite)
+    elif out.suffix.lower() == ".onnx":
+        libraries.require("onnx", "Exporting to ONNX", ("jax2onnx", "onnxscript"))
+        from abstraction_jax.api import onnx_files
+
+        onnx_files.write(kept, out, overwrite)
+    else:
         raise UserError(f"{out} must end in .npz or .onnx, which says what to export.")
-    save(kept, out, overwrite)
 
 
 def require_nothing_lost(

@@ -27,7 +27,7 @@ from abstraction_jax.training.fit import Fitted
 from abstraction_jax.training.problem import Problem
 from abstraction_jax.variants.code import Code
 
-_SETTINGS = (
+SETTINGS = (
     *("arch", "code", "seed", "repetitions", "train_size", "valid_size"),
     *READING,
     *STYLE,
@@ -70,8 +70,8 @@ def train(
             `repetitions`, of which the best is kept.
     """
     for setting in settings:
-        if setting not in _SETTINGS:
-            raise UserError(f"train has no setting {setting!r}.{suggestion(setting, _SETTINGS)}")
+        if setting not in SETTINGS:
+            raise UserError(f"train has no setting {setting!r}.{suggestion(setting, SETTINGS)}")
     options, resources = parse_all(settings), Resources(memory_gb=memory_gb)
     options = with_full_names(options, Code(options.get("code", ())))
     with opened_cache(cache, is_needed=False) as kept:

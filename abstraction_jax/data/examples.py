@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,8 +54,10 @@ class Examples:
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def name(self, row: int) -> str:
-        return self.names[row] if self.names else f"{self.prefix}{row}"
+    def names_of(self, rows: Iterable[int]) -> list[str]:
+        if self.names:
+            return [self.names[row] for row in rows]
+        return [f"{self.prefix}{row}" for row in rows]
 
     def take(self, rows: np.ndarray) -> "Examples":
         given = self.inputs
@@ -63,7 +65,7 @@ class Examples:
             self,
             inputs=given[rows] if isinstance(given, np.ndarray) else [given[i] for i in rows],
             labels=None if self.labels is None else self.labels[rows],
-            names=list(map(self.name, rows)),
+            names=self.names_of(rows),
         )
 
     @classmethod
@@ -118,12 +120,16 @@ def require_room(source: object, needed: float, room: float) -> None:
         )
 
 
+def has_pictures(inputs: Any) -> bool:
+    is_sequence = isinstance(inputs, list | tuple) or getattr(inputs, "ndim", 0) == 1
+    return is_sequence and isinstance(next(iter(inputs), 0), str | os.PathLike | Image.Image)
+
+
 def _pictures(source: str, inputs: Any) -> list[Picture]:
     """Returns a sequence of paths or PIL images as a list, and nothing for other inputs."""
     if isinstance(inputs, Image.Image):
         inputs = [inputs]
-    is_sequence = isinstance(inputs, list | tuple) or getattr(inputs, "ndim", 0) == 1
-    if not is_sequence or not isinstance(next(iter(inputs), 0), str | os.PathLike | Image.Image):
+    if not has_pictures(inputs):
         return []
     pictures: list[Picture] = []
     for row, each in enumerate(inputs):

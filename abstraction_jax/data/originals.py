@@ -60,7 +60,9 @@ class Originals:
     @property
     def names(self) -> list[str]:
         """The file name or row number of each example."""
-        return [part.name(place) for part, place in map(self._find, self.rows.tolist())]
+        if len(self.parts) == 1:
+            return self.parts[0].names_of(self.rows.tolist())
+        return [part.names_of([place])[0] for part, place in map(self._find, self.rows.tolist())]
 
     @property
     def fingerprints(self) -> np.ndarray:

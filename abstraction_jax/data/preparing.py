@@ -47,13 +47,13 @@ class Checked(NamedTuple):
             return cls(card, *_images(card, part, pixel_max))
         return cls(card, _features(card, part), None)
 
-    def chunks(self) -> Iterator[Split]:
+    def chunks(self, with_contents: bool = True) -> Iterator[Split]:
         """Yields network inputs with their originals, and with labels of -1."""
         card, start = self.card, 0
         rendering = card.rendering
         if self.target and self.target.white != card.pixel_max:
             rendering = rendering._replace(black=0.0, white=self.target.white)
-        for inputs, contents in decoding.chunks(self.examples, self.target):
+        for inputs, contents in decoding.chunks(self.examples, self.target, with_contents):
             if card.has_images:
                 # Always floats, so that even the rounding does not depend on the rest of a chunk.
                 inputs = pixels.with_bands(pixels.as_float(inputs), card.shape[2])

@@ -88,8 +88,10 @@ def every_layer(bases: Sequence[Base], found: Mapping[str, Layers]) -> list[np.n
 def lateral(bases: Sequence[Base], depths: Iterable[int], found: Mapping[str, Layers]) -> Lateral:
     """Joins the activations of the bases that have a layer at each of `depths`."""
 
-    def at(depth: int) -> list[np.ndarray]:
+    def at(depth: int) -> np.ndarray:
         deep_enough = (base for base in bases if depth <= len(base.layers))
-        return [found[base.id][list(base.layers)[-depth]] for base in deep_enough]
+        layers = [found[base.id][list(base.layers)[-depth]] for base in deep_enough]
+        library = layers[0].__array_namespace__()  # NumPy, or JAX while a model is exported.
+        return library.concatenate(layers, axis=1, dtype=np.float32)
 
-    return {depth: np.concatenate(at(depth), axis=1, dtype=np.float32) for depth in depths}
+    return {depth: at(depth) for depth in depths}

@@ -4,14 +4,15 @@ import dataclasses
 import functools
 import itertools
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import jax
 import numpy as np
-import scipy.special
 from jax import Array
 
 from abstraction_jax import jax_state
+from abstraction_jax.compiling import jit_quickly
 from abstraction_jax.data.dataset import Split, TaskCard
 from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError, suggestion
@@ -26,6 +27,7 @@ from abstraction_jax.models.preprocessing import Preprocessing
 LOGITS = layer_name(0)
 
 _VALUES_AT_ONCE = 2**19  # In one layer. More would not fit a processor's cache.
+_FEW = 32
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -93,18 +95,37 @@ class Column:
         layers = base.every_layer(self.bases, found)
         return {place: layers[place] for place in self.depths}
 
+    def apply(self, inputs: Array | None, lateral: Lateral) -> dict[str, Array]:
+        """Returns the hidden layers and the logits, given what it reads of its bases."""
+        preprocessing, params = jax.tree.map(jax.numpy.asarray, (self.preprocessing, self.params))
+        return _apply(self.network, preprocessing, params, Inputs(inputs, lateral))
+
     @jax_state.usable()
     def run(self, inputs: np.ndarray, lateral: Lateral) -> Layers:
-        """Returns the hidden layers and the logits, given what it reads of its bases."""
-        # One shape for all calls: one compilation, and the same rounding for every example.
+        """As `apply`, but compiled, and for any number of examples."""
+        # Three shapes serve all calls, so that little is compiled.
         fitting = _VALUES_AT_ONCE // max(self.footprint.largest_layer, 1)
-        size, parts = min(max(fitting, 16), EXAMPLES_AT_ONCE), []
-        given = Inputs(inputs if self.arch.reads_input else None, lateral)
+        size = min(max(fitting, 16), EXAMPLES_AT_ONCE if len(inputs) > _FEW else _FEW)
+        size = 1 if len(inputs) == 1 else size
+        x, parts = inputs if self.arch.reads_input else None, []
         for start in range(0, len(inputs), size):
-            rows = np.minimum(start + np.arange(size), len(inputs) - 1)
-            some = jax.tree.map(lambda array, rows=rows: array[rows], given)
-            parts.append(_run(self.network, self.preprocessing, self.params, some))
+            rows: slice | np.ndarray = slice(start, start + size)
+            if start + size > len(inputs):
+                rows = np.minimum(start + np.arange(size), len(inputs) - 1)
+            some = None if x is None else x[rows], {d: units[rows] for d, units in lateral.items()}
+            parts.append(self._compiled(*some))
+        if len(parts) == 1:
+            return {name: np.asarray(units)[: len(inputs)] for name, units in parts[0].items()}
         return {name: np.concatenate([p[name] for p in parts])[: len(inputs)] for name in parts[0]}
+
+    @functools.cached_property
+    def _compiled(self) -> Callable[[np.ndarray | None, Lateral], dict[str, Array]]:
+        """Holds the weights on the device, where each call would otherwise copy them."""
+        arrays, structure = jax.tree.flatten(jax.device_put((self.preprocessing, self.params)))
+        return functools.partial(_program(self.network, structure), arrays)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def reading(self, examples: Split, stored: Stored) -> Iterator[tuple[Split, Lateral]]:
         """Yields a few examples at a time, with what it reads of its bases."""
@@ -116,15 +137,24 @@ class Column:
         return np.concatenate([self.run(chunk.inputs, read)[LOGITS] for chunk, read in chunks])
 
     def probabilities(self, examples: Split, stored: Stored = base.nothing_stored) -> np.ndarray:
-        logits = self.logits(examples, stored).astype(np.float64)
-        return scipy.special.softmax(logits / self.temperature, axis=1)
+        logits = self.logits(examples, stored).astype(np.float64) / self.temperature
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
 
     def correct(self, examples: Split, stored: Stored = base.nothing_stored) -> np.ndarray:
         return self.logits(examples, stored).argmax(axis=1) == examples.labels
 
 
-@jax.jit(static_argnums=0)
-def _run(
+@functools.cache  # Columns of one shape share their compiled code.
+def _program(module: Network, structure: Any) -> Callable[..., dict[str, Array]]:
+    def run(arrays: list[Array], x: Array | None, lateral: Lateral) -> dict[str, Array]:
+        preprocessing, params = structure.unflatten(arrays)
+        return _apply(module, preprocessing, params, Inputs(x, lateral))
+
+    return jit_quickly(run)
+
+
+def _apply(
     module: Network, preprocessing: Preprocessing, params: Params, inputs: Inputs
 ) -> dict[str, Array]:
     x = None if inputs.x is None else preprocessing(inputs.x)

@@ -40,12 +40,19 @@ class Decoded(NamedTuple):
     contents: np.ndarray  # A uint64 for each example, which its copies share.
 
 
-def chunks(part: Examples, target: Target | None) -> Iterator[Decoded]:
-    """Decodes images, whose arrays have their bands last, or without a target, features."""
+def chunks(part: Examples, target: Target | None, with_contents: bool = True) -> Iterator[Decoded]:
+    """Decodes images, whose arrays have their bands last, or without a target, features.
+
+    Unless `with_contents`, those of an array are left at 0, which saves hashing it.
+    """
     step = _PICTURES_FOR_A_THREAD
     if isinstance(part.inputs, np.ndarray):
         step = max(_VALUES_FOR_A_THREAD // math.prod(part.inputs.shape[1:]), 1)
-    decode = functools.partial(_decode, part, target)
+    decode = functools.partial(_decode, part, target, with_contents)
+    if step >= min(len(part), EXAMPLES_IN_A_CHUNK) and isinstance(part.inputs, np.ndarray):
+        for start in range(0, len(part), EXAMPLES_IN_A_CHUNK):  # Too little for a second thread.
+            yield decode(slice(start, start + EXAMPLES_IN_A_CHUNK))
+        return
     with concurrent.futures.ThreadPoolExecutor(THREADS) as pool:
         for start in range(0, len(part), EXAMPLES_IN_A_CHUNK):
             end = min(start + EXAMPLES_IN_A_CHUNK, len(part))
@@ -68,8 +75,11 @@ def join(pieces: list[np.ndarray]) -> np.ndarray:
     return joined
 
 
-def _decode(part: Examples, target: Target | None, rows: slice) -> Decoded:
+def _decode(part: Examples, target: Target | None, with_contents: bool, rows: slice) -> Decoded:
     given = part.inputs[rows]
+    if isinstance(given, np.ndarray) and not with_contents:
+        inputs = pixels.compact(_scaled(given, target)) if target else given.astype(np.float32)
+        return Decoded(inputs, np.zeros(len(given), np.uint64))
     if target is None:
         inputs = np.ascontiguousarray(given, np.float32)
         # By name, so that the same table with its columns in another order is recognised.

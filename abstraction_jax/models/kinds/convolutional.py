@@ -91,12 +91,22 @@ def _windows(maps: Array, window: int, stride: int) -> Array:
     sides = maps.shape[1:3]
     padding = jax.lax.padtype_to_pads(sides, (window, window), (stride, stride), "SAME")
     # Without the barrier, XLA would compute the maps again for each place in the window.
-    windows = jax.lax.optimization_barrier(jnp.pad(maps, [(0, 0), *padding, (0, 0)]))
+    windows = jax.lax.optimization_barrier(_padded(_padded(maps, 1, *padding[0]), 2, *padding[1]))
     for axis in (2, 1):  # One axis at a time copies fewer and longer runs of values.
         reach = stride * (math.ceil(maps.shape[axis] / stride) - 1) + 1
         shifted = [jax.lax.slice_in_dim(windows, i, i + reach, stride, axis) for i in range(window)]
         windows = jnp.concatenate(shifted, axis=-1)
     return windows
+
+
+def _padded(maps: Array, axis: int, before: int, after: int) -> Array:
+    """Adds zeros along an axis. The ONNX converter takes neither `jnp.pad` nor empty arrays."""
+
+    def zeros(length: int) -> Array:
+        return jnp.zeros((*maps.shape[:axis], length, *maps.shape[axis + 1 :]))
+
+    maps = jnp.concatenate([zeros(before), maps], axis) if before else maps
+    return jnp.concatenate([maps, zeros(after)], axis) if after else maps
 
 
 def _pooled(maps: Array, pooling: str) -> Array:

@@ -8,11 +8,13 @@ from abstraction_jax.errors import UserError
 _MODULES = {"hub": ("torch", "transformers"), "onnx": ("onnx", "onnxruntime")}
 
 
-def require(extra: str) -> None:
+def require(extra: str, user: str = "This base", more: tuple[str, ...] = ()) -> None:
     """Checks that an extra is installed, without importing it, and leaves it room on a GPU."""
-    if missing := [name for name in _MODULES[extra] if not importlib.util.find_spec(name)]:
+    if missing := [
+        name for name in (*_MODULES[extra], *more) if not importlib.util.find_spec(name)
+    ]:
         raise UserError(
-            f"This base needs {' and '.join(missing)}. In a checkout of abstraction_jax, run: "
+            f"{user} needs {' and '.join(missing)}. In a checkout of abstraction_jax, run: "
             f'pip install ".[{extra}]"'
         )
     # JAX, here and in workers, would otherwise take three quarters of a GPU's memory at once.

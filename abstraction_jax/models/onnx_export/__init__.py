@@ -1,0 +1,1 @@
+"""Turns a model into one ONNX graph. Importing these modules needs the extra `onnx`."""

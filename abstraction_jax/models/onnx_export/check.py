@@ -1,0 +1,51 @@
+"""Runs an exported graph beside its model, on made-up examples."""
+
+import dataclasses
+
+import numpy as np
+import onnxruntime
+
+from abstraction_jax.data.dataset import Split
+from abstraction_jax.data.originals import Originals
+from abstraction_jax.models.base import Base, Layers
+from abstraction_jax.models.model import Column, Model
+from abstraction_jax.models.onnx_export.graph import Plan
+from abstraction_jax.models.onnx_export.inputs import Input
+from abstraction_jax.models.pretrained.network import PretrainedNetwork
+
+_EXAMPLES = 5
+
+
+def largest_difference(plan: Plan, content: bytes) -> float:
+    """Returns how far the graph's probabilities are from the model's in float32."""
+    count, random = plan.batch or _EXAMPLES, np.random.default_rng(0)
+    pictures = Originals.of_images(random.integers(0, 256, (count, 12, 16, 3), np.uint8))
+    made = {Input.of_task(c.task): _plausible(c, count, random) for c in plan.tasks.values()}
+    for network, reads in plan.passes.values():
+        if not network.features:
+            made[reads] = np.stack([network.prepare(pictures.picture(i)) for i in range(count)])
+
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = 3
+    session = onnxruntime.InferenceSession(content, settings, ["CPUExecutionProvider"])
+    results = session.run(None, {name: made[each] for each, name in plan.inputs.items()})
+    differences = []
+    for column, result in zip(plan.tasks.values(), results, strict=True):
+        examples = Split(made[Input.of_task(column.task)], np.zeros(count, np.int32), pictures)
+        differences.append(np.abs(result - column.probabilities(examples, _in_float32)).max())
+    return float(np.max(differences))
+
+
+def _plausible(column: Column, count: int, random: np.random.Generator) -> np.ndarray:
+    """Inputs far from those of training would get answers too certain to show a fault."""
+    values = random.random((count, *column.task.shape), np.float32)
+    for _, shift, scale in (vars(each.preprocessing).values() for each in Model.of(column).columns):
+        if shift is not None and shift.shape == values.shape[-1:]:
+            return shift + (2 * values - 1) * np.where(np.isfinite(scale), scale, 0)
+    return values
+
+
+def _in_float32(base: Base, examples: Split) -> Layers | None:
+    if not isinstance(base, PretrainedNetwork):
+        return None
+    return dataclasses.replace(base, precision="float32").activations(examples, {})

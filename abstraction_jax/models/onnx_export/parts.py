@@ -1,0 +1,66 @@
+"""Converts each part of a model with its own framework's converter."""
+
+import contextlib
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+
+import jax
+import jax.extend
+import jax2onnx
+import onnx
+from jax import Array
+
+from abstraction_jax.models.pretrained.hub import HubModel
+from abstraction_jax.models.pretrained.network import PretrainedNetwork
+from abstraction_jax.models.pretrained.onnx_model import OnnxModel
+
+OPSET = 21
+
+
+def of_function(
+    function: Callable[..., list[Array]], shapes: Sequence[tuple[int, ...]]
+) -> onnx.ModelProto:
+    """Converts a JAX function of one example to a graph of any number of them."""
+    # Traced beforehand, it is only primitives, whatever a kind of column is written with.
+    traced = jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(shape, "float32") for shape in shapes))
+    batched = jax.vmap(jax.extend.core.jaxpr_as_fun(traced))
+    with _quietly():
+        graph = jax2onnx.to_onnx(batched, [("batch", *shape) for shape in shapes], opset=OPSET)
+    assert isinstance(graph, onnx.ModelProto)
+    return graph
+
+
+def of_network(network: PretrainedNetwork) -> onnx.ModelProto:
+    """Returns a graph from prepared examples to the network's layers, in their order."""
+    if isinstance(network, OnnxModel):
+        graph = network.pooled_graph()
+        opset = next(each.version for each in graph.opset_import if not each.domain)
+        return graph if opset == OPSET else onnx.version_converter.convert_version(graph, OPSET)
+
+    assert isinstance(network, HubModel)
+    import torch
+
+    sample = torch.zeros(2, *network.preprocessing()["shape"])
+    with _quietly():
+        program = torch.onnx.export(
+            network.module,
+            (sample,),
+            opset_version=OPSET,
+            dynamic_shapes=[{0: "batch"}],
+            verbose=False,
+        )
+    assert program
+    return program.model_proto
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """The converters warn of their own inner workings. The result is checked afterwards."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
