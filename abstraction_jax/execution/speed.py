@@ -3,6 +3,7 @@
 import concurrent.futures
 import statistics
 import time
+import timeit
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ from abstraction_jax.execution import machine
 from abstraction_jax.models.pretrained import network as networks
 
 _SIDE = 64  # Products this small stay on one thread.
-_SOURCE = "def f(a, b):\n    return [x * a + b for x in range(a) if x % 2]\n" * 100
+_SOURCE = "def f(a, b):\n    return [x * a + b for x in range(a) if x % 2]\n" * 10
 # What the two probes take on the reference core, in seconds.
-_PRODUCTS_THERE = 0.48e-3
-_COMPILING_THERE = 3.6e-3
+_PRODUCTS_THERE = 0.46e-3
+_COMPILING_THERE = 0.305e-3
 _WINDOW_SECONDS = 0.4
+_STEADINESS = 0.9  # The share of its best pace that a core keeps up with nothing else to do.
 _PARALLEL_EFFICIENCY = 0.8
 
 
@@ -29,9 +31,10 @@ def measure(workers: int) -> Speed:
     """Training is part matrix products and part branching code, so there is a probe for each."""
     with concurrent.futures.ThreadPoolExecutor(workers) as pool:
         products, shares = zip(*pool.map(_products, range(workers)), strict=True)
-    compiling = min(_compiling() for _ in range(5))
+    # The least of many short times is the one that other programs did not disturb.
+    compiling = min(timeit.repeat(lambda: compile(_SOURCE, "", "exec"), number=1, repeat=200))
     ratios = (statistics.median(products) / _PRODUCTS_THERE, compiling / _COMPILING_THERE)
-    return Speed(statistics.geometric_mean(ratios), min(statistics.fmean(shares), 1))
+    return Speed(statistics.geometric_mean(ratios), min(statistics.fmean(shares) / _STEADINESS, 1))
 
 
 def pretrained(network: networks.PretrainedNetwork, examples: Split) -> float:
@@ -45,17 +48,11 @@ def pretrained(network: networks.PretrainedNetwork, examples: Split) -> float:
 
 
 def _products(_: int) -> tuple[float, float]:
-    """Returns the processor's time for some products, and the share of a core that they got."""
+    """Returns the least time for some products, and the share of that pace which is kept up."""
     a, b, out = np.ones((3, _SIDE, _SIDE, _SIDE), np.float32)
-    started, used, rounds = time.perf_counter(), time.thread_time(), 0
-    while (elapsed := time.perf_counter() - started) < _WINDOW_SECONDS or not rounds:
+    ticks = [time.perf_counter()]
+    while ticks[-1] - ticks[0] < _WINDOW_SECONDS:
         np.matmul(a, b, out=out)
-        rounds += 1
-    used = time.thread_time() - used
-    return used / rounds, used / elapsed
-
-
-def _compiling() -> float:
-    started = time.thread_time()
-    compile(_SOURCE, "probe", "exec")
-    return max(time.thread_time() - started, 1e-6)
+        ticks.append(time.perf_counter())
+    rounds = np.diff(ticks)
+    return float(rounds.min()), float(rounds.min() / rounds.mean())
