@@ -110,7 +110,7 @@ def table(selection: Selection, store: Store, allowed: Resources) -> Table:
         }
         lines.append(cells)
     totals = f"{len(selection.runs) - reused} to train and {reused} to reuse"
-    note = " ".join([f"{totals}, in {len(lines)} conditions.", *outlook])
+    note = " ".join([f"{totals}, in {len(lines)} condition{'s' * (len(lines) > 1)}.", *outlook])
     return Table.of("plan", "Dry run", lines, note)
 
 
