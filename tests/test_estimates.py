@@ -43,7 +43,7 @@ def test_a_dry_run_scales_with_the_machine_and_says_what_would_be_refused(comman
 
 
 def test_the_disk_that_is_foreseen_is_the_disk_that_is_used(command, tmp_path):
-    settings = TINY | {"train_size": 5000, "controls": "none"}
+    settings = TINY | {"test_size": 5000, "controls": "none"}
     store = Store(tmp_path / "workdir", activations_gb=4)
     work = jobs.missing(Selection.of(**settings).runs, store.is_finished)
     foreseen, before = forecast.disk(work, store), forecast.expected(work, store, 1)

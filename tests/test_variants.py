@@ -76,7 +76,7 @@ def test_the_pages_commands_use_all_four(trained, command):
     assert tuple(re.sub("@[0-9a-f]{8}", "", name) for name in names) == expected
     # The hidden layer reads the base's 64 and 32 units, and the output also its last 16.
     assert int(block["trainable_params"]) == (96 + 1) * 50 + (50 + 112 + 1) * 2
-    assert command(*SHEET)[0] == command(*EXAMPLES, "--split=test", "--count=50")[0] == 0
+    assert command(*SHEET)[0] == command(*EXAMPLES, "--count=50")[0] == 0
     assert f"Error {float(block['test_error']):.2f}%" in command(*EVALUATE)[1]
 
 

@@ -1,13 +1,16 @@
 """The paper's images, as arrays."""
 
 from abstraction_jax.stimulus import generator
+from abstraction_jax.stimulus.proposals import Proposer
 from abstraction_jax.stimulus.style import Style
 
 
 def stimuli(
-    task: str, count: int, split: str = "train", style: Style = Style()
+    task: str | Proposer, count: int, split: str = "train", style: Style = Style()
 ) -> generator.Stimuli:
     """Returns the first `count` images of a task's "train", "valid" or "test" split.
+
+    The task is one of the six, or a function of your own as in docs/variants.md.
 
     >>> images, labels, segments = aj.stimuli("ang_crs", 4)
     >>> images.shape, labels.tolist()

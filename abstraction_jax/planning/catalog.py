@@ -72,7 +72,8 @@ class Catalog:
                 raise UserError(f"{name}: only your own data can be cut, not the six tasks.")
             raise UserError(
                 f"{str(path)!r} is neither a file, a folder nor a task."
-                f"{suggestion(name, generator.TASKS)} The tasks are {', '.join(generator.TASKS)}."
+                f"{suggestion(name, generator.TASKS)} The tasks are {', '.join(generator.TASKS)}, "
+                "and any that --code defines."
             )
 
         how = pick(options, READING)

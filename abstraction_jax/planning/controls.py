@@ -139,7 +139,8 @@ def _probes(given: Comparison) -> list[Run]:
 
 
 def _output_only(given: Comparison) -> list[Run]:
-    arch = dataclasses.replace(given.trained.arch, widths=(0,) * len(given.trained.arch.widths))
+    zeros = (0,) * len(given.trained.arch.widths)
+    arch = dataclasses.replace(given.trained.arch, kind="BA", widths=zeros)
     return [dataclasses.replace(given.trained, arch=arch)]
 
 

@@ -1,7 +1,7 @@
 """The update rules: the two that are built in, and any that a user's code makes with optax."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -25,7 +25,10 @@ def at_rate(
 
 
 def step(
-    rule: optax.GradientTransformation, cost: Any, params: Any, state: Any
+    rule: optax.GradientTransformation,
+    cost: Callable[[Any], tuple[Array, Any]],
+    params: Any,
+    state: Any,
 ) -> tuple[Any, Any, Array]:
     """Returns new params, a new state and the loss. `cost` maps params to (cost, loss)."""
     (value, loss), gradient = jax.value_and_grad(cost, has_aux=True)(params)
@@ -49,6 +52,8 @@ def try_out(name: str) -> None:
 
 def _of_user(name: str, rate: Array) -> optax.GradientTransformation:
     rule = registry.lookup(name)(rate)
+    if isinstance(rule, optax.MultiSteps):
+        rule = rule.gradient_transformation()
     if not isinstance(rule, optax.GradientTransformation):
         raise UserError(
             f"The optimizer {registry.short_name(name)} must take a learning rate and return an "
