@@ -1,12 +1,13 @@
 """The closed form against refitting in float64, and where it is the default."""
 
 import importlib.util
+import sys
 
 import numpy as np
 import pytest
 import scipy.special
 from pretrained_samples import photo_folder
-from samples import blob_dataset, blobs, problem, untrained
+from samples import REPOSITORY, blob_dataset, blobs, problem, untrained
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -210,3 +211,12 @@ def test_a_missing_extra_is_named(base, extra, refused, tmp_path, monkeypatch):
 def test_photos_without_bases_bring_advice(command, tmp_path, job):
     assert "hf:facebook" in command(f"--task={photo_folder(tmp_path / 'photos')}", "--dry_run")[2]
     assert "hf:facebook" not in command(f"--task={job['task']}", "--dry_run")[2]
+
+
+def test_the_study_shows_the_published_figures(monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, str(REPOSITORY)])  # Behind what is installed.
+    from benchmarks import photos_figures
+
+    page = (REPOSITORY / "docs" / "studies" / "photos.md").read_text()
+    for mark, table in photos_figures.tables(photos_figures.published()).items():
+        assert f"<!-- begin {mark} -->\n\n{table}\n<!-- end {mark} -->" in page

@@ -27,6 +27,7 @@ from abstraction_jax.store.workdir import Store
 
 _POLL_SECONDS = 0.5
 _RETRY_SECONDS = 1.0
+_MOST_CLOSED_FORMS_HERE = 8  # They use all cores, and so few take less time than starting workers.
 
 
 class Work(NamedTuple):
@@ -39,7 +40,7 @@ def missing_work(runs: list[Run], store: Store, allowed: Resources) -> Work | No
     store.require_models(with_prerequisites(runs))
     if not (jobs := graph.missing(with_prerequisites(runs), store.is_finished)):
         return None
-    devices = _devices(allowed)
+    devices = _devices(allowed, jobs)
     return Work([within_budget(job, allowed, devices) for job in jobs], devices)
 
 
@@ -53,11 +54,11 @@ def build(work: Work, store: Store, allowed: Resources, listener: Listener) -> d
     status.note(store, jobs)
     listener = to_all(listener, status.failure_notes(store, jobs))
     shares = share_out(allowed, devices, [host_memory(job) for job in jobs])
-    at_once = 1 if _stays_here(allowed) else shares.workers
+    at_once = 1 if _stays_here(allowed, jobs) else shares.workers
     names = {job.id: str(job.first) for job in jobs}
     listener(Planned(names, forecast.expected(jobs, store, at_once), at_once))
     schedule = Schedule(jobs, shares, host_memory, listener)
-    if _stays_here(allowed):
+    if _stays_here(allowed, jobs):
         _work_here(schedule, store)
     else:
         _work_in_processes(schedule, store, devices, shares.workers)
@@ -70,7 +71,7 @@ def build_submitted(
     """As `build`, for a batch job: its inputs are in the store, and its bases are others' work."""
     jobs = graph.missing(runs, store.is_finished)
     failures, ready = [], []
-    devices = functools.cache(lambda: _devices(allowed))
+    devices = functools.cache(lambda: _devices(allowed, jobs))
     for job in jobs:
         try:
             for base in job.first.prerequisites:
@@ -118,13 +119,18 @@ def _awaited(base: Run, store: Store) -> bool:
         return store.is_finished(base)
 
 
-def _stays_here(allowed: Resources) -> bool:
+def _stays_here(allowed: Resources, jobs: Sequence[Job]) -> bool:
     """Workers could not use an accelerator that this process holds, as it does after `train`."""
+    is_solved = all(job.first.arch.is_closed_form for job in jobs)
+    if allowed.workers is None and is_solved and len(jobs) <= _MOST_CLOSED_FORMS_HERE:
+        return True
     return allowed.workers == 0 or (jax_state.has_opened_devices() and opened().platform != "cpu")
 
 
-def _devices(allowed: Resources) -> Devices:
-    devices = opened() if _stays_here(allowed) else without_plugins() or workers.probe_devices()
+def _devices(allowed: Resources, jobs: Sequence[Job]) -> Devices:
+    devices = (
+        opened() if _stays_here(allowed, jobs) else without_plugins() or workers.probe_devices()
+    )
     if allowed.require_device not in (None, devices.platform):
         raise UserError(
             f"A {allowed.require_device} is required, but JAX would run on the {devices.platform}. "

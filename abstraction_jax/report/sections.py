@@ -126,7 +126,9 @@ def _controls(found: Sequence[transfer.Comparison]) -> list[Item]:
     for number, each in enumerate(found, start=1):
         table = transfer.table(each, f"controls_{number}")
         items.append(dataclasses.replace(table, folded=len(found) > _MOST_OPEN_COMPARISONS))
-    if wide := [each for each in found if len(each.contrasts) > 1][: charts.MOST_PANELS]:
+    # Probes differ neither in what they forget nor, by much, in size.
+    varied = (each for each in found if len({c.control.first.method for c in each.contrasts}) > 1)
+    if wide := list(varied)[: charts.MOST_PANELS]:
         forgetting = "What each method forgets of the old tasks, beside its error on the new one."
         size = "How many parameters each method trains, beside its error on the new task."
         items += [

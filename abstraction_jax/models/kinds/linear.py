@@ -1,11 +1,18 @@
 """The linear column: an output layer on every layer of its bases. It is solved, and not trained."""
 
 import flax.linen as nn
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from abstraction_jax.models.layers import product
-from abstraction_jax.models.network import Inputs, Network, Thinning, layer_name, reading_name
+from abstraction_jax.models.network import (
+    Inputs,
+    Network,
+    Params,
+    Thinning,
+    layer_name,
+    reading_name,
+)
 from abstraction_jax.models.normalisation import Normalisation
 
 
@@ -17,32 +24,23 @@ class LinearColumn(Network):
         layers = {reading_name(place): units for place, units in inputs.lateral.items()}
         if self.arch.reads_input:
             layers[reading_name(None)] = inputs.x.reshape(len(inputs.x), -1)
-        parts = [Reading(self.classes, name=name)(units) for name, units in layers.items()]
-        return {}, Bias(name=layer_name(0))(jnp.stack(parts).sum(axis=0))
+        # Unlike `param`, `variable` traces no initialiser to check a shape, which is slow for many.
+        logits = self.variable("params", layer_name(0), _bias, self.classes).value["bias"]
+        for name, units in layers.items():
+            own = self.variable("params", name, _reading, units.shape[1], self.classes).value
+            normalised = Normalisation(own["shift"], own["scale"], own["evenness"])(units)
+            logits = logits + product(normalised, own["fixed_kernel"])
+        return {}, logits
 
     @nn.nowrap
     def untrained(self) -> tuple[str, ...]:
         return Normalisation._fields
 
 
-class Reading(nn.Module):
-    """One layer's part of the logits."""
-
-    classes: int
-
-    @nn.compact
-    def __call__(self, units: Array) -> Array:
-        width = units.shape[1]
-        normalisation = Normalisation(
-            self.param("shift", nn.initializers.zeros, (width,)),
-            self.param("scale", nn.initializers.ones, (width,)),
-            self.param("evenness", nn.initializers.zeros, ()),
-        )
-        kernel = self.param("fixed_kernel", nn.initializers.zeros, (width, self.classes))
-        return product(normalisation(units), kernel)
+def _bias(classes: int) -> Params:
+    return {"bias": np.zeros(classes, np.float32)}
 
 
-class Bias(nn.Module):
-    @nn.compact
-    def __call__(self, scores: Array) -> Array:
-        return scores + self.param("bias", nn.initializers.zeros, scores.shape[1:])
+def _reading(width: int, classes: int) -> Params:
+    plain = Normalisation(np.zeros(width, np.float32), np.ones(width, np.float32), np.float32(0))
+    return {**plain._asdict(), "fixed_kernel": np.zeros((width, classes), np.float32)}

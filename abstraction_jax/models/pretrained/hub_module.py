@@ -45,7 +45,9 @@ class PooledModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
         self.poolings = pooling.plan(maps | {pooling.EMBEDDING: (2, *first.shape)})
 
     def forward(self, pixels: torch.Tensor, in_bfloat16: bool = False) -> dict[str, torch.Tensor]:
-        with torch.autocast(pixels.device.type, torch.bfloat16) if in_bfloat16 else _AS_IT_IS:
+        with contextlib.ExitStack() as stack:
+            if in_bfloat16:
+                stack.enter_context(torch.autocast(pixels.device.type, torch.bfloat16))
             tensors = self._tensors(pixels)
         constant = functools.partial(torch.tensor, dtype=torch.float32, device=pixels.device)
         return {
@@ -101,9 +103,6 @@ class PooledModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
         return tensors | {
             pooling.EMBEDDING: outputs.last_hidden_state if pooled is None else pooled
         }
-
-
-_AS_IT_IS = contextlib.nullcontext()
 
 
 @functools.lru_cache(maxsize=4)

@@ -40,11 +40,12 @@ class ImageInput:
     @classmethod
     def of(cls, signature: Signature, options: Mapping[str, str]) -> "ImageInput":
         """Takes what the options leave open from the graph, and then from ImageNet's custom."""
-        channels_first = signature.shape[1] in (1, 3)
+        channels_first = signature.shape[1] in (1, 3) or signature.shape[3] not in (1, 3)
         if channels_first:
             _, channels, height, width = signature.shape
         else:
             _, height, width, channels = signature.shape
+        channels = channels or 3  # Exports from `transformers` leave even this axis free.
         if channels not in (1, 3):
             raise UserError(f"its input of shape {signature.shape} has no axis of 1 or 3 channels.")
 

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 SUFFIX = ".onnx"
 
-_PROVIDERS = ("CUDAExecutionProvider", "CPUExecutionProvider")  # In order of preference.
+_GPU = "CUDAExecutionProvider"
+_PROVIDERS = (_GPU, "CPUExecutionProvider")  # In order of preference.
 _WIDEST_VECTOR = 16_384  # A wider one is a flattened map, which is read pooled.
 
 
@@ -103,9 +104,7 @@ class OnnxModel(PretrainedNetwork):
 
     @contextlib.contextmanager
     def running(self) -> Iterator[Forward]:
-        session = vars(self).get("_kept_session") or self._session(self.pooled_graph())
-        if session.get_providers() == ["CPUExecutionProvider"]:  # A GPU's memory is given back.
-            vars(self)["_kept_session"] = session
+        session = self._pooling_session
         names = [output.name.removeprefix("pooled/") for output in session.get_outputs()]
 
         def forward(batch: np.ndarray) -> Layers:
@@ -115,7 +114,15 @@ class OnnxModel(PretrainedNetwork):
             joined = (np.concatenate(each)[: len(batch)] for each in zip(*parts, strict=True))
             return dict(zip(names, joined, strict=True))
 
-        yield forward
+        try:
+            yield forward
+        finally:
+            if _GPU in session.get_providers():  # Only closing it gives its memory back.
+                vars(self).pop("_pooling_session", None)
+
+    @functools.cached_property
+    def _pooling_session(self) -> Any:
+        return self._session(self.pooled_graph())
 
     @property
     def _shape(self) -> tuple[int, ...]:

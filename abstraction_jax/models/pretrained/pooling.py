@@ -18,7 +18,7 @@ EMBEDDING = "embedding"
 MAPS_READ = 4
 COARSE_GRID = 3
 FINE_GRID = 7
-WIDEST_GRID = 20_000  # Values in one layer. A map with many channels gets fewer cells.
+WIDEST_GRID = 13_000  # Values in one layer. A map with many channels gets fewer cells.
 
 _WINDOW = 0.37  # The standard deviation of a cell's Gaussian window, in cells.
 _CONTRAST_FLOOR = 0.3  # Of the mean contrast. It keeps a flat channel's noise small.

@@ -12,6 +12,7 @@ import numpy as np
 import optax
 from jax import Array
 
+from abstraction_jax.compiling import jit_quickly
 from abstraction_jax.models import base as bases
 from abstraction_jax.models.layers import product
 from abstraction_jax.models.model import Model
@@ -66,7 +67,7 @@ def _minimise(
     return found.x.reshape(start.shape)
 
 
-@jax.jit
+@jit_quickly
 @jax.value_and_grad
 def _cost(kernel: Array, features: Array, labels: Array, counts: Array) -> Array:
     """The kernel's last row is the bias, which is not penalised."""

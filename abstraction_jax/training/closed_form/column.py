@@ -12,7 +12,6 @@ from abstraction_jax.models import base as bases
 from abstraction_jax.models.model import LOGITS, Column, Model, numbered
 from abstraction_jax.models.network import reading_name
 from abstraction_jax.models.preprocessing import Preprocessing
-from abstraction_jax.training import calibration
 from abstraction_jax.training.ablation import Score, layer_label
 from abstraction_jax.training.closed_form import solver
 from abstraction_jax.training.closed_form.examples import DistinctExamples
@@ -37,25 +36,18 @@ def solve(problem: Problem) -> tuple[Model, History, Rises]:
     names = layer_names(problem.bases).items()
     last = [[*of_base.values()][-1] for base, of_base in names if not isinstance(base, Column)]
 
-    has_copies = not card.is_table and train.originals is not None
-    contents = train.originals.contents if train.originals and has_copies else None
+    contents = None if card.is_table or train.originals is None else train.originals.contents
     weights = problem.weights_of_classes(train)
     examples = DistinctExamples.of(train.labels, len(card.classes), contents, weights)
     readings, bias, left_out = solver.solve(layers, last, examples)
 
-    # An example with no other of its class is always wrong when left out, as no new one would be.
-    fair = examples.class_sizes[left_out.labels] > 1
-    logits, labels = (left_out.logits + left_out.handicap)[fair], left_out.labels[fair]
-    column = dataclasses.replace(
-        linear_column(problem, readings, bias),
-        temperature=calibration.temperature(logits, labels) if fair.any() else 1.0,
-        errors={"left out": Score.of(left_out.logits, left_out.labels).error},
-    )
+    errors = {"left out": Score.of(left_out.logits, left_out.labels).error}
+    column = dataclasses.replace(linear_column(problem, readings, bias), errors=errors)
     if len(valid):
         logits, labels = column.logits(valid, problem.stored), valid.labels
     else:
         logits, labels = left_out.logits, left_out.labels
-    history = history_of(problem, logits / column.temperature, labels, valid or train)
+    history = history_of(problem, logits, labels, valid or train)
     return Model.of(column), history, _rises(problem, left_out)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from abstraction_jax.models.normalisation import Normalisation
 
 _LAST_LAYERS_SHARE = 0.9  # Before any label is seen.
-_NEGLIGIBLE_SHARE = 0.03  # Layers that hold no more than this together are dropped.
+_NEGLIGIBLE_SHARE = 0.05  # Layers that hold no more than this together are dropped.
 
 
 class Features(NamedTuple):

@@ -4,6 +4,7 @@ With a Gram matrix K, example weights W and A = (K + ridge / W)^-1, the coeffici
 Leaving example i out changes its residual to (A Y)_i / A_ii, so one inverse gives all n answers.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,11 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
+from abstraction_jax.compiling import jit_quickly
 from abstraction_jax.models.layers import PRECISION, product
 
-_STEPS = 30
-_LEARNING_RATE = 0.5
+_STEPS = 15
+_LEARNING_RATE = 0.8
 _LEAST_RIDGE = 1e-3  # For a Gram matrix with a unit diagonal. Float32 inverts that safely.
 
 
@@ -39,7 +42,7 @@ class Settings(NamedTuple):
 
     @classmethod
     def prior(cls, shares: np.ndarray) -> "Settings":
-        return cls(*map(np.float32, (np.log(shares), np.log(0.3), np.log(10), 1)))
+        return cls(*map(np.float32, (np.log(shares), np.log(1), np.log(10), 1)))
 
     def offsets(self, labels: Labels) -> np.ndarray:
         """Returns what is added to each class's score."""
@@ -51,7 +54,7 @@ class Settings(NamedTuple):
 
 
 # The precision of a Gaussian prior on each. With few examples it decides, and with many they do.
-_PULL = Settings(log_shares=0.7, log_ridge=2.0, log_sharpness=2.0, tilt=1.0)
+_PULL = Settings(log_shares=0.3, log_ridge=2.0, log_sharpness=2.0, tilt=1.0)
 
 
 class Regression(NamedTuple):
@@ -75,7 +78,7 @@ def regress(grams: Array, labels: Labels, settings: Settings) -> Regression:
     return Regression(coefficients, product(sums, targets) / sums.sum(), left_out, solver)
 
 
-@jax.jit
+@jit_quickly
 def explain(grams: Array, labels: Labels, settings: Settings) -> tuple[Regression, Array]:
     """Returns the regression, and each layer's part of its `left_out`."""
     regression = regress(grams, labels, settings)
@@ -89,20 +92,20 @@ def explain(grams: Array, labels: Labels, settings: Settings) -> tuple[Regressio
     return regression, jax.vmap(part)(grams, jax.nn.softmax(settings.log_shares))
 
 
-def handicap(labels: Labels) -> np.ndarray:
+def _handicap(labels: Labels) -> np.ndarray:
     """Returns what a class's mean score loses by having one example fewer than the others."""
     return labels.targets * labels.weights[:, None] / (len(labels.targets) - 1)
 
 
 def left_out_scores(grams: Array, labels: Labels, settings: Settings) -> Array:
-    return regress(grams, labels, settings).left_out + handicap(labels)
+    return regress(grams, labels, settings).left_out + _handicap(labels)
 
 
 def given_scores(scores: Array, labels: Labels, settings: Settings) -> Array:
     return scores
 
 
-@jax.jit(static_argnums=0)
+@functools.partial(jit_quickly, static_argnums=0)
 def choose(
     scores: Callable[[Array, Labels, Settings], Array], data: Array, labels: Labels, prior: Settings
 ) -> Settings:
@@ -111,19 +114,22 @@ def choose(
     # Laplace's rule: even if every answer is right, the next one may be wrong.
     targets = optax.smooth_labels(labels.targets, 1 / (votes.sum() + 2))
     optimizer = optax.adam(optax.linear_schedule(_LEARNING_RATE, 0, _STEPS), b1=0.8, b2=0.95)
+    # As one vector they compile sooner, and on few examples compiling is most of the time.
+    start, unravel = ravel_pytree(prior)
+    pulls, _ = ravel_pytree(jax.tree.map(jnp.full_like, prior, _PULL))
 
-    def cost(settings: Settings) -> Array:
+    def cost(vector: Array) -> Array:
+        settings = unravel(vector)
         tilted = scores(data, labels, settings) + settings.offsets(labels)
         losses = optax.softmax_cross_entropy(jnp.exp(settings.log_sharpness) * tilted, targets)
-        pulls = jax.tree.map(lambda k, a, b: k * jnp.sum((a - b) ** 2) / 2, _PULL, settings, prior)
-        return jnp.sum(votes * losses) + sum(pulls)
+        return jnp.sum(votes * losses) + jnp.sum(pulls * (vector - start) ** 2) / 2
 
-    def step(_: int, carry: tuple[Settings, optax.OptState]) -> tuple[Settings, optax.OptState]:
-        settings, state = carry
-        updates, state = optimizer.update(jax.grad(cost)(settings), state)
-        return optax.apply_updates(settings, updates), state
+    def step(_: int, carry: tuple[Array, optax.OptState]) -> tuple[Array, optax.OptState]:
+        vector, state = carry
+        updates, state = optimizer.update(jax.grad(cost)(vector), state)
+        return vector + updates, state
 
-    return jax.lax.fori_loop(0, _STEPS, step, (prior, optimizer.init(prior)))[0]
+    return unravel(jax.lax.fori_loop(0, _STEPS, step, (start, optimizer.init(start)))[0])
 
 
 @jax.custom_jvp

@@ -37,7 +37,6 @@ class LeftOut(NamedTuple):
     labels: np.ndarray
     logits: np.ndarray
     parts: Mapping[str, np.ndarray]  # Each layer's part of them.
-    handicap: np.ndarray | float = 0.0  # What they lack because their class had an example fewer.
 
 
 class Solution(NamedTuple):
@@ -52,7 +51,7 @@ def solve(
     examples: DistinctExamples,
     sample_size: int = SAMPLE_SIZE,
 ) -> Solution:
-    """Fits logits to all the examples.
+    """Fits logits to all the examples, and calibrates them on answers that were left out.
 
     Args:
         layers: each one's activations, (examples, width).
@@ -90,7 +89,6 @@ def _exactly(
         labels.targets.argmax(axis=1),
         sharpness * (regression.left_out + settings.offsets(labels)),
         dict(zip(layers, sharpness * parts[settings.log_shares > -np.inf], strict=True)),
-        sharpness * leave_one_out.handicap(labels),
     )
     bias = regression.intercept + settings.offsets(labels)
     return _solution(layers, kernels, bias, sharpness, left_out)
@@ -112,7 +110,8 @@ def _in_passes(
 
     parts = [f.of(judges.rows) @ kernel[:, 1] for f, kernel in zip(features, kernels, strict=True)]
     scores, labels = sum(parts) + intercept[0, 1], judges.labels
-    chosen = leave_one_out.choose(leave_one_out.given_scores, scores, labels, settings)
+    prior = settings._replace(log_shares=np.float32(0))  # They play no part in given scores.
+    chosen = leave_one_out.choose(leave_one_out.given_scores, scores, labels, prior)
     offsets, sharpness = np.asarray(chosen.offsets(labels)), np.exp(chosen.log_sharpness)
     left_out = LeftOut(
         labels.targets.argmax(axis=1),

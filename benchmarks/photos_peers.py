@@ -1,0 +1,85 @@
+"""What people do today with a folder of photos, as a plain script that knows nothing of us.
+
+    python benchmarks/photos_peers.py probe SET [EMBEDDINGS.npy]
+    python benchmarks/photos_peers.py finetune SET PIXELS
+
+Each prints its test error in percent. `SET` has the folders `{train,test}/CLASS/`.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+PROBED, FINETUNED = "facebook/dinov2-small", "microsoft/resnet-18"
+EPOCHS = 10
+
+
+def listing(folder: Path) -> tuple[list[Path], np.ndarray, np.ndarray]:
+    """Returns the files, their classes as numbers, and which of them are for testing."""
+    paths = [
+        path for split in ("train", "test") for path in sorted(folder.glob(f"{split}/*/[!.]*"))
+    ]
+    labels = np.unique([path.parent.name for path in paths], return_inverse=True)[1]
+    return paths, labels, np.array([path.parent.parent.name == "test" for path in paths])
+
+
+def probe_error(x: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> float:
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    return 100 * (1 - classifier.fit(x[train], y[train]).score(x[test], y[test]))
+
+
+def probe(folder: str, embeddings_file: str = "") -> float:
+    import torch
+    from transformers import AutoImageProcessor, AutoModel
+
+    paths, labels, is_test = listing(Path(folder))
+    processor, model = AutoImageProcessor.from_pretrained(PROBED), AutoModel.from_pretrained(PROBED)
+    parts = []
+    for start in range(0, len(paths), 8):
+        pictures = [Image.open(path).convert("RGB") for path in paths[start : start + 8]]
+        with torch.inference_mode():
+            parts.append(model(**processor(pictures, return_tensors="pt")).pooler_output.numpy())
+    embeddings = np.concatenate(parts)
+    if embeddings_file:
+        np.save(embeddings_file, embeddings)
+    return probe_error(embeddings, labels, ~is_test, is_test)
+
+
+def finetune(folder: str, pixels: str) -> float:
+    """Trains every weight with AdamW, in batches of 16, with a rate that rises and then falls."""
+    import torch
+    from transformers import AutoImageProcessor, AutoModelForImageClassification
+
+    torch.manual_seed(0)
+    paths, labels, is_test = listing(Path(folder))
+    processor = AutoImageProcessor.from_pretrained(FINETUNED, size={"shortest_edge": int(pixels)})
+    model = AutoModelForImageClassification.from_pretrained(
+        FINETUNED, num_labels=int(labels.max()) + 1, ignore_mismatched_sizes=True
+    ).to(memory_format=torch.channels_last)
+    prepared = (processor(Image.open(path).convert("RGB"), return_tensors="pt") for path in paths)
+    x, y = torch.cat([each["pixel_values"] for each in prepared]), torch.from_numpy(labels)
+    train, test = (torch.from_numpy(np.flatnonzero(is_test == wanted)) for wanted in (False, True))
+
+    batches = -(-len(train) // 16)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-4, EPOCHS * batches)
+    model.train()
+    for _ in range(EPOCHS):
+        for rows in train[torch.randperm(len(train))].tensor_split(batches):
+            optimizer.zero_grad()
+            model(x[rows], labels=y[rows]).loss.backward()
+            optimizer.step()
+            schedule.step()
+    with torch.inference_mode():
+        answers = torch.cat([model.eval()(x[rows]).logits.argmax(1) for rows in test.split(16)])
+    return 100 * float((answers != y[test]).float().mean())
+
+
+if __name__ == "__main__":
+    print({"probe": probe, "finetune": finetune}[sys.argv[1]](*sys.argv[2:]))
