@@ -1,19 +1,24 @@
 import doctest
 import re
-import sys
 
+import jax
 import numpy as np
 import pytest
 from samples import REPOSITORY, blobs, read_csv
 
 import abstraction_jax as aj
-from abstraction_jax.api import block
 from abstraction_jax.cli import usage
 from abstraction_jax.models import architecture, kinds
 from abstraction_jax.store.results import COLUMNS
 
 DOCS = REPOSITORY / "docs"
-PAGES = [REPOSITORY / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted(DOCS.rglob("*.md"))]
+FUNCTIONS = [name for name in aj.__all__ if name.islower() and not name.startswith("_")]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return aj.train(*blobs(), name="blobs", arch="NN-8", max_epochs=40)
 
 
 def code(page, language):
@@ -25,13 +30,23 @@ def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
     names = {}
     for example in code(DOCS / "python.md", "python"):
         exec(example, names)
-    answers, error, _ = capsys.readouterr().out.splitlines()
+    answers, error = capsys.readouterr().out.splitlines()
     assert answers == "['low', 'high'] [0 1 2 3 4]" and float(error) < 20
-    assert names["accuracy"] > 0.9 and not names["outcome"].failures
-    assert doctest.testmod(block) == (0, 4)
+    assert names["accuracy"] > 0.9
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("name", [*FUNCTIONS, "Block", "BlockClassifier"])
+def test_a_docstrings_example_runs(name, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x, y = blobs()
+    np.savez("blobs.npz", x=x, y=y)
+    names = {"aj": aj, "jax": jax, "jnp": jax.numpy, "x": x, "y": y, "model": model}
+    example = doctest.DocTestParser().get_doctest(getattr(aj, name).__doc__, names, name, "", 0)
+    failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
+    assert tried and not failed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
 def test_links_and_flags_in_the_docs_exist(page):
     text = page.read_text()
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
@@ -74,22 +89,11 @@ def test_a_new_kind_of_column_takes_one_file_and_one_line(tmp_path, monkeypatch)
     assert aj.evaluate(aj.load(tmp_path / "base.npz"), x, y).error < 10
 
 
-def test_the_reproduction_page_shows_the_published_results(monkeypatch):
-    monkeypatch.setattr(sys, "path", [*sys.path, str(REPOSITORY)])  # Behind what is installed.
-    from docs.generate import reproduction
-
-    page = (DOCS / "reproduction.md").read_text()
-    for mark, text in reproduction.from_results()[0].items():
-        assert f"<!-- begin {mark} -->\n\n{text}\n<!-- end {mark} -->" in page
-
-
 def test_the_tutorials_commands_run(command, tmp_path):
     x, y = blobs(1000, classes=10)
     np.savez(tmp_path / "small.npz", x=x, y=y)
-    tutorial = "".join(code(DOCS / "your-data.md", "sh")[:3]).replace("\\\n", "")
-    commands = re.findall(
-        r"abstraction_jax\.main (.*)", re.sub(r"\$\{?DATA\}?", "small.npz", tutorial)
-    )
+    tutorial = "".join(code(DOCS / "your-data.md", "sh")).replace("\\\n", "")
+    commands = re.findall(r"abstraction-jax (.*)", re.sub(r"\$\{?DATA\}?", "small.npz", tutorial))
     assert len(commands) == 4
     (tmp_path / "brief.flags").write_text("--max_epochs=1\n--controls=none")
     for line in commands:

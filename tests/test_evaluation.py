@@ -108,3 +108,12 @@ def test_a_late_bad_image_leaves_no_partial_file(model, refused, tmp_path, monke
     (write_folder(tmp_path / "new", X[:6], Y[:6]) / "1" / "last.png").write_text("lost")
     message = refused("--mode=predict", "--model=model.npz", "--inputs=new", "--out=p.csv")
     assert "last.png" in message and not list(tmp_path.glob("*p.csv*"))
+
+
+def test_training_on_a_rare_class_ends_with_its_recall(command, tmp_path):
+    random = np.random.default_rng(0)
+    y = (np.arange(1000) % 25 == 0).astype(int)
+    np.savez("rare.npz", x=random.normal(size=(1000, 4)) + 1.5 * y[:, None], y=y)
+    status, out, _ = command("--task=rare.npz", "--arch=NN-8", "--max_epochs=20", "--out=m.npz")
+    recall = aj.evaluate(aj.load("m.npz"), "rare.npz").recall[1]
+    assert status == 0 and recall > 50 and f"1 {recall:.0f}%" in " ".join(out.split())

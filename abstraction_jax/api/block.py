@@ -26,7 +26,7 @@ class Block:
     Layers are aligned at the output: the logits read each base's last hidden layer, the block's
     last hidden layer reads the one before that, and so on. No gradient reaches the bases.
 
-    >>> block = Block("BA-0-0-50", classes=2)
+    >>> block = aj.Block("BA-0-0-50", classes=2)
     >>> hidden = [jnp.ones((8, 100)), jnp.ones((8, 50))]
     >>> params = block.init(jax.random.key(0), None, [hidden])
     >>> block.apply(params, None, [hidden]).shape

@@ -37,7 +37,7 @@ class BlockClassifier(ClassifierMixin, BaseEstimator, _Parameters):  # type: ign
     `model_` is the model, which `save` writes.
 
     >>> from sklearn.model_selection import cross_val_score
-    >>> scores = cross_val_score(aj.BlockClassifier(bases=model, max_epochs=40), x, y, cv=2)
+    >>> scores = cross_val_score(aj.BlockClassifier(bases=model), x, y, cv=2)
     >>> bool(scores.mean() > 0.9)
     True
     """

@@ -64,6 +64,10 @@ def evaluate(
     Data with a test split is scored on that, and the very data that a command trained the task on
     is scored on the test examples that it held out. Images that the task or its bases learned from
     are left out, unless there are no others.
+
+    >>> score = aj.evaluate(model, x, y)
+    >>> score.error < 10, score.confusion.shape
+    (True, (2, 2))
     """
     require_model(model)
     column, room = model.columns[model.position(task)], Resources(memory_gb=memory_gb).room_for_data

@@ -26,7 +26,7 @@ from abstraction_jax.planning import jobs as graph
 from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.runs import Run
 from abstraction_jax.planning.selection import Selection
-from abstraction_jax.report import comparison, sequences, summary, transfer
+from abstraction_jax.report import comparison, mistakes, sequences, summary, transfer
 from abstraction_jax.report.table import Table
 from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row
@@ -74,6 +74,10 @@ def run(
         resources: workers and more. By default, training happens in this process.
         listener: is told of progress.
         **settings: as the flags: `task`, `bases`, `sweep`, `tables`, `shard` and so on.
+
+    >>> outcome = aj.run("workdir", task="blobs.npz", arch="NN-8", max_epochs=2)
+    >>> outcome.rows[0].epochs, outcome.failures
+    (2, [])
     """
     if memory_gb is not None:
         resources = dataclasses.replace(resources, memory_gb=memory_gb)
@@ -142,13 +146,28 @@ def _tables(
     named = dict.fromkeys(run.id for each in selection.experiments for run in each.runs)
     asked = [by_run[run] for run in named if run in by_run] or rows
     tables = closing_table(rows, selection.tables)
-    tables += [summary.table(asked, compared, published_for), comparison.recipes(rows)]
+    answer = summary.table(asked, compared, published_for)
+    tables += [_with_recall(answer, selection, results, store), comparison.recipes(rows)]
     tables += [comparison.comparison(rows, published_for), comparison.old_tasks(rows, results)]
     for chain in (chain for each in selection.experiments for chain in each.sequences):
         tables += sequences.tables(chain, by_run, results, "sequence")
     tables.append(comparison.cross_validation(rows))
     tables += [transfer.table(each, "controls") for each in compared]
     return [table for table in tables if table.rows]
+
+
+def _with_recall(
+    answer: Table, selection: Selection, results: dict[str, Result], store: Store
+) -> Table:
+    """Where a class is rare, one error cannot show whether it is found."""
+    finished = (run.id for run in selection.experiments[0].folds[0][-1].runs if run.id in results)
+    best = fit.best({run: results[run].history for run in finished})
+    if len(selection.experiments) > 1 or not best or results[best].balanced_error is None:
+        return answer
+    recall = mistakes.recall_sentence(
+        results[best].description.task["classes"], store.test_arrays(best)
+    )
+    return dataclasses.replace(answer, note=f"{answer.note} {recall}")
 
 
 def submit(
@@ -164,6 +183,11 @@ def submit(
 
     Returns a line for each job, or in a dry run each command with its script. `resources` apply
     inside each task, and by default follow its allocation.
+
+    >>> slurm = aj.Slurm(sbatch="--time=1:00:00")
+    >>> print(aj.submit("workdir", slurm, task="ang_crs", dry_run=True)[0])
+    # JOB1: 5 networks ...
+    sbatch ...--time=1:00:00...
     """
     store = Store(workdir, resources.locks, resources.activations_gb)
     store.require_usable()

@@ -45,6 +45,10 @@ def predict(
         pixel_max: the value of white, for an array that is scaled otherwise than in training.
         memory_gb: the memory budget. By default, half of the machine's.
         cache: where pretrained bases' activations are kept, as for `train`.
+
+    >>> answers = aj.predict(model, x[:3])
+    >>> answers.probabilities.shape, answers.classes
+    ((3, 2), (0, 1))
     """
     require_model(model)
     column, room = model.columns[model.position(task)], _room(memory_gb)

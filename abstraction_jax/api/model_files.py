@@ -31,9 +31,9 @@ def save(model: Model, path: Location, overwrite: bool = False) -> None:
     """Writes a model to one file. Unless `overwrite`, it never costs another file or a task.
 
     >>> aj.save(model, "model.npz")
-    >>> aj.save(aj.train(x, y, name="other", max_epochs=1), "model.npz")
+    >>> aj.save(aj.train(x, y, name="other", arch="NN-8", max_epochs=1), "model.npz")
     Traceback (most recent call last):
-    UserError: model.npz has the task blobs, which the new model lacks. ...
+    abstraction_jax.files.OverwriteError: model.npz has the task blobs, which the new ...
     """
     require_model(model)
     require_nothing_lost(files.path_of(path), model.cards, overwrite)
@@ -84,7 +84,7 @@ def inspect(model: Model) -> list[TaskSummary]:
 def export(model: Model, path: Location, task: str | None = None, overwrite: bool = False) -> None:
     """Writes a model, or one `task` with what it needs, as an `.npz` model file or as `.onnx`.
 
-    >>> both = aj.train(x, 1 - y, name="flipped", bases=model, max_epochs=1)
+    >>> both = aj.train(x, 1 - y, name="flipped", bases=model)
     >>> aj.export(both, "flipped.npz", task="flipped")
     >>> aj.load("flipped.npz").tasks
     ['flipped']

@@ -31,6 +31,10 @@ def write_report(
         results: more results files to merge in, such as those of other machines.
         locks: False on a file system that has none.
         tables: export only these: the paper's by number, or a sweep's by its `table` column.
+
+    >>> outcome = aj.run("workdir", task="blobs.npz", arch="NN-8", max_epochs=2)
+    >>> aj.write_report("elsewhere", "workdir/results.csv") == outcome.rows
+    True
     """
     store, paths = Store(workdir, locks), [Path(path).expanduser() for path in listed(results)]
     if store.results_csv.exists() and not store.has_results():
@@ -41,7 +45,12 @@ def write_report(
 
 
 def status(workdir: Location, locks: bool = True) -> list[states.Entry]:
-    """Returns what is running, failed, waiting and done."""
+    """Returns what is running, failed, waiting and done.
+
+    >>> _ = aj.run("workdir", task="blobs.npz", arch="NN-8", max_epochs=2)
+    >>> [(entry.state, entry.name) for entry in aj.status("workdir")]
+    [('done', 'NN-8 on blobs')]
+    """
     store = Store(workdir, locks)
     if not store.exists():
         raise UserError(f"{store.root} is not a work directory.")

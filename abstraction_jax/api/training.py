@@ -68,6 +68,10 @@ def train(
         memory_gb: the memory budget. By default, half of the machine's.
         **settings: `arch`, `code`, `seed`, any setting of the data, the network or the recipe, and
             `repetitions`, of which the best is kept.
+
+    >>> base = aj.train(x, y, name="old", arch="NN-8", max_epochs=40)
+    >>> aj.train(x, 1 - y, name="new", bases=base).tasks
+    ['old', 'new']
     """
     for setting in settings:
         if setting not in SETTINGS:

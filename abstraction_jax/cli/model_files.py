@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from abstraction_jax import files
+from abstraction_jax import files, wording
 from abstraction_jax.api import model_files
 from abstraction_jax.api.model_files import TaskSummary
 from abstraction_jax.cli.flags import Command
@@ -18,8 +18,8 @@ def inspect(command: Command) -> int:
     tasks = model_files.inspect(model)
     if "task" in command.settings:
         tasks = [tasks[model.position(command.settings["task"])]]
-    megabytes = files.path_of(command.model).stat().st_size / 1e6
-    print(f"{command.model}: {megabytes:.2f} MB. Its tasks: {', '.join(model.tasks)}.")
+    size = wording.size(files.path_of(command.model).stat().st_size)
+    print(f"{command.model}: {size}. Its tasks: {', '.join(model.tasks)}.")
     for task in tasks:
         print(f"\n{task.name or 'An unnamed column, which others read'}")
         for title, text in _facts(task):

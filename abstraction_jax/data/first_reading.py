@@ -29,6 +29,11 @@ def card_of(
     given = arrays[0].shape[1:] if arrays else ()
     is_images = read_as == "images" if read_as else all(map(pixels.looks_like_images, arrays))
     if arrays and not is_images:
+        if image_size or pixel_max:
+            raise UserError(
+                f"{source} is read as features, so {'image_size' if image_size else 'pixel_max'} "
+                "would be ignored. Remove it, or if these are images, give read_as=images."
+            )
         features = (math.prod(given),)
         return TaskCard(source, classes, features, columns=parts[0].columns, array_shape=given)
 

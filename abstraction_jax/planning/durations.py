@@ -1,7 +1,7 @@
 """How many seconds each part of a job takes on the reference core, from its shapes alone.
 
-That core is the one of docs/performance.md. `python -m benchmarks estimates` sets what follows from
-these rates beside what commands really take.
+That core is the one of docs/studies/performance.md. `python -m benchmarks estimates` sets what
+follows from these rates beside what commands really take.
 """
 
 import math

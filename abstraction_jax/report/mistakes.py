@@ -9,6 +9,7 @@ from abstraction_jax.report.plots.contact_sheet import contact_sheet
 from abstraction_jax.report.table import Bold, Table
 
 _MOST_CLASSES = 20
+_MOST_NAMED = 6
 
 
 def items(
@@ -30,6 +31,15 @@ def items(
             pictures.append((contact_sheet(test["mistaken_inputs"][i : i + 1]), caption, where))
         found.append(Gallery("Its most confident mistakes", pictures))
     return found
+
+
+def recall_sentence(classes: Sequence[object], test: Mapping[str, np.ndarray]) -> str:
+    """Names the classes that are found least often."""
+    truth, correct = test["truth"], test["correct"]
+    recall = {str(classes[i]): correct[truth == i].mean() for i in np.unique(truth)}
+    lowest = sorted(recall, key=recall.__getitem__)[:_MOST_NAMED]
+    shares = ", ".join(f"{name} {recall[name]:.0%}" for name in lowest)
+    return f"{'Recall' if len(lowest) == len(recall) else 'The lowest recall'} by class: {shares}."
 
 
 def by_class(

@@ -108,9 +108,8 @@ def verdict(comparison: Comparison) -> str:
         f"{rival.first.method_label}"
     )
     if not contrast.is_repeated:
-        return (
-            f"On {row.task}, with {data}, the block had {errors}; a verdict takes --repetitions=3"
-        )
+        reason = "One repetition is too few for a verdict"
+        return f"On {row.task}, with {data}, the block had {errors}. {reason}"
     outcome = {1: "helped", -1: "hurt", 0: "made no clear difference"}[contrast.lead]
     return f"On {row.task}, with {data}, the block {outcome}: {errors}"
 

@@ -3,14 +3,15 @@
     python -m docs.generate reproduction
     python -m docs.generate transfer WORKDIR
     python -m docs.generate networks WORKDIR
+    python -m docs.generate fashion WORKDIR
 
-The last two also publish the per-run results. Their paired intervals need a work directory in which
-the page's launch files have run.
+The last three also publish the per-run results, from a work directory in which the page's launch
+files have run.
 """
 
 import sys
 
-from docs.generate import networks, reproduction, transfer
+from docs.generate import fashion, networks, reproduction, transfer
 
 match sys.argv[1:]:
     case ["reproduction"]:
@@ -19,5 +20,7 @@ match sys.argv[1:]:
         transfer.write(workdir)
     case ["networks", workdir]:
         networks.write(workdir)
+    case ["fashion", workdir]:
+        fashion.write(workdir)
     case _:
         sys.exit(__doc__)

@@ -13,10 +13,20 @@ from docs.generate.launched import Launched, publish
 
 def write(workdir: str) -> None:
     names = ("fashion_rbf", "fashion_regularisers", "depth", "best")
-    rbf, regularisers, depth, best = studies = [Launched(name, workdir) for name in names]
+    studies = [Launched(name, workdir) for name in names]
     publish("networks", studies)
-    parts = {"rbf": _rbf(rbf), "regularisers": _regularisers(regularisers)}
-    pages.rewrite("networks", parts | {"depth": _depth(depth), "best": _best(best)})
+    pages.rewrite("networks", tables(*studies))
+
+
+def tables(
+    rbf: Launched, regularisers: Launched, depth: Launched, best: Launched
+) -> dict[str, str]:
+    return {
+        "rbf": _rbf(rbf),
+        "regularisers": _regularisers(regularisers),
+        "depth": _depth(depth),
+        "best": _best(best),
+    }
 
 
 def _rbf(study: Launched) -> str:
@@ -75,17 +85,16 @@ def _best(study: Launched) -> str:
     lines, bases = [], conditions.group(row for row in study.rows if not row.bases)
     for block in study.asked:
         (alone,) = (base for base in bases if base.first.data == block.first.data)
-        theirs, error = published.errors()[scratch(block.first.task)][0], f"{block.mean:.2f}"
+        theirs = published.errors()[scratch(block.first.task)][0]
         lines.append(
             [
                 block.first.task,
                 f"{theirs:.1f}",
-                f"{theirs / 4:.2f}",
-                Bold(error) if block.mean <= theirs / 4 else error,
+                f"{block.mean:.2f}",
                 f"{block.first.trainable_params:,}",
                 f"{alone.mean:.2f}",
                 str(study.difference(block, alone)),
             ]
         )
-    header = ["task", "paper", "a quarter", "block", "parameters", "scratch", "block less scratch"]
+    header = ["task", "paper", "block", "parameters", "scratch", "block less scratch"]
     return pages.grid(header, lines)

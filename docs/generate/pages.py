@@ -14,7 +14,7 @@ def rewrite(page: str, parts: Mapping[str, str]) -> None:
     def filled(marks: re.Match[str]) -> str:
         return f"<!-- begin {marks[1]} -->\n\n{parts[marks[1]]}\n<!-- end {marks[1]} -->"
 
-    path, pattern = DOCS / f"{page}.md", r"<!-- begin (\w+) -->.*?<!-- end \1 -->"
+    path, pattern = DOCS / "studies" / f"{page}.md", r"<!-- begin (\w+) -->.*?<!-- end \1 -->"
     files.write_text(path, re.sub(pattern, filled, path.read_text("utf-8"), flags=re.DOTALL))
 
 

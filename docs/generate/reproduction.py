@@ -17,10 +17,12 @@ CUE_IMAGES = 10_000
 def from_results() -> tuple[dict[str, str], list[page.Picture]]:
     """Returns the page's parts by their marks, and its pictures."""
     section = paper_sections(results.read(RESULTS / "paper.csv"))[0]
-    texts = [f"{section.lead}\n", f"{section.introduction}\n"]
+    texts = [f"{section.introduction}\n"]
     for item in section.items:
         if isinstance(item, page.Picture):
-            texts.append(f"![{item.caption}](figures/{item.name}.png)\n\n{item.caption}\n")
+            texts.append(
+                f"![{item.name.replace('_', ' ')}](../figures/{item.name}.png)\n\n{item.caption}\n"
+            )
         else:
             texts.append(item.markdown())
     return {"results": "\n".join(texts)}, [

@@ -19,21 +19,11 @@ def write(workdir: str) -> None:
     names = ("robustness", "controls", "few_examples", "best_bases", "fashion_sequence")
     robust, controls, few, chosen, sequence = studies = [Launched(n, workdir) for n in names]
     publish("transfer", studies)
-    compared, curves = controls.comparisons(), few_examples.curves(few.rows)
-    with_sister = [each for each in compared if _has_sister(each.block)]
-    without = [each for each in compared if not _has_sister(each.block)]
-    parts = {
-        "with_sister": _errors(with_sister),
-        "without_sister": _errors(without),
-        "costs": _costs(compared),
-        "sequence": _sequence(sequence),
-        "savings": _savings(curves),
-        "best_bases": _best_bases(chosen, few),
-        "robustness": _robustness(robust),
-    }
-    pages.rewrite("transfer", parts)
+    parts = tables(robust, controls, few, chosen)
+    pages.rewrite("transfer", parts | {"sequence": _sequence(sequence)})
+    without = [each for each in controls.comparisons() if not _has_sister(each.block)]
     blocks = [row for row in robust.rows if row.arch == "BA-0-50-50"]
-    plain = [curve for curve in curves if not curve.first.dropout]
+    plain = [curve for curve in few_examples.curves(few.rows) if not curve.first.dropout]
     figures = {
         "few_examples": few_examples.plot(plain),
         "against_forgetting": trade_offs.against_forgetting(without),
@@ -41,6 +31,18 @@ def write(workdir: str) -> None:
         "which_base": importance.heat_maps(importance.measured(blocks, robust.results)),
     }
     pages.write_figures({name: charts.png(figure) for name, figure in figures.items()})
+
+
+def tables(robust: Launched, controls: Launched, few: Launched, chosen: Launched) -> dict[str, str]:
+    compared = controls.comparisons()
+    return {
+        "with_sister": _errors([each for each in compared if _has_sister(each.block)]),
+        "without_sister": _errors([each for each in compared if not _has_sister(each.block)]),
+        "costs": _costs(compared),
+        "savings": _savings(few_examples.curves(few.rows)),
+        "best_bases": _best_bases(chosen, few),
+        "robustness": _robustness(robust),
+    }
 
 
 def _has_sister(block: Condition) -> bool:
