@@ -10,6 +10,8 @@ from abstraction_jax.report.statistics import wilson_interval
 from abstraction_jax.report.table import Table
 from abstraction_jax.store.results import Row
 
+_WIDEST_BASES = 24
+
 
 def table(
     rows: Sequence[Row], compared: Sequence[transfer.Comparison], published: Published
@@ -53,7 +55,8 @@ def table(
 
 
 def _bases(row: Row) -> str:
-    return row.bases if len(row.bases) <= 24 else f"{len(row.base_names)} bases"
+    """Counts the bases if their names would not fit."""
+    return row.bases if len(row.bases) <= _WIDEST_BASES else str(len(row.base_names))
 
 
 def _sentence(shown: Sequence[Condition], compared: Sequence[transfer.Comparison]) -> str:
@@ -75,8 +78,11 @@ def _sentence(shown: Sequence[Condition], compared: Sequence[transfer.Comparison
         r.forgetting for c in shown for r in c.rows if r.is_block and r.forgetting is not None
     ]
     if changes:
+        most = max(map(abs, changes))
         parts.append(
-            f"No block changed an old task's error by more than {max(map(abs, changes)):g}."
+            f"Old tasks' errors changed by up to {most:g} points."
+            if most
+            else "The blocks forgot nothing."
         )
     if weak := [c.first.task for c in shown if _against_majority(c) and not c.first.is_control]:
         parts.append(
