@@ -23,9 +23,9 @@ from abstraction_jax.errors import UserError
 
 Location = str | os.PathLike[str]
 
-# Of every stored file. Format 2 only adds entries and columns to format 1, and readers take a
-# missing one as its default. A change that does more needs a migration.
-FORMAT = 2
+# Of every stored file. Each format only adds entries and columns to the one before, and readers
+# take a missing one as its default. A change that does more needs a migration.
+FORMAT = 3
 
 # What NumPy and zipfile raise, between them, for bytes that are not what they should be.
 ARCHIVE_ERRORS = (

@@ -43,7 +43,7 @@ def test_a_results_file_is_read_by_itself(tmp_path):
 
 
 def test_a_work_directorys_runs_are_reused_and_its_checkpoint_resumed(command, version):
-    plan = {1: "1 to train and 2 to reuse", 2: "4 to train and 4 to reuse"}[version]
+    plan = "1 to train and 2 to reuse" if version == 1 else "4 to train and 4 to reuse"
     assert plan in command("--flagfile=job.flags", "--dry_run")[1]
     status, _, log = command("--flagfile=job.flags")
     assert status == 0 and "resuming after epoch 1" in log

@@ -16,10 +16,11 @@ def write(workdir: str) -> None:
 
 
 def errors(rows: Sequence[Row]) -> str:
-    lines: dict[tuple[str, int], list[str]] = {}
+    lines: dict[str, list[str]] = {}
     for each in conditions.group(sorted(rows, key=lambda row: (row.task, row.is_block))):
         row = each.first
-        line = lines.setdefault((row.task, row.train_size), [row.task, f"{row.train_size:,}"])
+        line = lines.setdefault(row.task, [row.task, f"{row.train_size + row.valid_size:,}"])
+        line += [row.arch] if row.is_block else []
         line += [each.summary, f"{row.trainable_params:,}"]
-    header = ["task", "examples", "scratch", "its parameters", "block", "its parameters"]
+    header = ["task", "labels", "scratch", "parameters", "block", "its error", "its parameters"]
     return pages.grid(header, [line + [""] * (len(header) - len(line)) for line in lines.values()])
