@@ -76,7 +76,7 @@ def _closed_form_memory(run: Run) -> int:
     held = sum(sum(base.footprint.units) for base in run.reads if base.arch)
     if run.arch.reads_input:
         widths.append(math.prod(run.task.card.shape))
-        held += 2 * widths[-1]
+        held += widths[-1] * run.task.bytes_per_value // _FLOAT_BYTES  # Two splits, joined.
     floats = 2 * sample**2 * (len(widths) + 4) + sample * (sum(widths) + 3 * max(widths, default=0))
     copies = 4 if examples == sample else 2 * _COPIES_OF_PARAMETERS  # Many take two fits at once.
     return _FLOAT_BYTES * (floats + examples * held + copies * run.outline.footprint.parameters)

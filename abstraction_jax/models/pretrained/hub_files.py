@@ -23,7 +23,10 @@ def download(repository: str, revision: str | None) -> Path:
     is_settled = revision is None or re.fullmatch("[0-9a-f]{40}", revision)
     if is_settled and (cached := _cached(repository, revision)):
         return cached
-    folder = _snapshot(repository, revision, _SETTINGS)
+    from huggingface_hub.utils import disable_progress_bars
+
+    with disable_progress_bars():
+        folder = _snapshot(repository, revision, _SETTINGS)
     _require_image_model(repository, folder)  # Before gigabytes of a language model arrive.
     return _snapshot(repository, folder.name, _SETTINGS + _WEIGHTS)
 
@@ -69,12 +72,13 @@ def _snapshot(repository: str, revision: str | None, patterns: list[str]) -> Pat
         raise UserError(f"{repository} has no revision {revision}.") from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
         raise UserError(
-            f"{repository} is neither a folder nor a model on the Hugging Face hub. Check the "
+            f"{repository!r} is neither a folder nor a model on the Hugging Face hub. Check the "
             "name. For a private model, run: hf auth login"
         ) from error
     except Exception as error:  # The hub's HTTP client has its own family of exceptions.
+        name = f"{repository}@{revision}" if revision else repository
         raise UserError(
-            f"{repository} is not in the Hugging Face cache, and could not be downloaded "
+            f"{name} is not in the Hugging Face cache, and could not be downloaded "
             f"({first_line(error)}). Check the name and the network, or give hf:FOLDER."
         ) from error
 

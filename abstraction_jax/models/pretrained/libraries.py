@@ -24,4 +24,7 @@ def require(extra: str, user: str = "This base", more: tuple[str, ...] = ()) -> 
 def first_line(error: Exception) -> str:
     """Returns the start of a library's message, to quote in one of ours."""
     lines = str(error).strip().splitlines()
-    return lines[0].rstrip(". ") if lines else type(error).__name__
+    if not lines:
+        return type(error).__name__
+    # A sentence that ends in a colon leads to the lines that are left out.
+    return (lines[0].rsplit(". ", 1)[0] if lines[0].endswith(":") else lines[0]).rstrip(". ")

@@ -67,6 +67,7 @@ def bars(blocks: Sequence[Measured]) -> Figure:
     figure, panels = charts.panels(charts.titles([b.row for b in blocks]), "rise in error", "")
     for block, panel in zip(blocks, panels.values(), strict=True):
         every = [(base, *each) for base, rises in block.rises.items() for each in rises.items()]
+        every = [each for each in every if each[1] == "all" or each[2]]
         shown = sorted(every, key=lambda each: (each[1] != "all", -each[2]))[:_MOST_BARS]
         for line, (base, layer, rise) in enumerate(shown):
             colour = charts.style(list(block.rises).index(base))["color"]

@@ -7,10 +7,10 @@ import numpy as np
 import scipy.special
 
 from abstraction_jax.data.dataset import Split
-from abstraction_jax.data.pixels import as_float
 from abstraction_jax.models import base as bases
 from abstraction_jax.models.model import LOGITS, Column, Model, numbered
 from abstraction_jax.models.network import reading_name
+from abstraction_jax.models.normalisation import Normalisation
 from abstraction_jax.models.preprocessing import Preprocessing
 from abstraction_jax.training.ablation import Score, layer_label
 from abstraction_jax.training.closed_form import solver
@@ -31,7 +31,7 @@ def solve(problem: Problem) -> tuple[Model, History, Rises]:
     every = bases.every_layer(problem.bases, found)
     layers = {reading_name(place): units for place, units in enumerate(every)}
     if problem.arch.reads_input:
-        layers[_INPUT] = as_float(train.inputs).reshape(len(train), -1)
+        layers[_INPUT] = train.inputs.reshape(len(train), -1)
     # A pretrained network's last layer is known to be good. That of one of ours suits its own task.
     names = layer_names(problem.bases).items()
     last = [[*of_base.values()][-1] for base, of_base in names if not isinstance(base, Column)]
@@ -40,6 +40,10 @@ def solve(problem: Problem) -> tuple[Model, History, Rises]:
     weights = problem.weights_of_classes(train)
     examples = DistinctExamples.of(train.labels, len(card.classes), contents, weights)
     readings, bias, left_out = solver.solve(layers, last, examples)
+    if _INPUT in readings and train.inputs.dtype == np.uint8:
+        # It was solved on bytes, which take less room, and a column gets them from 0 to 1.
+        (shift, scale, evenness), kernel = readings[_INPUT]
+        readings[_INPUT] = Reading(Normalisation(shift / 255, scale / 255, evenness), kernel)
 
     errors = {"left out": Score.of(left_out.logits, left_out.labels).error}
     column = dataclasses.replace(linear_column(problem, readings, bias), errors=errors)
