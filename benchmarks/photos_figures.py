@@ -17,9 +17,9 @@ TABLES = {
     "errors": {
         "probe_error": "linear probe on DINOv2-small",
         "finetune_error": "all of ResNet-18, fine-tuned",
-        "our_error": "**ours**",
+        "our_error": "ours",
         "probe_error_few": "five a class: linear probe",
-        "our_error_few": "five a class: **ours**",
+        "our_error_few": "five a class: ours",
     },
     "trust": {
         "accuracy": "accuracy, %",
@@ -36,7 +36,7 @@ TABLES = {
         "stored_wall": "with stored activations, wall time",
         "load": "load average",
     },
-    "crossing": {"closed_form_error": "closed form", "trained_error": "`BA-100-50-50`"},
+    "crossing": {"closed_form_error": "closed form", "trained_error": "BA-100-50-50"},
     "scaling": {
         "solving_processor": "processor time, s",
         "solved_error": "test error, %",
@@ -68,7 +68,7 @@ def published() -> Figures:
 def write(figures: Figures) -> None:
     rows = [(name, m, value) for m, by_set in figures.items() for name, value in by_set.items()]
     files.write_csv(RESULTS, [("set", "measure", "value"), *sorted(rows)])
-    pages.rewrite("studies/photos", tables(figures))
+    pages.rewrite("photos", tables(figures))
 
 
 def tables(figures: Figures) -> dict[str, str]:

@@ -8,7 +8,6 @@ from typing import Any
 from abstraction_jax.data.pixels import LARGEST_SIZE_KEPT
 from abstraction_jax.models.architecture import Architecture, kind_of
 from abstraction_jax.planning.tasks import Task, UserTask
-from abstraction_jax.training.closed_form import solver
 from abstraction_jax.training.recipe import MOST_EPOCHS, Recipe
 
 PAPER_BASE = "NN-200-100-50"
@@ -16,8 +15,7 @@ PAPER_REPETITIONS = 5
 
 # With more labelled examples than this, a closed form has to beat a trained block on a sample.
 # On our own bases the two draw level here: see docs/studies/photos.md.
-CLOSED_FORM_UP_TO = 500
-ON_PRETRAINED_UP_TO = solver.SAMPLE_SIZE
+CLOSED_FORM_UP_TO = 1000
 SAMPLE_FOR_THE_METHOD = 10_000
 PHOTO_ADVICE = (
     "On photos, pretrained bases make far fewer errors than a network from scratch. Give the bases "

@@ -35,7 +35,7 @@ def asked_for(
     if arch is None:
         name = options.get("arch") or defaults.arch_for(task, bool(bases))
         if Architecture.parse(name).is_closed_form or (
-            _may_choose(task, options, bases) and _is_settled(task, options, bases)
+            _may_choose(task, options, bases) and _is_settled(task, options)
         ):
             return _closed_form(task, options, bases)
         arch = Architecture.parse(name, **pick(options, NETWORK))
@@ -102,22 +102,17 @@ def _may_choose(task: Task, options: Options, bases: Sequence[PlannedBase]) -> b
     return is_open and bool(bases) and isinstance(task, UserTask)
 
 
-def _is_settled(task: Task, options: Options, bases: Sequence[PlannedBase]) -> bool:
+def _is_settled(task: Task, options: Options) -> bool:
     """Tells whether the closed form is taken without a comparison."""
     labelled = defaults.sample_for(task, options) or task.sizes.train + task.sizes.valid
-    limit = defaults.ON_PRETRAINED_UP_TO if _has_pretrained(bases) else defaults.CLOSED_FORM_UP_TO
-    return labelled <= limit or not task.sizes.valid or "with_input" in options
-
-
-def _has_pretrained(bases: Sequence[PlannedBase]) -> bool:
-    return any(base.outline.arch is None for base in all_bases(bases))
+    return labelled <= defaults.CLOSED_FORM_UP_TO or not task.sizes.valid or "with_input" in options
 
 
 def _closed_form(task: Task, options: Options, bases: Sequence[PlannedBase]) -> Run:
     if unused := [name for name in pick(options, _OF_EPOCHS) if name != "balance_classes"]:
         raise UserError(f"{CLOSED_FORM} is solved in closed form, and has no use for {unused[0]}.")
     # Our own bases may know nothing of the new task. Beside a pretrained one, pixels add nothing.
-    with_input = options.get("with_input", not _has_pretrained(bases))
+    with_input = options.get("with_input", all(base.outline.arch for base in all_bases(bases)))
     arch = Architecture.parse(CLOSED_FORM, with_input=with_input)
     run = new_run(task, arch, pick(options, RECIPE), options.get("seed", 0), bases)
     return run.changed(sample=defaults.sample_for(task, options))
