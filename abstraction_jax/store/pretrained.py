@@ -56,7 +56,7 @@ class PretrainedStore:
         """Runs the pretrained networks among `bases` on the examples that each has not seen."""
         paths = {network: self._paths(network, examples) for network in networks.among(bases)}
         missing = {network: self._missing(network, paths[network]) for network in paths}
-        if not (count := sum(map(len, missing.values()))):
+        if not (waiting := {row for rows in missing.values() for row in rows.tolist()}):
             return
         if examples.originals is not None and not examples.originals.parts:
             raise UserError(f"Activations in {self._folder} are gone. Run the command again.")
@@ -64,12 +64,13 @@ class PretrainedStore:
             files.write_json(self._folder / network.id / _SUMMARY, opening.summary(network))
         self._require_disk(sum(len(rows) * _record(n).itemsize for n, rows in missing.items()))
         self._has_grown = True
-        with progress.bar(f"Running {', '.join(n.name for n in paths)}", count) as bar:
+        with progress.bar(f"Running {', '.join(n.name for n in paths)}", len(waiting)) as bar:
             for network, rows, layers in networks.run(missing, examples):
                 for row, record in zip(rows, _records(network, layers), strict=True):
                     content = record.tobytes()
                     paths[network][row].write_bytes(content + _checksum(content))
-                bar.update(len(rows))
+                bar.update(len(waiting.intersection(rows.tolist())))
+                waiting.difference_update(rows.tolist())
 
     def __call__(self, base: Base, examples: Split) -> Layers | None:
         if not isinstance(base, PretrainedNetwork):

@@ -23,7 +23,7 @@ def download(repository: str, revision: str | None) -> Path:
     is_settled = revision is None or re.fullmatch("[0-9a-f]{40}", revision)
     if is_settled and (cached := _cached(repository, revision)):
         return cached
-    from huggingface_hub.utils import disable_progress_bars
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     with disable_progress_bars():
         folder = _snapshot(repository, revision, _SETTINGS)

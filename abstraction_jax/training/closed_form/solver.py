@@ -61,7 +61,8 @@ def solve(
     sample = examples.sample(sample_size)
     features, grams = normalise(list(layers.values()), sample.rows)
     prior = Settings.prior(prior_shares(grams, np.array([name in last_layers for name in layers])))
-    chosen = leave_one_out.choose(leave_one_out.left_out_scores, grams, sample.labels, prior)
+    on_device = jax.device_put(grams)
+    chosen = leave_one_out.choose(leave_one_out.left_out_scores, on_device, sample.labels, prior)
 
     settings = jax.tree.map(np.array, chosen)
     settings.log_shares[negligible(scipy.special.softmax(settings.log_shares), features)] = -np.inf
@@ -72,13 +73,13 @@ def solve(
         if share
     }
     if len(sample.rows) == len(examples.rows):
-        return _exactly(kept, grams, examples, settings)
+        return _exactly(kept, on_device, examples, settings)
     return _in_passes(kept, examples, sample, settings)
 
 
 def _exactly(
     layers: Mapping[str, Features],
-    grams: np.ndarray,
+    grams: jax.Array,
     examples: DistinctExamples,
     settings: Settings,
 ) -> Solution:
