@@ -213,7 +213,7 @@ def test_what_cannot_work_is_refused_before_any_work(flag, words, net, refused, 
     text = "text (int64[N, 8] x) => (int64[N, 8] y) { y = Identity (x) }"
     made.write_onnx(tmp_path / "text.onnx", text, {})
     np.savez(tmp_path / "table.npz", x=np.eye(12), y=Y)
-    assert words in refused(*JOB, flag)
+    assert words in refused(*(each for each in JOB if "image_size" not in each), flag)
 
 
 def test_a_changed_graph_in_a_model_file_is_refused(net, tmp_path):

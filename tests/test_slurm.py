@@ -48,7 +48,8 @@ def test_a_sweep_runs_in_order_and_a_failure_cancels_only_what_needs_it(command,
 
     slurm("scontrol", "release", ",".join(jobs))
     wait_for(jobs)
-    assert [row["method"] for row in read_csv(workdir / "results.csv")] == ["scratch", "block"]
+    ended = sorted((row["method"], row["diverged"]) for row in read_csv(workdir / "results.csv"))
+    assert ended == [("block", "False"), ("scratch", "False"), ("scratch", "True")]
     assert [entry.state for entry in aj.status(workdir)] == ["failed", "failed", "done", "done"]
     assert [log.read_text()[:5] for log in workdir.glob("slurm/*.log")] == ["ready"] * 3
     assert (workdir / "report.html").exists() and not (tmp_path / "x").exists()

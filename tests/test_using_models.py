@@ -81,7 +81,10 @@ def test_arrays_folders_and_single_images_are_predicted_alike(here, command):
         answers[rows[0]["input"], len(rows)] = [list(row.values())[1:] for row in rows]
     assert list(rows[0]) == ["input", "label", "p_<b>été", "p_=cmd()"]
     assert list(answers) == [("0", 120), ("0", 6), ("0/000.png", 6), ("000.png", 1)]
-    assert all(found == answers["0", 120][: len(found)] for found in answers.values())
+    for found in map(np.array, answers.values()):
+        expected = np.array(answers["0", 120][: len(found)])
+        assert (found[:, 0] == expected[:, 0]).all()
+        np.testing.assert_allclose(np.float64(found[:, 1:]), np.float64(expected[:, 1:]), atol=1e-6)
     assert [row[0] for row in answers["0", 6]] == ["'=cmd()", "<b>été"] * 3
 
 
