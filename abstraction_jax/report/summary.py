@@ -7,7 +7,7 @@ from abstraction_jax.report import conditions, transfer
 from abstraction_jax.report.comparison import Published
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.statistics import wilson_interval
-from abstraction_jax.report.table import Table
+from abstraction_jax.report.table import Judged, Table
 from abstraction_jax.store.results import Row
 
 _WIDEST_BASES = 24
@@ -18,6 +18,8 @@ def table(
 ) -> Table:
     """Summarises the conditions that were asked for, with the folds of each together."""
     folds = conditions.by_experiment(conditions.group(rows))
+    if len(compared) == 1:
+        folds.sort(key=lambda each: not each[0].first.is_block)
     shown = [Condition(tuple(row for fold in each for row in fold.rows)) for each in folds]
     settings = conditions.differences([each[0] for each in folds])
     contrasts = {c.control.first.condition: c for each in compared for c in each.contrasts}
@@ -41,7 +43,7 @@ def table(
                 "error, %": condition.summary,
                 "balanced": "" if condition.balanced is None else f"{condition.balanced:.1f}",
                 "published": published(first),
-                "block is": contrast.standing if contrast and len(shown) > 2 else "",
+                "against the block": _rivals_standing(contrast) if len(shown) > 2 else "",
             }
         )
     lines += [
@@ -52,6 +54,15 @@ def table(
     if overlap := max((row.overlap for row in rows), default=0):
         sentence += f" Your splits overlap: {overlap:,} test examples were learned from."
     return Table.of("summary", "", lines, sentence)
+
+
+def _rivals_standing(contrast: transfer.Contrast | None) -> str:
+    if not (contrast and contrast.is_repeated):
+        return ""
+    word, favourable = {1: ("worse", True), -1: ("better", False), 0: ("unclear", None)}[
+        contrast.lead
+    ]
+    return Judged.of(word, favourable)
 
 
 def _bases(row: Row) -> str:
