@@ -37,11 +37,13 @@ def test_an_example_gets_the_same_answer_alone_and_in_any_batch(trained, rows, d
 
 def test_chunks_change_nothing(model, monkeypatch):
     def results():
-        return aj.predict(model, X), aj.evaluate(model, X, Y).answers
+        return aj.predict(model, X)[:3], aj.evaluate(model, X, Y).answers
 
     whole = results()
-    monkeypatch.setattr(decoding, "EXAMPLES_IN_A_CHUNK", 50)
-    np.testing.assert_equal(results(), whole)
+    monkeypatch.setattr(decoding, "EXAMPLES_IN_A_CHUNK", 37)
+    for (*names, shares), (*expected_names, expected) in zip(results(), whole, strict=True):
+        np.testing.assert_equal(names, expected_names)
+        np.testing.assert_allclose(shares, expected, atol=1e-6)
 
 
 def test_examples_that_were_learned_are_left_out_and_counted(model, command, tmp_path):

@@ -138,7 +138,8 @@ class Column:
 
     def probabilities(self, examples: Split, stored: Stored = base.nothing_stored) -> np.ndarray:
         logits = self.logits(examples, stored).astype(np.float64) / self.temperature
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        with np.errstate(invalid="ignore"):  # A network that diverged has infinite logits.
+            odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 
     def correct(self, examples: Split, stored: Stored = base.nothing_stored) -> np.ndarray:
