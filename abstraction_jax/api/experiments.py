@@ -106,13 +106,11 @@ def run(
     all_rows, results = rebuild(store, tables=selection.tables)
     asked = {run.id for run in selection.runs}
     rows = [row for row in all_rows if row.run in asked]
-    if export and not failed:
-        candidates = selection.experiments[0].folds[0][-1].runs
-        if best := fit.best({run: results[run.id].history for run in candidates}):
-            model = store.model(best)
-            # Again, since another command may have written there while this one trained.
-            model_files.require_nothing_lost(export, model.cards, overwrite, replaced)
-            model_file.save(model, export)
+    if export and not failed and (best := _best_run(selection, results)):
+        model = store.model(best)
+        # Again, since another command may have written there while this one trained.
+        model_files.require_nothing_lost(export, model.cards, overwrite, replaced)
+        model_file.save(model, export)
     failures = _failures(selection, failed, results)
     return Outcome(rows, _tables(selection, rows, results, store), failures)
 
@@ -160,14 +158,18 @@ def _with_recall(
     answer: Table, selection: Selection, results: dict[str, Result], store: Store
 ) -> Table:
     """Where a class is rare, one error cannot show whether it is found."""
-    finished = (run.id for run in selection.experiments[0].folds[0][-1].runs if run.id in results)
-    best = fit.best({run: results[run].history for run in finished})
-    if len(selection.experiments) > 1 or not best or results[best].balanced_error is None:
+    best = _best_run(selection, results)
+    if len(selection.experiments) > 1 or not best or results[best.id].balanced_error is None:
         return answer
-    recall = mistakes.recall_sentence(
-        results[best].description.task["classes"], store.test_arrays(best)
-    )
+    classes = results[best.id].description.task["classes"]
+    recall = mistakes.recall_sentence(classes, store.test_arrays(best.id))
     return dataclasses.replace(answer, note=f"{answer.note} {recall}")
+
+
+def _best_run(selection: Selection, results: dict[str, Result]) -> Run | None:
+    """Returns the best finished repetition of the first experiment's last task."""
+    runs = selection.experiments[0].folds[0][-1].runs
+    return fit.best({run: results[run.id].history for run in runs if run.id in results})
 
 
 def submit(

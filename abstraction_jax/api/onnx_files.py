@@ -41,5 +41,5 @@ def _require_nothing_lost(path: Path, tasks: list[str]) -> None:
         old = onnx.ModelProto()
     if old.producer_name != graph.PRODUCER:
         raise files.OverwriteError(f"{path} exists, and is not a model that was exported here.")
-    for name in (output.name for output in old.graph.output if output.name not in tasks):
-        raise files.OverwriteError(f"{path} has the task {name}, which the new model lacks.")
+    if lost := [output.name for output in old.graph.output if output.name not in tasks]:
+        raise files.OverwriteError(f"{path} has the task {lost[0]}, which the new model lacks.")

@@ -109,8 +109,9 @@ def parse(arguments: Sequence[str]) -> Command:
                 raise UserError(f"{where}: {error}") from error
     given = _given([argument for argument, _ in expanded])
     typed = _given([argument for argument, where in expanded if not where])
-    for name in (name for name in typed if typed[name] != given[name]):
-        raise UserError(f"--{name} is overridden by {places[name]}. Put it after --flagfile.")
+    for name in typed:
+        if typed[name] != given[name]:
+            raise UserError(f"--{name} is overridden by {places[name]}. Put it after --flagfile.")
 
     mode = given.get("mode", "train")
     _require_mode(mode, given, typed)

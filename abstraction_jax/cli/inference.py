@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from abstraction_jax import files
-from abstraction_jax.api import evaluation, inference, model_files
+from abstraction_jax.api import evaluation, inference
 from abstraction_jax.api.evaluation import Evaluation
 from abstraction_jax.api.inference import Prediction
+from abstraction_jax.cli import model_files
 from abstraction_jax.cli.flags import Command
 from abstraction_jax.cli.outputs import ANSWER_COLUMNS, output_path
 from abstraction_jax.data.skew import is_skewed
@@ -22,7 +23,7 @@ _MOST_ANSWERS_PRINTED = 20
 def predict(command: Command) -> int:
     command.require("model", "inputs")
     out = output_path(command) if command.out else None
-    model = model_files.load(command.model, command.settings.get("code", ()))
+    model = model_files.load(command)
     column = model.columns[model.position(command.settings.get("task"))]
     room = command.resources.room_for_data
     collection = inference.collect(column.task, command.inputs, None, False, room)
@@ -45,7 +46,7 @@ def predict(command: Command) -> int:
 def evaluate(command: Command) -> int:
     command.require("model", "inputs")
     out = output_path(command) if command.out else None
-    model = model_files.load(command.model, command.settings.get("code", ()))
+    model = model_files.load(command)
     task, pixel_max = command.settings.get("task"), command.settings.get("pixel_max")
     score = evaluation.evaluate(
         model, command.inputs, None, task, pixel_max, command.resources.memory_gb, cache=False

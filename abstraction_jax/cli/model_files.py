@@ -7,14 +7,19 @@ from abstraction_jax import files, wording
 from abstraction_jax.api import model_files
 from abstraction_jax.api.model_files import TaskSummary
 from abstraction_jax.cli.flags import Command
+from abstraction_jax.models.model import Model
 from abstraction_jax.report.table import WIDEST_TEXT
 
 _MOST_NAMES = 30
 
 
+def load(command: Command) -> Model:
+    return model_files.load(command.model, command.settings.get("code", ()))
+
+
 def inspect(command: Command) -> int:
     command.require("model")
-    model = model_files.load(command.model, command.settings.get("code", ()))
+    model = load(command)
     tasks = model_files.inspect(model)
     if "task" in command.settings:
         tasks = [tasks[model.position(command.settings["task"])]]
@@ -32,10 +37,7 @@ def inspect(command: Command) -> int:
 
 def export(command: Command) -> int:
     command.require("model", "out")
-    model, task = (
-        model_files.load(command.model, command.settings.get("code", ())),
-        command.settings.get("task"),
-    )
+    model, task = load(command), command.settings.get("task")
     model_files.export(model, command.out, task, command.overwrite)
     print(f"Wrote {task or ', '.join(model.tasks)} to {command.out}.")
     return 0
