@@ -9,6 +9,7 @@ import reference
 import scipy.special
 from samples import member, noise_dataset, problem, started, trained, untrained
 
+from abstraction_jax.compiling import Effort
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.models.model import Model
 from abstraction_jax.training import loop
@@ -138,7 +139,7 @@ def test_groups_in_one_program_train_as_they_would_alone():
     first = problem("NN-7-6-5", DATA, patience=2, learning_rate=0.1)
     second = problem("NN-7-6-5", noise_dataset(seed=1), max_epochs=1)
     groups = [started(first, [0, 1, 2], 0), started(second, [4], 3)]
-    *_, last = loop.train(first.learner, groups, shrink=False)
+    *_, last = loop.train(first.learner, groups, Effort.FULL)
     expected = [trained(first, [0, 1, 2]), trained(second, [4], seed=3)]
     for packed, alone in zip(last, expected, strict=True):
         assert [c.valid_wrong for c in packed.histories] == [c.valid_wrong for c in alone.histories]

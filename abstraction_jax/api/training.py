@@ -140,7 +140,7 @@ def _fitted(run: Run, problem: Problem, count: int, resources: Resources) -> Fit
     )
     _LOG.info("%s: %s, %s", run, run.sizes, run.recipe if problem.takes_epochs else "no epochs")
     with progress.epochs(str(run)) as bar:
-        for step in fit.fit([problem], shrink=job.shrinks):
+        for step in fit.fit([problem], effort=job.effort):
             if group := step.group:
                 _LOG.info("epoch %d: validation error %.2f%%", group.epoch, group.valid_error)
                 bar.set_postfix_str(f"validation error {group.valid_error:.2f}%", refresh=False)

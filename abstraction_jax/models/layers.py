@@ -31,7 +31,8 @@ def activate(layer: nn.Module, name: str, total: Array, slopes: tuple[int, ...])
 
 def glorot(fan_in: int, fan_out: int) -> Callable[[Array, tuple[int, ...]], Array]:
     limit = math.sqrt(6 / (fan_in + fan_out))
-    return lambda key, shape: jax.random.uniform(key, shape, jnp.float32, -limit, limit)
+    # Scaled last, it is rounded once, whether or not the compiler fuses a multiply and an add.
+    return lambda key, shape: limit * jax.random.uniform(key, shape, jnp.float32, -1, 1)
 
 
 class Layer(nn.Module):

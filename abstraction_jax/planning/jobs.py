@@ -6,11 +6,12 @@ import functools
 import re
 from collections.abc import Callable
 
+from abstraction_jax.compiling import Effort
 from abstraction_jax.errors import UserError
 from abstraction_jax.planning import costs
 from abstraction_jax.planning.runs import Run, with_prerequisites
 
-_WORK_THAT_REPAYS_COMPILING = 1.5e10  # An epoch of about a quarter of a second on one core.
+_WORK_OF_A_SECOND = 6e10  # Roughly, on one core.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,9 +38,11 @@ class Job:
         return len(self.runs) * costs.epoch_work(self.first) * costs.likely_epochs(self.first)
 
     @property
-    def shrinks(self) -> bool:
-        """Whether members that have stopped are worth a compilation to leave out."""
-        return costs.epoch_work(self.first) > _WORK_THAT_REPAYS_COMPILING
+    def effort(self) -> Effort:
+        if self.work < _WORK_OF_A_SECOND:
+            return Effort.LEAST if self.work < _WORK_OF_A_SECOND / 20 else Effort.QUICK
+        has_long_epochs = costs.epoch_work(self.first) > _WORK_OF_A_SECOND / 4
+        return Effort.REPEATED if has_long_epochs else Effort.FULL
 
     @property
     def shape(self) -> object:

@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from abstraction_jax.compiling import jit_quickly
+from abstraction_jax.compiling import jit_for_few_calls
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.models.base import EXAMPLES_AT_ONCE, Stored, nothing_stored
 from abstraction_jax.models.model import Column
@@ -44,7 +44,7 @@ def far_from(examples: Split) -> Split:
     return Split(np.where(high, values.max(0), values.min(0)), np.zeros(len(high), np.int32))
 
 
-@functools.partial(jit_quickly, static_argnums=0)
+@functools.partial(jit_for_few_calls, static_argnums=0)
 def _measure(
     network: Network, preprocessing: Preprocessing, params: Params, inputs: Inputs, labels: Array
 ) -> tuple[list[Array], list[Array], Array]:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from abstraction_jax.compiling import jit_quickly
+from abstraction_jax.compiling import jit_for_few_calls
 from abstraction_jax.models.base import EXAMPLES_AT_ONCE
 from abstraction_jax.models.network import Params
 from abstraction_jax.training import optimizers
@@ -66,7 +66,7 @@ class _Carry(NamedTuple):
     loss: Array
 
 
-@functools.partial(jit_quickly, static_argnums=0)
+@functools.partial(jit_for_few_calls, static_argnums=0)
 def initial_state(learner: Learner, inputs: GroupInputs, keys: Array, given: Params) -> GroupState:
     """Returns a member for each key. Layers that are `given` take the place of new ones."""
     params = jax.vmap(learner.init, in_axes=(0, None))(keys, inputs.train) | given

@@ -1,5 +1,6 @@
 """What was learned: first layers as pictures, and the units of its bases that a block relies on."""
 
+import functools
 import itertools
 import math
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from abstraction_jax.compiling import jit_for_few_calls
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.models.base import EXAMPLES_AT_ONCE, Base, Lateral, Stored, nothing_stored
 from abstraction_jax.models.model import Column, numbered
@@ -119,7 +121,7 @@ def _slopes(block: Column, sample: Split, lateral: Lateral) -> Lateral:
     return {d: np.concatenate([part[d] for part in parts])[: len(sample)] for d in lateral}
 
 
-@jax.jit(static_argnums=0)
+@functools.partial(jit_for_few_calls, static_argnums=0)
 def _slopes_of_odds(
     network: Network, preprocessing: Preprocessing, params: Params, inputs: Inputs, labels: Array
 ) -> dict[int, Array]:

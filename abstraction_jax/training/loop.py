@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from abstraction_jax.compiling import Effort, compiler_options
 from abstraction_jax.training.epoch import EpochPlan, GroupInputs, GroupState, Scores, run_epoch
 from abstraction_jax.training.objective import Learner
 from abstraction_jax.training.recipe import Recipe
@@ -91,7 +92,7 @@ class Group(NamedTuple):
 def train(
     learner: Learner,
     groups: Sequence[Group],
-    shrink: bool = True,
+    effort: Effort = Effort.REPEATED,
     clock: Clock = no_clock,
 ) -> Iterator[list[Group]]:
     """Trains groups of one shape until every member has stopped, and yields them after each epoch.
@@ -101,19 +102,18 @@ def train(
     Args:
         learner: what to minimise, and how.
         groups: where to start, which may be part of the way.
-        shrink: leave members that have stopped out of the computation. Each new size costs a
-            compilation, so that pays only for long epochs on a CPU.
+        effort: how much time to spend on compiling.
         clock: to time the epochs with.
     """
-    groups = list(groups)
-    shrink, programs = shrink and jax.default_backend() == "cpu", {}
+    groups, programs = list(groups), {}
+    shrink = effort is Effort.REPEATED and jax.default_backend() == "cpu"
     while any(group.active for group in groups):
         running = [i for i, group in enumerate(groups) if group.active or not shrink]
         width = max(len(group.active if shrink else group.histories) for group in groups)
         arguments = epoch_arguments([groups[i] for i in running], width)
         if (size := (tuple(running), width)) not in programs:
             # JAX caches this by shape. It is done ahead only to keep it out of the epoch's time.
-            programs[size] = run_epoch.lower(learner, *arguments).compile()
+            programs[size] = run_epoch.lower(learner, *arguments).compile(compiler_options(effort))
         started = clock()
         results = programs[size](*arguments)
         scores = jax.device_get([scores for _, scores in results])

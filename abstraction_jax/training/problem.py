@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from abstraction_jax.compiling import Effort
 from abstraction_jax.data.dataset import Dataset, Split
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.base import Base, Stored, nothing_stored
@@ -73,7 +74,7 @@ class Problem:
             return Group(recipe, self.seed, inputs, state, (History(),) * len(keys), seconds)
 
         for learner, recipe in [] if blank else self._earlier_stages():
-            *_, (end,) = loop.train(learner, [group(learner, recipe)], False, clock)
+            *_, (end,) = loop.train(learner, [group(learner, recipe)], Effort.FULL, clock)
             given, seconds = dict(end.state.best_params), end.seconds
             given.pop(pretraining.DECODER, None)
         return group(self.learner, self.recipe)
