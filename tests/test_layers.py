@@ -10,7 +10,7 @@ from samples import assert_same_bits, blob_dataset, member, problem, trained
 from abstraction_jax.models import network
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.footprint import footprint_of, parameter_shapes
-from abstraction_jax.models.kinds import centres, network_of
+from abstraction_jax.models.kinds import centres, convolution, network_of
 from abstraction_jax.models.network import Inputs
 from abstraction_jax.training import loop
 from abstraction_jax.training.fit import fit
@@ -45,14 +45,18 @@ def test_activations(activation, expected):
     np.testing.assert_allclose(hidden[1][0], expected, atol=1e-6)
 
 
-def convolved(image, layer, window, stride, pool):
-    """One layer for one (height, width, channels) image, in float64."""
-    kernel = next(v for k, v in layer.items() if "kernel" in k).astype(np.float64)
+def correlated(image, kernel, window, stride):
     kernel = kernel.reshape(window, window, image.shape[-1], -1)
     lacking = [max((-(-n // stride) - 1) * stride + window - n, 0) for n in image.shape[:2]]
     padded = np.pad(image, [*((n // 2, n - n // 2) for n in lacking), (0, 0)])
     maps = [scipy.signal.correlate(padded, k, "valid") for k in np.moveaxis(kernel, -1, 0)]
-    maps = np.maximum(np.dstack(maps)[::stride, ::stride] + layer["bias"], 0)
+    return np.dstack(maps)[::stride, ::stride]
+
+
+def convolved(image, layer, window, stride, pool):
+    """One layer for one (height, width, channels) image, in float64."""
+    kernel = next(v for k, v in layer.items() if "kernel" in k).astype(np.float64)
+    maps = np.maximum(correlated(image, kernel, window, stride) + layer["bias"], 0)
     if pool is None:
         return maps
     rows, columns = (range(0, n, 2) for n in maps.shape[:2])
@@ -74,6 +78,29 @@ def test_a_cnn_matches_scipy(window, stride, pooling):
         dense, output = params["depth_1"], params["output"]
         units = np.maximum(dense["own_kernel"] @ units.ravel() + dense["bias"], 0)
         np.testing.assert_allclose(logits[i], output["own_kernel"] @ units + output["bias"], 1e-4)
+
+
+@pytest.mark.parametrize(("window", "images"), [(3, 8), (2, 6), (4, 1)])
+def test_the_gradients_of_a_convolution_match_scipy_for_each_repetition(window, images):
+    shapes = (images, 5, 4, 2), (2 * window**2, 3), (images, 5, 4, 3)
+    maps, kernels, slopes = (RANDOM.normal(size=(2, *shape)) for shape in shapes)
+
+    def cost(maps, kernel, slopes):
+        return (convolution.convolved(maps, kernel, window, 1, is_fixed=False) * slopes).sum()
+
+    def expected(maps, kernel, slopes):
+        return np.sum(slopes * [correlated(image, kernel, window, 1) for image in maps])
+
+    both = jax.jit(jax.vmap(jax.value_and_grad(cost, (0, 1))))(maps, kernels, slopes)
+    costs, (of_maps, of_kernels) = jax.device_get(both)
+    for i, (x, kernel, slope) in enumerate(zip(maps, kernels, slopes, strict=True)):
+        # The cost is linear in each factor, so its slope in a direction is its value there.
+        dx, dk = RANDOM.normal(size=x.shape), RANDOM.normal(size=kernel.shape)
+        np.testing.assert_allclose(
+            [costs[i], np.sum(of_maps[i] * dx), np.sum(of_kernels[i] * dk)],
+            [expected(x, kernel, slope), expected(dx, kernel, slope), expected(x, dk, slope)],
+            atol=1e-3,
+        )
 
 
 def test_a_cnn_shares_its_weights_between_positions():

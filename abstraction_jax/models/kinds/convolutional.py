@@ -1,7 +1,6 @@
 """The convolutional column: convolutions that alternate with pooling, and then dense layers."""
 
 import functools
-import math
 
 import flax.linen as nn
 import jax
@@ -11,7 +10,8 @@ from jax import Array
 
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
-from abstraction_jax.models.layers import Layer, activate, glorot, product
+from abstraction_jax.models.kinds.convolution import convolved
+from abstraction_jax.models.layers import Layer, activate, glorot
 from abstraction_jax.models.network import Inputs, Network, Params, Thinning, layer_name
 
 _POOL = 2
@@ -68,13 +68,11 @@ class Convolution(nn.Module):
     @nn.compact
     def __call__(self, maps: Array) -> Array:
         arch, channels = self.arch, self.arch.hidden[self.depth]
-        windows = _windows(maps, arch["window"], arch["stride"])
-        size = windows.shape[-1]
-        name = "fixed_kernel" if self.depth == len(arch.widths) else "own_kernel"
+        size, is_first = maps.shape[-1] * arch["window"] ** 2, self.depth == len(arch.widths)
+        name = "fixed_kernel" if is_first else "own_kernel"
         kernel = self.param(name, glorot(size, channels * arch["window"] ** 2), (size, channels))
         bias = self.param("bias", nn.initializers.zeros, (channels,), jnp.float32)
-        # Inside a compiled loop on a CPU, `lax.conv` is many times slower than this matmul.
-        total = product(windows.reshape(-1, size), kernel).reshape(*windows.shape[:-1], channels)
+        total = convolved(maps, kernel, arch["window"], arch["stride"], is_fixed=is_first)
 
         def activated(total: Array) -> Array:
             return activate(self, arch["activation"], total + bias, (channels,))
@@ -84,29 +82,6 @@ class Convolution(nn.Module):
         if arch["pooling"] == "max" and arch["activation"] != "parametric":
             return activated(_pooled(total, "max"))
         return _pooled(activated(total), arch["pooling"])
-
-
-def _windows(maps: Array, window: int, stride: int) -> Array:
-    """Returns each window's values as channels. Zeros pad the edge, so no image is too small."""
-    sides = maps.shape[1:3]
-    padding = jax.lax.padtype_to_pads(sides, (window, window), (stride, stride), "SAME")
-    # Without the barrier, XLA would compute the maps again for each place in the window.
-    windows = jax.lax.optimization_barrier(_padded(_padded(maps, 1, *padding[0]), 2, *padding[1]))
-    for axis in (2, 1):  # One axis at a time copies fewer and longer runs of values.
-        reach = stride * (math.ceil(maps.shape[axis] / stride) - 1) + 1
-        shifted = [jax.lax.slice_in_dim(windows, i, i + reach, stride, axis) for i in range(window)]
-        windows = jnp.concatenate(shifted, axis=-1)
-    return windows
-
-
-def _padded(maps: Array, axis: int, before: int, after: int) -> Array:
-    """Adds zeros along an axis. The ONNX converter takes neither `jnp.pad` nor empty arrays."""
-
-    def zeros(length: int) -> Array:
-        return jnp.zeros((*maps.shape[:axis], length, *maps.shape[axis + 1 :]))
-
-    maps = jnp.concatenate([zeros(before), maps], axis) if before else maps
-    return jnp.concatenate([maps, zeros(after)], axis) if after else maps
 
 
 def _pooled(maps: Array, pooling: str) -> Array:
