@@ -138,17 +138,20 @@ def write_archive(path: Path, header: Mapping[str, Any], arrays: Mapping[str, An
         np.savez(file, header=np.frombuffer(text, np.uint8), **arrays)
 
 
-def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def read_archive(
+    path: Path, header_only: bool = False
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     with path.open("rb") as file:
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
-            require_claims_met(path, [claim(archive, name) for name in archive.files])
-            text, arrays = archive["header"].tobytes(), dict(archive)
+            names = ["header"] if header_only else archive.files
+            require_claims_met(path, [claim(archive, name) for name in names])
+            arrays = {name: archive[name] for name in names}
+            text = arrays.pop("header").tobytes()
         except UserError:
             raise
         except (*ARCHIVE_ERRORS, OSError) as error:
             raise DamagedFileError(path, error) from error
-    del arrays["header"]
     return _versioned(path, text), arrays
 
 

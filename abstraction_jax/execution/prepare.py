@@ -25,12 +25,19 @@ class Prepared:
         self.job, self.store, self.datasets = job, store, DataStore(store, say)
         self.stored: Stored = ActivationStore(store) if job.cache else nothing_stored
         self.method = controls.method(job.first.method)
-        self.model = functools.cache(store.model)  # For finished runs, whose files never change.
+        # The files of finished runs never change.
+        self._model = functools.cache(store.model)
+        self._column_id = functools.cache(store.column_id)
+        self._columns: dict[str, Column] = {}
 
     def column(self, base: PlannedBase) -> Column:
-        if isinstance(base, Run) and self.store.result(base.id).history.diverged:
+        if not isinstance(base, Run):
+            return self._model(base).columns[-1]
+        if self.store.result(base.id).history.diverged:
             raise UserError(f"It needs {base}, which diverged. Lower that one's learning rate.")
-        return self.model(base).columns[-1]
+        if self._column_id(base) not in self._columns:
+            self._columns |= {column.id: column for column in self._model(base).columns}
+        return self._columns[self._column_id(base)]
 
     def base(self, planned: PlannedBase) -> Base:
         is_pretrained = planned.outline.arch is None
@@ -72,6 +79,8 @@ class Prepared:
     @functools.cached_property
     def bases(self) -> dict[Base, PlannedBase]:
         """The run's bases as they were trained, in the order in which a block reads them."""
+        for base in sorted(self.run.trained_bases, key=lambda base: -len(base.bases)):
+            self.column(base)  # Its file has its own bases too, so theirs need not be read.
         planned = {self.base(base).id: base for base in self.run.bases}
         ordered = with_ancestors(map(self.base, self.run.bases))
         return {base: planned[base.id] for base in ordered if base.id in planned}
@@ -109,7 +118,7 @@ class Prepared:
         plain = Problem(data, run.arch, run.recipe, bases, *address, cache, self.stored)
         loaded = controls.Loaded(run, plain)
         if run.start:
-            loaded = loaded._replace(start=self.model(run.start))
+            loaded = loaded._replace(start=self._model(run.start))
         if self.method.needs_old_data:
             old = [base for base in self.answered if isinstance(base, Run)]
             tasks = [(self.column(base), self.datasets.split(base.task, "train")) for base in old]

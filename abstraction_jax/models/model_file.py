@@ -96,6 +96,15 @@ def cards(path: Path) -> dict[str, TaskCard]:
     return dict(zip(numbered([card.name for card in found]), found, strict=True))
 
 
+def newest_id(path: Path) -> str:
+    """Returns `load(path).ids[-1]`, without reading any weights."""
+    header, _ = files.read_archive(path, header_only=True)
+    try:
+        return header["columns"][-1]["id"]
+    except (LookupError, TypeError) as error:
+        raise files.DamagedFileError(path, error) from error
+
+
 def is_model(path: Path) -> bool:
     """Tells a model file from a file of data, without reading its arrays."""
     try:

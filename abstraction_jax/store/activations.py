@@ -16,6 +16,7 @@ from abstraction_jax.models.pretrained.network import PretrainedNetwork, among
 from abstraction_jax.store.workdir import Store
 
 _ARRAY, _RECORD = "layers.npy", "layers.json"
+_SHARE_UNCOUNTED = 0.01
 
 
 class ActivationStore:
@@ -24,6 +25,7 @@ class ActivationStore:
     def __init__(self, store: Store) -> None:
         self._store, self._pretrained = store, store.pretrained()
         self._opened: dict[Path, Layers | None] = {}
+        self._spare = 0.0  # Bytes.
 
     def __call__(self, base: Base, examples: Split) -> Layers | None:
         if isinstance(base, PretrainedNetwork):
@@ -61,6 +63,9 @@ class ActivationStore:
         return lambda base, examples: None if base is new else self(base, examples)
 
     def _make_room(self, needed: int) -> bool:
+        self._spare -= needed
+        if self._spare > 0:
+            return True
         with self._store.locked():
             finished = sorted(self._store.activations.glob(f"*/{_RECORD}"), key=os.path.getmtime)
             sizes = {path: sum(map(os.path.getsize, path.parent.glob(_ARRAY))) for path in finished}
@@ -69,6 +74,8 @@ class ActivationStore:
             while needed <= budget < needed + sum(sizes.values()):
                 del sizes[oldest := next(iter(sizes))]
                 shutil.rmtree(oldest.parent, ignore_errors=True)
+            # Others may write too, so only a little of what is left may go without a new count.
+            self._spare = _SHARE_UNCOUNTED * (budget - needed - sum(sizes.values()))
             return needed <= budget
 
 

@@ -142,6 +142,10 @@ class Store:
         with _not_replaced(self.model_path(base)):
             return model_file.load(self.model_path(base))
 
+    def column_id(self, run: Run) -> str:
+        with _not_replaced(self.model_path(run)):
+            return model_file.newest_id(self.model_path(run))
+
     def write_model(self, run: Run, model: Model) -> None:
         model_file.save(model, self.model_path(run), shared=self._imported)
 

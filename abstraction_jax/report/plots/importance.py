@@ -92,7 +92,8 @@ def heat_maps(blocks: Sequence[Measured]) -> Figure:
         for (line, column), value in np.ndenumerate(values):
             text = "" if np.isnan(value) else f"{round(value, 1) + 0:.1f}"
             colour = "white" if value > 0.6 * top else "black"
-            panel.text(column, line, text, color=colour, size=9, ha="center", va="center")
+            label = panel.text(column, line, text, color=colour, size=9, ha="center", va="center")
+            label.set_in_layout(False)  # It is inside the panel, and measuring it takes time.
         panel.set_xticks(range(len(block.layers)), block.layers)
         panel.set_yticks(
             range(len(names)), [name[-24:] for name in names], size=9, parse_math=False
