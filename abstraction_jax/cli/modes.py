@@ -2,7 +2,6 @@
 
 import contextlib
 import sys
-import textwrap
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,15 +19,13 @@ from abstraction_jax.execution.events import to_all
 from abstraction_jax.execution.slurm import requests
 from abstraction_jax.execution.status import STATES
 from abstraction_jax.execution.tensorboard import TensorBoard
-from abstraction_jax.paper import claims, distance
-from abstraction_jax.paper.closing import closing_table
-from abstraction_jax.paper.study import published_for, studies
-from abstraction_jax.paper.verdicts import Verdict
+from abstraction_jax.paper.closing import closing_table, verdict_tables
+from abstraction_jax.paper.study import published_for
 from abstraction_jax.planning.options import STYLE, pick
 from abstraction_jax.planning.user_code import with_full_names
 from abstraction_jax.report import summary
 from abstraction_jax.report.plots import contact_sheet
-from abstraction_jax.report.table import WIDEST_TEXT, Table
+from abstraction_jax.report.table import Table
 from abstraction_jax.stimulus import generator
 from abstraction_jax.stimulus.style import Style
 from abstraction_jax.store.workdir import Store
@@ -96,22 +93,12 @@ def report(command: Command) -> int:
         command.workdir, command.results, command.resources.locks, command.tables
     )
     _print_paths(command)
-    if closing := closing_table(rows, command.tables):
-        print(f"\n{closing[0].text()}")
+    if not rows:
+        print("No run has finished.")
         return 0
-    judged = [(study, claims.judge(study)) for study in reversed(studies(rows))]
-    judged = [each for each in judged if any(c.verdict is not Verdict.NOT_RUN for c in each[1])]
-    if not judged:
-        print(
-            f"\n{summary.table(rows, [], published_for).text()}" if rows else "No run has finished."
-        )
-    for study, found in judged:  # The paper's own settings come last.
-        title = (
-            f"The paper's claims, with {study.changes}" if study.changes else "The paper's claims"
-        )
-        lines = [[claim.name, claim.verdict.value, claim.statement] for claim in found]
-        print(f"\n{textwrap.fill(distance.summary(study), WIDEST_TEXT)}\n")
-        print(Table("claims", title, ["claim", "verdict", "statement"], lines).text())
+    tables = closing_table(rows, command.tables)[:1] or verdict_tables(rows)
+    for table in tables or [summary.table(rows, [], published_for)]:
+        print(f"\n{table.text()}")
     return 0
 
 

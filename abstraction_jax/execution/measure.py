@@ -28,9 +28,7 @@ _SAMPLES = 12
 
 def record(prepared: Prepared, run: Run, fitted: Fitted, first_gradient: list[float]) -> None:
     store, data, history = prepared.store, prepared.data, fitted.history
-    store.write_model(run, fitted.model)
-    model = store.model(run)  # Everything is measured on what the file really holds.
-    column, settled = model.columns[-1], prepared.run.changed(repetition=run.repetition)
+    column, settled = fitted.model.columns[-1], prepared.run.changed(repetition=run.repetition)
     settled = settled.changed(task=dataclasses.replace(run.task, sizes=settled.sizes), sample=0)
     if fitted.start:
         start = next(planned for base, planned in prepared.bases.items() if base.id == fitted.start)
@@ -38,7 +36,8 @@ def record(prepared: Prepared, run: Run, fitted: Fitted, first_gradient: list[fl
     shares = np.nan_to_num(column.probabilities(data.test, prepared.stored))
     answers, is_trained = shares.argmax(axis=1), prepared.method.trains
     correct = answers == data.test.labels
-    store.write_model(run, model.with_error("test", 100 * float(np.mean(~correct))))
+    store.write_model(run, fitted.model.with_error("test", 100 * float(np.mean(~correct))))
+    model = store.model(run)  # Forgetting is measured on what the file really holds.
     counts = np.bincount(data.test.labels)
     recalls = np.bincount(data.test.labels, correct)[counts > 0] / counts[counts > 0]
     is_first = not (run.repetition or run.is_trial or history.diverged)

@@ -7,7 +7,7 @@ from abstraction_jax.report import conditions, transfer
 from abstraction_jax.report.comparison import Published
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.statistics import wilson_interval
-from abstraction_jax.report.table import Judged, Table
+from abstraction_jax.report.table import Table
 from abstraction_jax.store.results import Row
 
 _WIDEST_BASES = 24
@@ -31,6 +31,7 @@ def table(
         contrast = next(
             (contrasts[r.condition] for r in condition.rows if r.condition in contrasts), None
         )
+        standing = contrast.in_words("worse", "better") if contrast else ""
         lines.append(
             {
                 "task": first.task if has_tasks else "",
@@ -43,7 +44,7 @@ def table(
                 "error, %": condition.summary,
                 "balanced": "" if condition.balanced is None else f"{condition.balanced:.1f}",
                 "published": published(first),
-                "against the block": _rivals_standing(contrast) if len(shown) > 2 else "",
+                "against the block": standing if len(shown) > 2 else "",
             }
         )
     lines += [
@@ -54,15 +55,6 @@ def table(
     if overlap := max((row.overlap for row in rows), default=0):
         sentence += f" Your splits overlap: {overlap:,} test examples were learned from."
     return Table.of("summary", "", lines, sentence)
-
-
-def _rivals_standing(contrast: transfer.Contrast | None) -> str:
-    if not (contrast and contrast.is_repeated):
-        return ""
-    word, favourable = {1: ("worse", True), -1: ("better", False), 0: ("unclear", None)}[
-        contrast.lead
-    ]
-    return Judged.of(word, favourable)
 
 
 def _bases(row: Row) -> str:

@@ -34,10 +34,12 @@ class Contrast(NamedTuple):
 
     @property
     def standing(self) -> str:
-        word, favourable = {1: ("ahead", True), -1: ("behind", False), 0: ("unclear", None)}[
-            self.lead
-        ]
-        return Judged.of(word, favourable) if self.is_repeated else ""
+        return self.in_words("ahead", "behind")
+
+    def in_words(self, if_ahead: str, if_behind: str) -> str:
+        """Returns the word for where the block stands, and none from a single repetition."""
+        words = {1: (if_ahead, True), -1: (if_behind, False), 0: ("unclear", None)}
+        return Judged.of(*words[self.lead]) if self.is_repeated else ""
 
 
 class Comparison(NamedTuple):
