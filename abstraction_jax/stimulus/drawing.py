@@ -57,8 +57,8 @@ def draw(ink: Array, backdrop: Backdrop, background: float) -> Array:
     return jnp.round(255 * jnp.where(backdrop.inverted, 1 - image, image)).astype(jnp.uint8)
 
 
-def ink(strokes: Strokes, line_width: float, merge_lines: bool) -> Array:
-    """Returns the share of each pixel that is line: 1 at a line's centre, and never more.
+def ink(strokes: Strokes, merge_lines: bool) -> Array:
+    """Returns the share of each pixel that is line.
 
     Each line is blurred by itself and the strongest shows. With `merge_lines` they are blurred
     together, which leaves a blot wherever two meet.
@@ -73,7 +73,11 @@ def ink(strokes: Strokes, line_width: float, merge_lines: bool) -> Array:
         # The blur of a run of pixels is a difference of two running sums of the kernel.
         running = jnp.asarray(np.pad(blur.T, [(1, 0), (0, 0)]).cumsum(axis=0))
         rows = running.at[stop].get(mode="clip") - running.at[start].get(mode="clip")
-    blurred = functools.reduce(jnp.maximum, jax.vmap(_product, in_axes=(None, 0))(blur, rows))
+    return functools.reduce(jnp.maximum, jax.vmap(_product, in_axes=(None, 0))(blur, rows))
+
+
+def at_full_contrast(blurred: Array, line_width: float) -> Array:
+    """Scales ink to 1 at a line's centre, and never more."""
     at_centre = jax.lax.erf(line_width / (2 * math.sqrt(2) * BLUR_SIGMA))
     return jnp.minimum(blurred / at_centre, 1)
 

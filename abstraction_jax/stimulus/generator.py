@@ -118,12 +118,12 @@ def _class_chunks(
         sampled = figures.sample(TASKS[task][label], jax.random.fold_in(key, 0), limits, chunk)
     drawing_key = jax.random.fold_in(key, 1)
     for call, shown in enumerate(figures.in_chunks(sampled, per_call)):
-        look = (style.background, style.line_width, style.merge_lines)
+        look = (style.background, style.line_width, style.merge_lines, style.faint_lines)
         drawn = _draw(shown, drawing_key, call * per_call, *look, at_once)
         yield np.asarray(drawn), shown
 
 
-@functools.partial(jax.jit, static_argnames=("line_width", "merge_lines", "at_once"))
+@functools.partial(jax.jit, static_argnames=("line_width", "merge_lines", "faint_lines", "at_once"))
 def _draw(
     segments: Array,
     key: Array,
@@ -131,11 +131,14 @@ def _draw(
     background: float,
     line_width: float,
     merge_lines: bool,
+    faint_lines: bool,
     at_once: int,
 ) -> Array:
     def one(example: tuple[drawing.Strokes, drawing.Backdrop]) -> Array:
         lines, backdrop = example
-        return drawing.draw(drawing.ink(lines, line_width, merge_lines), backdrop, background)
+        ink = drawing.ink(lines, merge_lines)
+        ink = ink if faint_lines else drawing.at_full_contrast(ink, line_width)
+        return drawing.draw(ink, backdrop, background)
 
     indices = first + jnp.arange(len(segments))
     backdrops = jax.vmap(lambda i: drawing.random_backdrop(jax.random.fold_in(key, i)))(indices)
