@@ -194,7 +194,7 @@ def test_every_method_gets_enough_steps_on_a_small_set_and_the_papers_recipe_on_
             assert recipe.passes(500) * 500 // recipe.batch_size >= 1000 and recipe.patience == 10
         for size in (180_000, 330_000):
             plain = (r for r in recipes(controls=asked, train_size=size) if not r.dropout)
-            assert set(plain) == {Recipe()}
+            assert set(plain) == {Recipe(average_sparsity=True)}
 
 
 def test_a_search_centres_on_each_methods_own_rate():

@@ -94,7 +94,7 @@ def test_the_generator_and_the_epoch_lower_for_accelerators():
     segments = np.zeros((16, 2, 2, 2), np.float32)
     calls = {
         figures._propose: (shapes.ANGLE, key, shapes.Limits(32.0, 0.35), np.arange(1)),
-        generator._draw: (segments, key, 0, 0.5, 8.0, False, 16),
+        generator._draw: (segments, key, 0, 0.5, 8.0, False, True, 16),
         run_epoch: (setting.learner, *loop.epoch_arguments([setting.start()], 1)),
     }
     for function, arguments in calls.items():

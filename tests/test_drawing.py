@@ -6,6 +6,7 @@ import scipy.special
 from PIL import Image
 
 from abstraction_jax.stimulus import drawing, generator
+from abstraction_jax.stimulus.style import Style
 
 
 def literal_ink(segments, width, merge_lines):
@@ -18,8 +19,7 @@ def literal_ink(segments, width, merge_lines):
         masks.append((abs(local.real) <= (length + width) / 2) & (abs(local.imag) <= width / 2))
     layers = [np.any(masks, axis=0)] if merge_lines else masks
     blurred = [scipy.ndimage.gaussian_filter(1.0 * m, 3, mode="constant") for m in layers]
-    at_centre = scipy.special.erf(width / 2 / 3 / np.sqrt(2))
-    return np.minimum(np.max(blurred, axis=0)[1::3, 1::3] / at_centre, 1)
+    return np.max(blurred, axis=0)[1::3, 1::3]
 
 
 @pytest.mark.parametrize(("width", "merge_lines"), [(2.0, False), (2.0, True), (7.0, False)])
@@ -32,10 +32,20 @@ def test_the_folded_pipeline_equals_the_literal_one(width, merge_lines):
     ]
     figures = np.concatenate([figures, np.float32([along_the_axes])])
     folded = jax.jit(
-        jax.vmap(lambda each: drawing.ink(drawing.rasterise(each, width), width, merge_lines))
+        jax.vmap(lambda each: drawing.ink(drawing.rasterise(each, width), merge_lines))
     )(figures)
     literal = [literal_ink(each, width, merge_lines) for each in figures]
     np.testing.assert_allclose(folded, literal, atol=0.5 / 255)
+
+
+@pytest.mark.parametrize("faint_lines", [True, False])
+def test_lines_are_as_faint_as_the_blur_leaves_them_or_scaled_to_full_contrast(faint_lines):
+    style = Style(background=0, line_width=4, faint_lines=faint_lines)
+    images, _, segments = generator.generate("ang_crs", 20, style=style)
+    at_centre = 1 if faint_lines else scipy.special.erf(2 / 3 / np.sqrt(2))
+    for image, figure in zip(images, segments[:, :2], strict=True):
+        ink = np.minimum(literal_ink(figure, 4, merge_lines=False) / at_centre, 1)
+        np.testing.assert_allclose(image if image.mean() < 128 else 255 - image, 255 * ink, atol=1)
 
 
 @pytest.mark.parametrize("grid", range(4))

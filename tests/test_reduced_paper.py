@@ -93,8 +93,8 @@ def test_the_trend_averages_each_tasks_sets_of_bases():
 
 
 def test_one_table_is_written_alone(command, tmp_path):
-    published_runs = REPOSITORY / "docs" / "results" / "paper.csv"
-    assert command("--mode=report", f"--results={published_runs}", "--tables=2")[0] == 0
+    results.write(tmp_path / "runs.csv", made_up())
+    assert command("--mode=report", "--results=runs.csv", "--tables=2")[0] == 0
     tables = tmp_path / "workdir" / "tables"
     assert sorted(path.name for path in tables.iterdir()) == [
         f"table_2.{suffix}" for suffix in ("csv", "md", "tex")

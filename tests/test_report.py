@@ -46,7 +46,7 @@ def made_up(error=as_claimed, spread=0.1, **changes):
     for number, key in enumerate(published.tables()):
         for repetition in range(5):
             cells = dict(
-                **dataclasses.asdict(Recipe()),
+                **dataclasses.asdict(Recipe(average_sparsity=True)),
                 **dataclasses.asdict(Style()),
                 **key._replace(bases="+".join(key.bases))._asdict(),
                 method="block" if key.bases else "scratch",
@@ -228,9 +228,8 @@ def test_a_report_is_rebuilt_from_several_machines_files(command, tmp_path):
     results.write(tmp_path / "workdir" / "results.csv", rows[:400])
     results.write(tmp_path / "other.csv", rows[300:])
     status, out, _ = command("--mode=report", "--results=other.csv")
-    assert (
-        status == 0 and re.search("C3 +reproduced", out) and "C9 " in "".join(out.splitlines()[-3:])
-    )
+    assert status == 0 and re.search("C3 +reproduced", out) and "C9 " in out
+    assert "distance from the paper" in "".join(out.splitlines()[-3:])
     assert results.read(tmp_path / "workdir" / "results.csv") == results.in_order(rows)
     assert len(read_csv(tmp_path / "workdir" / "tables" / "table_4.csv")) == 9
     assert (

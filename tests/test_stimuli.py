@@ -165,4 +165,6 @@ def test_segments_say_where_the_ink_is():
     x, y = segments[:, 0].mean(axis=1).astype(int).T
     on_line = images[np.arange(len(images)), y, x].astype(int)
     light = np.median(images, axis=(1, 2)) > 127
-    assert np.quantile(np.where(light, 255 - on_line, on_line), 0.02) > 170
+    assert (
+        np.quantile(np.where(light, 255 - on_line, on_line), 0.02) > 130
+    )  # A background ends at 61.

@@ -90,3 +90,10 @@ def test_the_study_of_networks():
 
 def test_the_study_of_the_defaults():
     assert_shows("fashion", {"errors": fashion.errors(results.read(DOCS / "results/fashion.csv"))})
+
+
+def test_the_flags_of_the_other_reading_name_its_published_runs():
+    files = (f"--flagfile=launch/{name}.flags" for name in ("ba_0_0_50", "bold_and_summed"))
+    runs = Selection.of(**flags.parse(list(files)).settings).runs
+    published = {row.run for row in results.read(DOCS / "results" / "bold_and_summed.csv")}
+    assert len(runs) == 13 and {run.id for run in runs} <= published

@@ -147,6 +147,9 @@ def _base_settings(run: Run) -> str:
             found.add(f"{'saved' if base.outline.arch else 'pretrained'}={base.id[:8]}")
             continue
         usual = {"arch": defaults.PAPER_BASE, **vars(defaults.recipe_for(base.task, base.arch, {}))}
+        if run.recipe.sparsity and not run.arch.is_closed_form:  # One reading serves both.
+            usual["average_sparsity"] = run.recipe.average_sparsity
+        usual["average_sparsity"] &= base.recipe.sparsity > 0
         actual = {"arch": str(base.arch), **dict(base.arch.settings), **vars(base.recipe)}
         if isinstance(base.task, StimulusTask):
             usual |= {f"{name}_size": size for name, size in PAPER_SIZES._asdict().items()}

@@ -17,10 +17,9 @@ from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.statistics import Estimate
 from abstraction_jax.stimulus.style import Style
 from abstraction_jax.store.results import SETTINGS, Row
-from abstraction_jax.training.recipe import Recipe
 
 _PAPER_SETTINGS = {
-    **dataclasses.asdict(Recipe()),
+    **vars(recipe_for(StimulusTask("ang_crs"), Architecture.parse(PAPER_BASE), {})),
     **dataclasses.asdict(Style()),
     "valid_size": PAPER_SIZES.valid,
     "test_size": PAPER_SIZES.test,

@@ -65,7 +65,9 @@ def recipe_for(task: Task, arch: Architecture, given: Mapping[str, Any]) -> Reci
         recipe = Recipe(**{**_USER_DATA, "balance_classes": task.is_skewed, **of_kind, **given})
         return dataclasses.replace(recipe, **{**_pace(recipe, examples, given), **given})
     is_small = examples < _FEWEST_EXAMPLES_IN_THE_PAPER
-    return Recipe(**{**(_FEWER_STIMULI if is_small else {}), **of_kind, **given})
+    recipe = Recipe(**{**(_FEWER_STIMULI if is_small else {}), **of_kind, **given})
+    # Summed over units, the term leaves a base's later layers too little for a block to read.
+    return dataclasses.replace(recipe, **{"average_sparsity": recipe.sparsity > 0, **given})
 
 
 def _pace(recipe: Recipe, examples: int, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,9 +12,9 @@ class Style(Settings):
     pair_reach: float = setting(
         0.35, "a pair that does not cross misses by at most this share of a segment", (0.35, 2)
     )
-    line_width: float = setting(8.0, "in pixels of the 96x96 grid", (1, 10))
+    line_width: float = setting(5.0, "in pixels of the 96x96 grid", (1, 10))
     merge_lines: bool = setting(False, "blur a figure's lines together, not one by one")
-    faint_lines: bool = setting(False, "leave lines as faint as the blur makes them")
-    background: float = setting(0.53, "the brightest value of a dark background", (0, 0.9))
+    faint_lines: bool = setting(True, "leave lines as faint as the blur makes them")
+    background: float = setting(0.24, "the brightest value of a dark background", (0, 0.9))
     equal_lengths: bool = setting(False, "draw one length for both arms of a shape")
     place_to_fit: bool = setting(False, "move a shape into the frame, and do not reject it")

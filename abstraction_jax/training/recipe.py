@@ -1,4 +1,4 @@
-"""The settings of training. The defaults are the paper's."""
+"""The settings of training. The defaults are the values that the paper states."""
 
 import dataclasses
 import math
@@ -19,7 +19,9 @@ class Recipe(Settings):
     momentum: float = setting(0.0, "for sgd", (0, 0.9999))
     batch_size: int = setting(20, "examples in a step", (1, 100_000))
     sparsity: float = setting(0.01, "weight of the sparsity term", (0, 1000))
-    average_sparsity: bool = setting(False, "average that term over a layer's units, not sum it")
+    average_sparsity: bool = setting(
+        False, "average that term over a layer's units, not sum it. It is on for the six tasks"
+    )
     weight_decay: float = setting(0.0001, "weight of the sum of squared weights", (0, 1000))
     patience: int = setting(5, "stop after this many epochs with no lower error", (1, MOST_EPOCHS))
     # A small validation set has few possible errors, and would otherwise stop training at a tie.

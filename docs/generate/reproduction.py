@@ -1,8 +1,13 @@
 """The tables and figures of reproduction.md, from the published per-run results."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
+from abstraction_jax.paper import distance, published
+from abstraction_jax.paper.published import Key
 from abstraction_jax.paper.sections import paper_sections
+from abstraction_jax.paper.study import Study, studies
 from abstraction_jax.report import page
 from abstraction_jax.report.plots.contact_sheet import contact_sheet
 from abstraction_jax.report.table import Table
@@ -11,23 +16,89 @@ from abstraction_jax.store import results
 from docs.generate import pages
 
 RESULTS = pages.DOCS / "results"
+READINGS = {
+    "paper": "default",
+    "readings": "weaker background",
+    "bold_and_summed": "bold and summed",
+}
 CUE_IMAGES = 10_000
+
+_DISTANCES = "median distance (largest)"
 
 
 def from_results() -> tuple[dict[str, str], list[page.Picture]]:
     """Returns the page's parts by their marks, and its pictures."""
     section = paper_sections(results.read(RESULTS / "paper.csv"))[0]
-    texts = [f"{section.introduction}\n"]
-    for item in section.items:
+    texts, items = [f"{section.introduction}\n"], section.items
+    if len(_study("paper").found) < len(published.tables()):  # The rest would be mostly gaps.
+        texts, items = [], [distance.table(_study("paper"))]
+    for item in items:
         if isinstance(item, page.Picture):
             texts.append(
                 f"![{item.name.replace('_', ' ')}](../figures/{item.name}.png)\n\n{item.caption}\n"
             )
         else:
             texts.append(item.markdown())
-    return {"results": "\n".join(texts)}, [
-        item for item in section.items if isinstance(item, page.Picture)
+    pictures = [item for item in items if isinstance(item, page.Picture)]
+    parts = {"results": "\n".join(texts), "readings": readings(), "wirings": wirings()}
+    return parts, pictures
+
+
+def wirings() -> str:
+    """Returns the nine published blocks beside ours, with the described wiring and the other."""
+    columns = {
+        "default": "paper",
+        "bold and summed": "bold_and_summed",
+        "the same, reading first layers": "first_layers",
+    }
+    found = [
+        {each.key: each for each in distance.distances(_study(name)) if each.key.bases}
+        for name in columns.values()
     ]
+    lines = [
+        [key.task, ", ".join(key.bases), f"{row.theirs:.1f}"]
+        + [f"{each[key].ours:.1f}" for each in found]
+        for key, row in found[0].items()
+    ]
+    lines.append([_DISTANCES, "", "", *(_distances(each.values()) for each in found)])
+    return pages.grid(["task", "bases", "paper", *columns], lines)
+
+
+def _study(name: str) -> Study:
+    return studies(results.read(RESULTS / f"{name}.csv"))[0]
+
+
+def _distances(found: Iterable[distance.Distance]) -> str:
+    sizes = [abs(each.of_error) for each in found]
+    return f"{np.median(sizes):.0%} ({max(sizes):.0%})"
+
+
+def readings() -> str:
+    """Returns a column for each reading of the paper, with the values that may guide the choice."""
+    found = [_study(name) for name in READINGS]
+    columns = [_reading(study) for study in found]
+    marked = [each for each in distance.distances(found[0]) if each.role == "calibration"]
+    theirs = {_label(each.key): f"{each.theirs:.1f}" for each in marked}
+    lines = [[name, theirs.get(name, ""), *(c[name] for c in columns)] for name in columns[0]]
+    return pages.grid(["", "paper", *READINGS.values()], lines)
+
+
+def _reading(study: Study) -> dict[str, str]:
+    marked = [each for each in distance.distances(study) if each.role == "calibration"]
+    rows = study.found[marked[0].key].rows
+    first = rows[0]
+    return {
+        "lines": f"{first.line_width:g} wide, {'faint' if first.faint_lines else 'full contrast'}",
+        "background": f"{first.background:g}",
+        "sparsity": "averaged" if first.average_sparsity else "summed",
+        "repetitions": str(len(rows)),
+        **{_label(each.key): f"{each.ours:.1f}" for each in marked},
+        _DISTANCES: _distances(marked),
+    }
+
+
+def _label(key: Key) -> str:
+    return f"{'block' if key.bases else 'scratch'}, {key.task}"
 
 
 def cues() -> Table:
