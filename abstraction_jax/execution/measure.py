@@ -120,8 +120,7 @@ def _old_tasks(prepared: Prepared, model: Model) -> Iterator[OldTask]:
 
 
 def _error(base: Column, examples: Split, stored: Stored) -> float:
-    needed = (base,) if stored(base, examples) else (*base.bases, base)
-    chunks = in_chunks(needed, examples, stored)
+    chunks = in_chunks([base], examples, stored)
     wrong = (found[base.id][LOGITS].argmax(axis=1) != chunk.labels for chunk, found in chunks)
     return 100 * sum(int(each.sum()) for each in wrong) / len(examples)
 

@@ -27,13 +27,14 @@ class Prepared:
         self.method = controls.method(job.first.method)
         # The files of finished runs never change.
         self._model = functools.cache(store.model)
+        self._result = functools.cache(store.result)
         self._column_id = functools.cache(store.column_id)
         self._columns: dict[str, Column] = {}
 
     def column(self, base: PlannedBase) -> Column:
         if not isinstance(base, Run):
             return self._model(base).columns[-1]
-        if self.store.result(base.id).history.diverged:
+        if self._result(base.id).history.diverged:
             raise UserError(f"It needs {base}, which diverged. Lower that one's learning rate.")
         if self._column_id(base) not in self._columns:
             self._columns |= {column.id: column for column in self._model(base).columns}
@@ -53,7 +54,7 @@ class Prepared:
         asked = self.job.first
         if not asked.trials:
             return asked
-        winner = fit.best({trial: self.store.result(trial.id).history for trial in asked.trials})
+        winner = fit.best({trial: self._result(trial.id).history for trial in asked.trials})
         if winner is None:
             lowest = min(trial.recipe.learning_rate for trial in asked.trials)
             raise UserError(f"Training diverged at every rate, down to {lowest:g}. Try lower ones.")
@@ -94,7 +95,7 @@ class Prepared:
         if start is None:
             return [planned for base, planned in self.bases.items() if isinstance(base, Column)]
         is_carried = isinstance(start, Run) and start.control
-        earlier = self.store.result(start.id).answered if is_carried else []
+        earlier = self._result(start.id).answered if is_carried else []
         others = {base.id: base for base in self.run.bases}
         inherited = [others.pop(name) for name in (*earlier, start.id)]
         return inherited + list(others.values() if self.method.rehearses else ())

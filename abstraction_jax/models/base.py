@@ -56,16 +56,22 @@ def units_of(bases: Iterable[Base]) -> tuple[tuple[int, ...], ...]:
 def in_chunks(
     bases: Sequence[Base], examples: Split, stored: Stored = nothing_stored
 ) -> Iterator[tuple[Split, dict[str, Layers]]]:
-    """Yields a few examples at a time with the bases' activations, and runs each at most once."""
+    """Yields a few examples at a time with the bases' activations, and runs each at most once.
+
+    A base that is not stored is run, and only then are its own bases needed too.
+    """
     kept = {base.id: stored(base, examples) for base in bases}
+    needed = with_ancestors(base for base in bases if kept[base.id] is None)
+    kept |= {base.id: stored(base, examples) for base in needed if base.id not in kept}
     for start in range(0, len(examples), EXAMPLES_AT_ONCE):
         rows = slice(start, start + EXAMPLES_AT_ONCE)
         chunk, found = examples.take(rows), dict[str, Layers]()
-        for base in bases:
-            if (whole := kept[base.id]) is None:
+        for base_id, whole in kept.items():
+            if whole is not None:
+                found[base_id] = {name: units[rows] for name, units in whole.items()}
+        for base in needed:
+            if base.id not in found:
                 found[base.id] = base.activations(chunk, found)
-            else:
-                found[base.id] = {name: units[rows] for name, units in whole.items()}
         yield chunk, found
 
 
@@ -74,7 +80,7 @@ def at_once(bases: Sequence[Base], examples: Split, stored: Stored) -> dict[str,
     kept = {base.id: stored(base, examples) for base in bases if base.layers}
     found = {name: layers for name, layers in kept.items() if layers is not None}
     if missing := [base for base in bases if base.layers and base.id not in found]:
-        chunks = in_chunks(with_ancestors(missing), examples, lambda base, _: kept.get(base.id))
+        chunks = in_chunks(missing, examples, lambda base, _: kept.get(base.id))
         parts = [[each[base.id] for base in missing] for _, each in chunks]
         for base, layers in zip(missing, zip(*parts, strict=True), strict=True):
             found[base.id] = {n: np.concatenate([each[n] for each in layers]) for n in base.layers}

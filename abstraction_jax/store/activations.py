@@ -45,7 +45,7 @@ class ActivationStore:
             return None
         checksum, row = 0, None
         with files.replacing(folder / _ARRAY) as file:
-            for _, found in in_chunks((*base.bases, base), examples, self._but(base)):
+            for _, found in in_chunks([base], examples, self._but(base)):
                 layers = found[base.id]
                 if row is None:
                     row = np.dtype(

@@ -58,6 +58,6 @@ class AsIs:
         return Fitted(Model.of(column), History(valid_wrong=(int(wrong.sum()),)), start=base.id)
 
     def _logits(self, base: Column, examples: Split, most_chunks: int | None = None) -> np.ndarray:
-        chunks = bases.in_chunks((*base.bases, base), examples, self.stored)
+        chunks = bases.in_chunks([base], examples, self.stored)
         first = itertools.islice(chunks, most_chunks)
         return np.concatenate([found[base.id][LOGITS] for _, found in first])
