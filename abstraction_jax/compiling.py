@@ -11,6 +11,13 @@ import numpy as np
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FEW_VALUES = 200_000
+_FOR_A_GPU = {
+    # Trying out kernels takes most of the compiling, and may choose others in the next process.
+    "xla_gpu_autotune_level": 0,
+    "xla_gpu_enable_triton_gemm": False,
+    # No kernel of a small step fills the device, so those that can should run side by side.
+    "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
+}
 
 
 class Effort(enum.Enum):
@@ -23,6 +30,8 @@ class Effort(enum.Enum):
 
 
 def compiler_options(effort: Effort) -> dict[str, Any] | None:
+    if jax.default_backend() == "gpu":
+        return _FOR_A_GPU
     if effort not in (Effort.LEAST, Effort.QUICK) or jax.default_backend() != "cpu":
         return None
     options: dict[str, Any] = {"xla_backend_optimization_level": int(effort is Effort.QUICK)}

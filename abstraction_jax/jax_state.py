@@ -16,6 +16,13 @@ def has_opened_devices() -> bool:
     return bridge is not None and bool(bridge._backends)
 
 
+def runs_on(platform: str) -> bool:
+    """Opens no device, since the parent of workers traces networks too, for their shapes."""
+    import jax
+
+    return has_opened_devices() and jax.default_backend() == platform
+
+
 @contextlib.contextmanager
 def usable() -> Iterator[None]:
     """Keeps JAX's options from changing a result, and raises where JAX would hang."""

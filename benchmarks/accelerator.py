@@ -7,7 +7,7 @@ import collections
 import dataclasses
 import statistics
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import jax
@@ -20,6 +20,8 @@ from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.base import Base
 from abstraction_jax.models.model import columns_of
 from abstraction_jax.planning.tasks import StimulusTask
+from abstraction_jax.report import conditions
+from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.table import Table
 from abstraction_jax.stimulus import generator
 from abstraction_jax.store import results
@@ -42,7 +44,7 @@ def measure() -> Iterator[Table]:
     bases = columns_of(untrained.models(untrained.start()))
     yield _agreement(bases)
 
-    packs = (1, 2) if jax.default_backend() == "cpu" else (1, 8, 32)
+    packs = (1, 2) if jax.default_backend() == "cpu" else (1, 9)
     times = {
         name: {pack: _step(_problem(name, data, bases), pack) for pack in packs}
         for name in NETWORKS
@@ -109,18 +111,25 @@ def _projection(times: Mapping[str, Times]) -> Table:
         name: statistics.median(row.train_flops for row in rows if row.arch == name)
         for name in times
     }
-    alike = collections.defaultdict(set)  # Only groups of one shape share a program.
-    for row in rows:
-        alike[row.arch, len(row.base_names), row.train_size].add(row.condition)
+    by_shape = collections.defaultdict(list)  # Only groups of one shape share a program.
+    for group in conditions.group(rows):
+        first = group.first
+        by_shape[first.arch, len(first.base_names), first.train_size].append(group)
+
+    def seconds(pack: Sequence[Condition]) -> float:
+        row, epochs = pack[0].first, [row.epochs for group in pack for row in group.rows]
+        like = min(flops, key=lambda name: abs(np.log(flops[name] / row.train_flops)))
+        step = np.interp(len(pack), list(times[like]), list(times[like].values()))
+        if jax.default_backend() == "cpu":
+            step, trained = step * row.train_flops / flops[like], sum(epochs)
+        else:  # Launching kernels takes the time, and a pack runs until its last member stops.
+            trained = len(epochs) * max(epochs)
+        return step * trained * row.train_size / BATCH
+
     lines = []
-    for pack in times[NETWORKS[0]]:
-        total = 0.0
-        for row in rows:
-            like = min(flops, key=lambda name, row=row: abs(np.log(flops[name] / row.train_flops)))
-            groups = min(pack, len(alike[row.arch, len(row.base_names), row.train_size]))
-            step = np.interp(groups, list(times[like]), list(times[like].values()))
-            total += step * row.train_flops / flops[like] * row.epochs * row.train_size / BATCH
-        lines.append([str(pack), f"{total / 60:.0f}"])
+    for size in times[NETWORKS[0]]:
+        packs = (g[i : i + size] for g in by_shape.values() for i in range(0, len(g), size))
+        lines.append([str(size), f"{sum(map(seconds, packs)) / 60:.0f}"])
     note = (
         "Training on one device, with the published runs' epochs. Compiling and drawing add to it."
     )

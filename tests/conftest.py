@@ -14,6 +14,9 @@ def pytest_configure(config):
     # Compiling takes most of the suite's time, so all its processes share a cache that lasts one
     # run, and skip the slow optimisations. This must happen before JAX is imported.
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+    # Many tests compare bits, or start workers beside a process that has used JAX.
+    os.environ.setdefault("JAX_PLATFORMS", "cpu")
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # If asked to, they share one GPU.
     if not hasattr(config, "workerinput"):
         if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones lack the flag.
             os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"

@@ -1,4 +1,4 @@
-"""Accelerators and JAX's options, on stand-ins. No test opens a real GPU or TPU backend."""
+"""Accelerators and JAX's options, on stand-ins. No test here needs a real GPU or TPU."""
 
 import multiprocessing
 import os
@@ -6,11 +6,22 @@ import os
 import jax
 import numpy as np
 import pytest
-from samples import TINY, assert_same_bits, blobs, flags, noise_dataset, problem, run_process
+from samples import (
+    TINY,
+    assert_same_bits,
+    blobs,
+    flags,
+    noise_dataset,
+    problem,
+    run_process,
+    untrained,
+)
 
 import abstraction_jax as aj
 from abstraction_jax.execution import devices, machine, scheduler, workers
 from abstraction_jax.execution.devices import Devices
+from abstraction_jax.models import layers
+from abstraction_jax.models.model import Column
 from abstraction_jax.stimulus import figures, generator, shapes
 from abstraction_jax.training import loop
 from abstraction_jax.training.epoch import run_epoch
@@ -21,8 +32,8 @@ def test_a_worker_without_its_device_trains_nothing_and_the_other_does_it_all(
 ):
     start = workers.Worker.__init__
 
-    def first_expects_a_gpu(self, store, found, slot):
-        start(self, store, found if slot else Devices("gpu", 1, None), slot)
+    def first_expects_a_gpu(self, store, found, slot, on_each_gpu):
+        start(self, store, found if slot else Devices("gpu", 1, None), slot, on_each_gpu)
 
     monkeypatch.setattr(workers.Worker, "__init__", first_expects_a_gpu)
     notes = []
@@ -31,9 +42,10 @@ def test_a_worker_without_its_device_trains_nothing_and_the_other_does_it_all(
     assert sum("got the cpu in place of its gpu" in str(note) for note in notes) == 1
 
 
-def test_a_missing_platform_is_one_message(tmp_path):
+@pytest.mark.parametrize("base", ["NN-8-6-4", "CNN-4-4-4"])
+def test_a_missing_platform_is_one_message(base, tmp_path):
     hidden = {"JAX_PLATFORMS": "cuda", "CUDA_VISIBLE_DEVICES": ""}
-    done = run_process(*flags(), cwd=tmp_path, env=os.environ | hidden)
+    done = run_process(*flags(base_arch=base), cwd=tmp_path, env=os.environ | hidden)
     assert done.returncode == 2 and "found no device" in done.stderr
     assert "Traceback" not in done.stderr and "__main__" not in done.stderr
 
@@ -100,6 +112,38 @@ def test_the_generator_and_the_epoch_lower_for_accelerators():
     for function, arguments in calls.items():
         exported = jax.export.export(function, platforms=["cuda", "tpu"])(*arguments)
         assert exported.platforms == ("cuda", "tpu") and exported.mlir_module_serialized
+
+
+def test_an_accelerator_computes_the_activations_that_the_host_would_gather(monkeypatch):
+    data = noise_dataset(train=620)  # It ends in part of a chunk.
+    first = untrained("NN-6-5-4", data)
+    setting = problem("BA-0-3-3", data, [first, untrained("BA-0-7-2", data, [first])])
+    on_the_host = setting.start().inputs.train
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    monkeypatch.setattr(Column, "activations", None)
+    found = setting.start().inputs.train
+    assert found.examples is None and found.cached.keys() == on_the_host.cached.keys()
+    for depth, units in on_the_host.cached.items():
+        np.testing.assert_allclose(found.cached[depth], units, atol=1e-5)
+
+
+@pytest.mark.parametrize("pack", [1, 2])
+def test_a_gpus_program_trains_the_network_that_the_cpus_does(pack, monkeypatch):
+    data = noise_dataset(train=28, shape=(32, 32, 1))  # Seven steps are not a whole launch.
+    setting = problem("NN-30-6", data, batch_size=4, sparsity=0)  # A large kernel and small ones.
+
+    def after_an_epoch():
+        run_epoch.clear_cache()
+        groups = next(loop.train(setting.learner, [setting.start() for _ in range(pack)]))
+        return groups[-1].state.params
+
+    expected = after_an_epoch()
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    fused, fusible = [], layers._fusible
+    monkeypatch.setattr(layers, "_fusible", lambda *a: fused.append(a) or fusible(*a))
+    found = after_an_epoch()
+    assert fused
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), found, expected)
 
 
 def test_a_quota_of_cgroup_v1_limits_the_workers(tmp_path, monkeypatch):

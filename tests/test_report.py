@@ -248,6 +248,12 @@ def test_files_with_differing_data_are_not_merged(refused, tmp_path):
     assert "c.csv has different data" in refused("--mode=report", "--results=c.csv")
 
 
+def test_results_from_a_gpu_merge_with_those_from_a_cpu():
+    on_a_cpu, on_a_gpu = made_up(device="cpu:0")[:5], made_up(device="gpu:0", data="other")[30:35]
+    assert on_a_cpu[0].task == on_a_gpu[0].task
+    assert len(results.merge(on_a_cpu, {"gpu.csv": on_a_gpu})) == 10
+
+
 def test_a_report_leaves_someone_elses_tables_alone(command, tmp_path):
     results.write(tmp_path / "a.csv", made_up()[:5])
     (tmp_path / "tables").mkdir()

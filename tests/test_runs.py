@@ -4,11 +4,11 @@ import pytest
 from samples import TINY, noise_dataset
 
 from abstraction_jax.errors import UserError
-from abstraction_jax.execution import devices, machine, shares
+from abstraction_jax.execution import devices, machine, measure, shares
 from abstraction_jax.execution.devices import Devices
 from abstraction_jax.execution.events import Ended
 from abstraction_jax.execution.resources import Resources
-from abstraction_jax.execution.scheduler import Schedule
+from abstraction_jax.execution.scheduler import Schedule, hand_out
 from abstraction_jax.execution.shares import Shares
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.planning import defaults
@@ -118,10 +118,24 @@ def test_activations_are_cached_only_where_they_fit():
         graph.within_memory(block, 10**8, cache=True)
 
 
+@pytest.mark.parametrize(
+    ("settings", "label"),
+    [
+        ({"average_sparsity": False, "base_average_sparsity": False}, ""),
+        ({"base_average_sparsity": False}, "base_average_sparsity=False"),
+        ({"base_sparsity": 0}, "base_sparsity=0.0"),
+    ],
+)
+def test_bases_are_not_set_apart_by_a_reading_that_their_block_shares(settings, label):
+    (block,) = (run for run in runs_of(**MAIN_JOB, **settings, repetitions=1) if run.bases)
+    assert measure._base_settings(block) == label
+
+
 def test_the_memory_budget_limits_the_workers(monkeypatch):
     monkeypatch.setattr(machine, "cores", lambda: 16)
-    needs = [500_000_000] * 20
-    counts = [shares.share_out(Resources(memory_gb=gb), CPU, needs).workers for gb in (2, 6, 99)]
+    jobs = jobs_of(task="ang_crs") * 20
+    assert jobs[0].memory == pytest.approx(5e8, rel=0.1)
+    counts = [shares.share_out(Resources(memory_gb=gb), CPU, jobs).workers for gb in (2, 6, 99)]
     assert counts == [1, 4, 16]
 
 
@@ -130,14 +144,35 @@ def test_the_default_budget_is_half_of_a_slurm_jobs_memory(monkeypatch):
     assert Resources().budget == 3000 * 2**20
 
 
-def test_workers_never_share_a_gpu(monkeypatch):
-    gpus = Devices("gpu", 2, 60 * 10**9)
-    assert shares.share_out(Resources(workers=8, memory_gb=99), gpus, [1] * 9).workers == 2
+@pytest.mark.parametrize(
+    ("platform", "packs_that_fit", "asked", "workers"),
+    [
+        ("gpu", 1, None, 2),
+        ("gpu", 2, None, 4),
+        ("gpu", 9, None, 6),
+        ("gpu", 9, 2, 2),
+        ("tpu", 9, 8, 2),
+    ],
+)
+def test_workers_share_a_gpu_only_if_each_can_hold_a_whole_pack(
+    platform, packs_that_fit, asked, workers, monkeypatch
+):
+    monkeypatch.setattr(machine, "cores", lambda: 16)
+    archs = ("NN-200-100-50", "NN-30", "NN-20", "NN-10")
+    jobs = [job for arch in archs for job in jobs_of(task="ang_crs", arch=arch) * 4]
+    pack = 4 * jobs[0].memory
+    two = Devices(platform, 2, int((1.2 * packs_that_fit + 0.1) * pack))
+    found = shares.share_out(Resources(workers=asked, memory_gb=99), two, jobs)
+    assert (found.workers, found.on_each_gpu) == (workers, workers // 2)
+    assert pack <= found.device_bytes <= two.memory / found.on_each_gpu
+
+
+@pytest.mark.parametrize("name", ["XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"])
+def test_workers_take_the_visible_gpus_in_turn_and_divide_their_memory(name, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    assert [devices.confinement(gpus, i)["CUDA_VISIBLE_DEVICES"] for i in (0, 1)] == [
-        "3",
-        "5",
-    ]
+    monkeypatch.setenv(name, "0.9")
+    found = [devices.confinement(Devices("gpu", 2, 10**10), slot, 2) for slot in range(4)]
+    assert found == [{"CUDA_VISIBLE_DEVICES": gpu, name: "0.45"} for gpu in "3535"]
 
 
 def test_a_pack_has_ready_jobs_of_one_shape_that_fit():
@@ -157,6 +192,38 @@ def test_idle_workers_share_the_ready_jobs():
     jobs = jobs_of(**MAIN_JOB, repetitions=1)
     schedule = Schedule(jobs, Shares(8, 32, 10**12, 10**12), lambda job: job.memory, print)
     assert [len(schedule.next_pack([], idle)) for idle in (1, 2, 8)] == [4, 2, 1]
+    on_one_gpu = Schedule(jobs, Shares(3, 32, 10**12, 10**12, 3), lambda job: job.memory, print)
+    assert len(on_one_gpu.next_pack([], idle=3)) == 4
+
+
+@pytest.mark.parametrize(("pack", "blocks_started"), [(1, 1), (32, 0)])
+def test_a_pack_waits_for_jobs_whose_bases_are_training(pack, blocks_started):
+    both = [
+        runs_of(task="ang_crs", bases=base, controls="none") for base in ("blt_srp", "crs_ncrs")
+    ]
+    *bases, one, other = jobs = graph.missing(both[0] + both[1], lambda run: False)
+    schedule = Schedule(jobs, Shares(2, pack, 10**12, 10**12), lambda job: job.memory, print)
+    schedule.hear(Ended(bases[0].id))
+    assert len(schedule.next_pack(running=bases[1:])) == blocks_started
+    schedule.hear(Ended(bases[1].id))
+    assert schedule.next_pack(running=[]) == [one, other][:pack]
+
+
+def test_jobs_go_to_the_gpu_with_the_fewest_busy_workers():
+    class Worker:
+        def __init__(self, device):
+            self.device, self.jobs = device, []
+
+        is_idle = property(lambda self: not self.jobs)
+
+        def give(self, jobs):
+            self.jobs = jobs
+
+    jobs = [job for arch in ("NN-4", "NN-5") for job in jobs_of(task="ang_crs", arch=arch)]
+    crew = [Worker(device) for device in (0, 0, 1)]
+    crew[0].give(jobs[:1])
+    hand_out(Schedule(jobs, Shares(3, 32, 10**12, 10**12, 2), lambda job: 0, print), crew)
+    assert [len(worker.jobs) for worker in crew] == [1, 0, 1]
 
 
 def test_a_failure_cancels_only_what_needs_it():

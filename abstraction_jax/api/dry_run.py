@@ -42,7 +42,7 @@ def estimate(selection: Selection, store: Store, allowed: Resources) -> Estimate
         return None
     processor = without_plugins() or Devices("cpu", 1, None)
     jobs = [within_budget(job, allowed, processor) for job in jobs]
-    shares = share_out(allowed, processor, [job.memory for job in jobs])
+    shares = share_out(allowed, processor, jobs)
     expected, here = forecast.expected(jobs, store, shares.workers), speed.measure(shares.workers)
     starts = 1 if allowed.workers == 0 else 2
     around = starts * durations.STARTING + durations.reporting(len(jobs))

@@ -13,6 +13,8 @@ from jax._src.hardware_utils import num_available_tpu_chips_and_device_id
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.layers import PRECISION
 
+_JAXS_SHARE_OF_A_GPU = 0.75
+
 
 class Devices(NamedTuple):
     platform: str
@@ -53,8 +55,8 @@ def tpu_chips() -> list[str]:
     return list(map(str, range(num_available_tpu_chips_and_device_id()[0])))
 
 
-def confinement(devices: Devices, slot: int) -> dict[str, str]:
-    """Returns the variables that confine a worker to one thread, or to its own accelerator."""
+def confinement(devices: Devices, slot: int, on_each_gpu: int = 1) -> dict[str, str]:
+    """Returns the variables that confine a worker to a thread, or to its part of an accelerator."""
     if devices.platform == "cpu":
         # A second thread does not speed up steps this small, and could change their rounding.
         return {"PJRT_NPROC": "1"}
@@ -62,10 +64,18 @@ def confinement(devices: Devices, slot: int) -> dict[str, str]:
         # Bounds of one also keep it from waiting for the other hosts of a slice.
         bounds = dict.fromkeys(("TPU_CHIPS_PER_PROCESS_BOUNDS", "TPU_PROCESS_BOUNDS"), "1,1,1")
         return {"TPU_VISIBLE_CHIPS": tpu_chips()[slot], "CLOUD_TPU_TASK_ID": "0", **bounds}
-    if devices.number == 1:
-        return {}
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return {"CUDA_VISIBLE_DEVICES": visible.split(",")[slot] if visible else str(slot)}
+    variables = _part_of_the_memory(on_each_gpu) if on_each_gpu > 1 else {}
+    if devices.number > 1:
+        visible, gpu = os.environ.get("CUDA_VISIBLE_DEVICES"), slot % devices.number
+        variables["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
+    return variables
+
+
+def _part_of_the_memory(parts: int) -> dict[str, str]:
+    """Divides what JAX would take of a GPU. It has two names for that, and refuses both at once."""
+    old = "XLA_PYTHON_CLIENT_MEM_FRACTION"
+    name = old if os.environ.get(old) else "XLA_CLIENT_MEM_FRACTION"
+    return {name: str(float(os.environ.get(name) or _JAXS_SHARE_OF_A_GPU) / parts)}
 
 
 def environment() -> dict[str, str]:

@@ -95,7 +95,7 @@ def _unmet_needs(jobs: Sequence[Job], store: Store, workers: int) -> Iterator[li
 
 def _needs(job: Job, store: Store) -> Iterator[_Need]:
     task = job.first.task
-    yield _Need((str(job.shape), len(job.runs)), durations.compiling(job), in_each_worker=True)
+    yield _Need((job.shape, len(job.runs)), durations.compiling(job), in_each_worker=True)
     if not all(DataStore(store, print).has(task, split) for split in SPLITS):
         size = sum(task.sizes) * math.prod(task.card.shape) * task.bytes_per_value
         if isinstance(task, StimulusTask):

@@ -15,7 +15,7 @@ class Resources(Settings):
     """What the user allows. None of it changes which network a run describes."""
 
     workers: int | None = optional(
-        int, "processes that train; 0 for this one [one for each core or accelerator]", (0, 1024)
+        int, "processes that train; 0 for this one [one a core, or up to three a GPU]", (0, 1024)
     )
     memory_gb: float | None = optional(
         float, "budget for the whole command [half of what it may use]", (0.01, 1e6)

@@ -1,6 +1,7 @@
 """Asking for runs builds what is missing and reuses the rest, as `make` does."""
 
 import contextlib
+import dataclasses
 import functools
 import math
 import multiprocessing.connection
@@ -14,8 +15,7 @@ from abstraction_jax.execution import forecast, status, workers
 from abstraction_jax.execution.devices import Devices, opened, without_plugins
 from abstraction_jax.execution.events import Ended, Event, Listener, Note, Planned, to_all
 from abstraction_jax.execution.resources import Resources
-from abstraction_jax.execution.shares import Shares, share_out, within_budget
-from abstraction_jax.planning import costs
+from abstraction_jax.execution.shares import Shares, host_memory, share_out, within_budget
 from abstraction_jax.planning import jobs as graph
 from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.jobs import Job
@@ -46,22 +46,20 @@ def missing_work(runs: list[Run], store: Store, allowed: Resources) -> Work | No
 
 def build(work: Work, store: Store, allowed: Resources, listener: Listener) -> dict[str, str]:
     """Trains jobs whose inputs are in the store. Returns a line for each group that failed."""
-
-    def host_memory(job: Job) -> int:  # An accelerator keeps the activations itself.
-        return costs.memory(job.first, len(job.runs), job.cache and devices.platform == "cpu")
-
     jobs, devices = work
     status.note(store, jobs)
     listener = to_all(listener, status.failure_notes(store, jobs))
-    shares = share_out(allowed, devices, [host_memory(job) for job in jobs])
-    at_once = 1 if _stays_here(allowed, jobs) else shares.workers
+    stays_here = _stays_here(allowed, jobs)
+    if stays_here:
+        allowed = dataclasses.replace(allowed, workers=0)
+    shares = share_out(allowed, devices, jobs)
     names = {job.id: str(job.first) for job in jobs}
-    listener(Planned(names, forecast.expected(jobs, store, at_once), at_once))
-    schedule = Schedule(jobs, shares, host_memory, listener)
-    if _stays_here(allowed, jobs):
+    listener(Planned(names, forecast.expected(jobs, store, shares.workers), shares.workers))
+    schedule = Schedule(jobs, shares, lambda job: host_memory(job, devices), listener)
+    if stays_here:
         _work_here(schedule, store)
     else:
-        _work_in_processes(schedule, store, devices, shares.workers)
+        _work_in_processes(schedule, store, devices, shares)
     return schedule.failures
 
 
@@ -155,9 +153,9 @@ class Schedule:
         self._not_before: dict[str, float] = {}
 
     def next_pack(self, running: Sequence[Job], idle: int = 1) -> list[Job]:
-        """Returns ready jobs of one shape that fit, and leaves other idle workers their share."""
-        taken = {job.id for job in running}
-        ready = [job for job in self.left.values() if job.id not in taken and self._is_ready(job)]
+        """Returns ready jobs of one shape that fit, and leaves other idle devices their share."""
+        ready = self._ready(running)
+        idle = math.ceil(idle / self._shares.on_each_gpu)
         host = self._shares.host_bytes - sum(map(self._host_memory, running))
         device = self._shares.device_bytes
         pack: list[Job] = []
@@ -190,9 +188,17 @@ class Schedule:
                     self._listener(Note(f"{job.first}: another command is training it. Waiting."))
                 self._not_before[job.id] = time.monotonic() + _RETRY_SECONDS
 
-    def _is_ready(self, job: Job) -> bool:
-        waiting = any(base.group in self.left for base in job.first.prerequisites)
-        return not waiting and time.monotonic() >= self._not_before.get(job.id, 0)
+    def _ready(self, running: Sequence[Job]) -> list[Job]:
+        taken, now = {job.id for job in running}, time.monotonic()
+        ready, soon = [], set()
+        for job in (job for job in self.left.values() if job.id not in taken):
+            awaited = self.left.keys() & {base.group for base in job.first.prerequisites}
+            if not awaited and now >= self._not_before.get(job.id, 0):
+                ready.append(job)
+            elif awaited and awaited <= taken and self._shares.pack > 1:
+                soon.add(job.shape)
+        # A small pack takes almost as long as a large one, so it waits for those about to join.
+        return [job for job in ready if job.shape not in soon]
 
 
 def _work_here(schedule: Schedule, store: Store) -> None:
@@ -204,17 +210,24 @@ def _work_here(schedule: Schedule, store: Store) -> None:
             time.sleep(_POLL_SECONDS)
 
 
-def _work_in_processes(schedule: Schedule, store: Store, devices: Devices, count: int) -> None:
+def hand_out(schedule: Schedule, crew: Sequence[workers.Worker]) -> None:
+    """Gives ready jobs to idle workers, first to those whose device is least busy."""
+    while idle := [worker for worker in crew if worker.is_idle]:
+        running = [job for worker in crew for job in worker.jobs]
+        if not (pack := schedule.next_pack(running, len(idle))):
+            return
+        busy = [worker.device for worker in crew if worker.jobs]
+        min(idle, key=lambda worker: busy.count(worker.device)).give(pack)
+
+
+def _work_in_processes(schedule: Schedule, store: Store, devices: Devices, shares: Shares) -> None:
     with contextlib.ExitStack() as stack:
         crew = []
-        for slot in range(count):
-            crew.append(workers.Worker(store, devices, slot))
+        for slot in range(shares.workers):
+            crew.append(workers.Worker(store, devices, slot, shares.on_each_gpu))
             stack.callback(crew[-1].stop)
         while schedule.left:
-            for worker in filter(lambda each: each.is_idle, crew):
-                running = [job for each in crew for job in each.jobs]
-                if pack := schedule.next_pack(running, sum(each.is_idle for each in crew)):
-                    worker.give(pack)
+            hand_out(schedule, crew)
             busy = [worker for worker in crew if worker.jobs]
             multiprocessing.connection.wait([w.connection for w in busy], _POLL_SECONDS)
             for worker in busy:

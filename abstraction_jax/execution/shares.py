@@ -1,14 +1,20 @@
 """How a command's resources are shared between its workers and their jobs."""
 
+import collections
+import heapq
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from abstraction_jax.execution import machine
 from abstraction_jax.execution.devices import Devices
 from abstraction_jax.execution.resources import PARENT_BYTES, PROCESS_BYTES, Resources
+from abstraction_jax.planning import costs
 from abstraction_jax.planning.jobs import Job, within_memory
 
 _GROUPS_ON_AN_ACCELERATOR = 32
-_USABLE_SHARE_OF_AN_ACCELERATOR = 0.8
+_USABLE_SHARE_OF_AN_ACCELERATOR = 0.85
+_MOST_WORKERS_ON_A_GPU = 3
 
 
 class Shares(NamedTuple):
@@ -16,6 +22,7 @@ class Shares(NamedTuple):
     pack: int
     host_bytes: int  # For the jobs of all workers together.
     device_bytes: int  # For the jobs of one worker.
+    on_each_gpu: int = 1  # The workers that share one.
 
 
 def _device_room(resources: Resources, devices: Devices) -> int:
@@ -30,19 +37,35 @@ def within_budget(job: Job, resources: Resources, devices: Devices) -> Job:
     return within_memory(job, _device_room(resources, devices), resources.cache_activations)
 
 
-def share_out(resources: Resources, devices: Devices, needs: list[int]) -> Shares:
-    """Returns the shares for jobs that need `needs` bytes of the host's memory each."""
-    on_cpu = devices.platform == "cpu"
+def host_memory(job: Job, devices: Devices) -> int:
+    """An accelerator keeps the activations itself."""
+    return costs.memory(job.first, len(job.runs), job.cache and devices.platform == "cpu")
+
+
+def share_out(resources: Resources, devices: Devices, jobs: Sequence[Job]) -> Shares:
+    on_cpu, room = devices.platform == "cpu", _device_room(resources, devices)
+    pack = resources.pack or (1 if on_cpu else _GROUPS_ON_AN_ACCELERATOR)
     wanted = max(machine.cores(), devices.number) if on_cpu else devices.number
+    if devices.platform == "gpu":
+        wanted = max(min(wanted * _workers_on_a_gpu(jobs, pack, room), machine.cores()), wanted)
     if resources.workers is not None:
-        # JAX takes most of a GPU's memory at once, so two workers cannot share one.
-        wanted = resources.workers if on_cpu else min(resources.workers, devices.number)
+        wanted = resources.workers if on_cpu else min(resources.workers, wanted)
+    needs = [host_memory(job, devices) for job in jobs]
     available = resources.budget - PARENT_BYTES
     # Idle workers keep their memory, and the largest job must still fit beside them.
     affordable = min(
         (available - max(needs)) // PROCESS_BYTES, available // (PROCESS_BYTES + min(needs))
     )
     workers = max(min(wanted, len(needs), affordable), 1)
-    pack = resources.pack or (1 if on_cpu else _GROUPS_ON_AN_ACCELERATOR)
+    on_each_gpu = 1 if on_cpu else math.ceil(workers / devices.number)
     host_bytes = available - workers * PROCESS_BYTES
-    return Shares(workers, pack, host_bytes, _device_room(resources, devices))
+    return Shares(workers, pack, host_bytes, room // on_each_gpu, on_each_gpu)
+
+
+def _workers_on_a_gpu(jobs: Sequence[Job], pack: int, room: int) -> int:
+    """While one compiles or records, another can train. But none may have to split a pack."""
+    by_shape = collections.defaultdict(list)
+    for job in jobs:
+        by_shape[job.shape].append(job.memory)
+    largest = max(sum(heapq.nlargest(pack, needs)) for needs in by_shape.values())
+    return max(min(room // largest, len(by_shape), _MOST_WORKERS_ON_A_GPU), 1)

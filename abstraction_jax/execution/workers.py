@@ -1,4 +1,4 @@
-"""Worker processes. Each has one core or one accelerator, and stays alive from job to job."""
+"""Worker processes. Each keeps to one core or one accelerator, and stays alive from job to job."""
 
 import multiprocessing
 import os
@@ -32,15 +32,18 @@ class Worker:
     """The parent's end of a worker.
 
     Attributes:
+        device: the position of its device among those of the machine.
         jobs: those that it has now.
         is_ready: whether it has opened its device.
         fault: why it could not, in which case it is never used.
     """
 
-    def __init__(self, store: Store, devices: Devices, slot: int) -> None:
+    def __init__(self, store: Store, devices: Devices, slot: int, on_each_gpu: int) -> None:
+        self.device = slot % devices.number
         self.jobs: list[Job] = []
         self.is_ready, self.fault = False, ""
-        self._arguments = (store, devices, slot, registry.loaded_files())
+        variables = confinement(devices, slot, on_each_gpu)
+        self._arguments = (store, devices.platform, self.device, variables, registry.loaded_files())
         self._process, self.connection = _spawn(_serve, *self._arguments)
 
     @property
@@ -151,14 +154,19 @@ def _open(connection: Connection, variables: dict[str, str], platform: str = "")
 
 
 def _serve(
-    connection: Connection, store: Store, devices: Devices, slot: int, code: list[registry.File]
+    connection: Connection,
+    store: Store,
+    platform: str,
+    device: int,
+    variables: dict[str, str],
+    code: list[registry.File],
 ) -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
     try:
-        if not _open(connection, confinement(devices, slot), devices.platform):
+        if not _open(connection, variables, platform):
             return
-        if devices.platform == "cpu":
-            jax.config.update("jax_default_device", jax.local_devices()[slot % devices.number])
+        if platform == "cpu":
+            jax.config.update("jax_default_device", jax.local_devices()[device])
         while True:
             run_jobs(connection.recv(), store, connection.send, code)
             connection.send(None)

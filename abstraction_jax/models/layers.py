@@ -12,11 +12,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from abstraction_jax import jax_state
+
 # Accelerators would otherwise round the factors of a float32 product to 10 or 7 bits.
 PRECISION = "float32"
 
 LEAKY_SLOPE = 0.01
 FIRST_PARAMETRIC_SLOPE = 0.25
+
+_SMALL_BATCH = 32
+_SMALL_KERNEL = 25_000  # In weights.
 
 
 def activate(layer: nn.Module, name: str, total: Array, slopes: tuple[int, ...]) -> Array:
@@ -50,9 +55,12 @@ class Layer(nn.Module):
 
         total = self.param("bias", nn.initializers.zeros, (self.width,), jnp.float32)[:, None]
         if fixed is not None:
-            total += row_products(self.param("fixed_kernel", draw, (self.width, fixed_size)), fixed)
+            kernel = self.param("fixed_kernel", draw, (self.width, fixed_size))
+            total += (_fusible if _suits_fusing(fixed) else row_products)(kernel, fixed)
         if units is not None:
-            total += _units_product(self.param("own_kernel", draw, (self.width, count)), units)
+            kernel = self.param("own_kernel", draw, (self.width, count))
+            fuses = _suits_fusing(units.T)
+            total += _fusible(kernel, units.T) if fuses else _units_product(kernel, units)
         return activate(self, self.activation, total, (self.width, 1)) if self.activation else total
 
 
@@ -80,3 +88,35 @@ def _units_product_jvp(
     barrier: Callable[[Array], Array] = jax.lax.optimization_barrier
     from_units = barrier(row_products(barrier(units_dot.T), kernel)).T
     return product(kernel, units), product(kernel_dot, units) + from_units
+
+
+def _suits_fusing(rows: Array) -> bool:
+    return jax_state.runs_on("gpu") and len(rows) <= _SMALL_BATCH
+
+
+@jax.custom_vjp
+def _fusible(kernel: Array, rows: Array) -> Array:
+    """As `row_products`. In training, it takes forms that XLA fuses with their neighbours.
+
+    On a GPU a small step's time goes on launches, and a library's matmul needs one of its own.
+    """
+    return row_products(kernel, rows)
+
+
+def _fusible_forward(kernel: Array, rows: Array) -> tuple[Array, tuple[Array, Array]]:
+    multiply = _summed_products if kernel.size <= _SMALL_KERNEL else row_products
+    return multiply(kernel, rows), (kernel, rows)
+
+
+def _fusible_backward(factors: tuple[Array, Array], slopes: Array) -> tuple[Array, Array]:
+    kernel, rows = factors
+    # With a term for each example, this becomes part of the update and is never stored.
+    of_kernel = sum(slopes[:, i, None] * rows[i] for i in range(len(rows)))
+    return jnp.asarray(of_kernel), _summed_products(slopes.T, kernel.T)
+
+
+_fusible.defvjp(_fusible_forward, _fusible_backward)
+
+
+def _summed_products(a: Array, b: Array) -> Array:
+    return jnp.sum(a[:, None] * b[None], axis=2)

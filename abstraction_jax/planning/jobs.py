@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from abstraction_jax.compiling import Effort
 from abstraction_jax.errors import UserError
@@ -44,8 +44,8 @@ class Job:
         has_long_epochs = costs.epoch_work(self.first) > _WORK_OF_A_SECOND / 4
         return Effort.REPEATED if has_long_epochs else Effort.FULL
 
-    @property
-    def shape(self) -> object:
+    @functools.cached_property
+    def shape(self) -> Hashable:
         """Equal for jobs that can advance in one program."""
         run, recipe = self.first, self.first.recipe
         data = (run.task.card.shape, len(run.task.card.classes), run.task.bytes_per_value)
@@ -54,7 +54,7 @@ class Job:
         # What a run makes of its start or its judge is not known yet, only that it is the same.
         past = [run.control, *(each.id for each in (run.start, run.judge) if each)]
         past += [b.id for b in run.trained_bases if any(t.arch != b.arch for t in b.trials)]
-        return (run.arch, data, batches, sorted(recipe.switches), bases, past, self.cache)
+        return (run.arch, data, batches, recipe.switches, bases, tuple(past), self.cache)
 
 
 def missing(runs: list[Run], is_finished: Callable[[Run], bool]) -> list[Job]:

@@ -258,9 +258,9 @@ def merge(ours: Iterable[Row], others: Mapping[str, Iterable[Row]]) -> list[Row]
 
 
 def _data_name(row: Row) -> object:
-    """The name and settings of a stimulus task should fix its images, on any machine."""
-    sizes = row.train_size, row.valid_size, row.test_size
-    return (row.task, sizes, row.style) if row.has_stimuli else row.run
+    """A stimulus task's settings fix its images, but for a GPU's rounding of a rare pixel."""
+    sizes, platform = (row.train_size, row.valid_size, row.test_size), row.device.partition(":")[0]
+    return (row.task, sizes, row.style, platform) if row.has_stimuli else row.run
 
 
 def write(path: Path, rows: Iterable[Row]) -> None:

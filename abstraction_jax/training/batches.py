@@ -1,6 +1,9 @@
 """Where batches come from: the bases' activations are either looked up or computed again."""
 
-from collections.abc import Callable, Iterable, Sequence
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +12,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from abstraction_jax.compiling import jit_quickly
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.models import base
 from abstraction_jax.models.architecture import Architecture
@@ -126,22 +130,48 @@ def make_source(
 ) -> Source:
     """Moves a split to the device. Without `stored`, the bases will run on every batch."""
     widths = arch.lateral_widths(base.units_of(bases))
-    examples: np.ndarray | None = split.inputs
-    columns: tuple[FrozenColumn, ...] = ()
-    cached = {}
-    if stored is None:
-        columns = frozen(bases)
-    elif bases:
-        examples = split.inputs if arch.reads_input else None
-        cached = {depth: _aligned_matrix(len(split), width) for depth, width in widths.items()}
-        done = 0
-        for chunk, found in base.in_chunks(bases, split, stored):
-            for depth, units in base.lateral(bases, widths, found).items():
-                cached[depth][done : done + len(chunk)] = units
-            done += len(chunk)
     reads = preprocessing if arch.reads_input else None
-    source = Source(examples, split.labels, reads, columns, cached, tuple(widths))
-    return jax.device_put(source)
+    source = Source(split.inputs, split.labels, reads, (), {}, tuple(widths))
+    if stored is None or not bases:
+        return jax.device_put(dataclasses.replace(source, bases=frozen(bases)))
+    # An accelerator runs columns in less time than the host takes to read their activations.
+    if jax.default_backend() != "cpu" and all(isinstance(each, Column) for each in bases):
+        cached = _all_activations(frozen(bases), split.inputs, source.depths)
+    else:
+        cached = _gathered(bases, split, widths, stored)
+    examples = split.inputs if arch.reads_input else None
+    return jax.device_put(dataclasses.replace(source, examples=examples, cached=cached))
+
+
+@functools.partial(jit_quickly, static_argnums=2)
+def _all_activations(
+    columns: Sequence[FrozenColumn], examples: np.ndarray, depths: tuple[int, ...]
+) -> dict[int, Array]:
+    size = min(base.EXAMPLES_AT_ONCE, len(examples))
+
+    def chunk(start: Array | int) -> dict[int, Array]:
+        some = jax.lax.dynamic_slice_in_dim(examples, start, size)
+        return side_by_side(_hidden_layers(columns, some), depths)
+
+    # In place, so that they are held once. A last chunk that would run over starts earlier.
+    def fill(i: Array, whole: dict[int, Array]) -> dict[int, Array]:
+        put = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=i * size, axis=0)
+        return jax.tree.map(put, whole, chunk(i * size))
+
+    empty = {d: jnp.zeros((len(examples), units.shape[1])) for d, units in chunk(0).items()}
+    return jax.lax.fori_loop(0, math.ceil(len(examples) / size), fill, empty)
+
+
+def _gathered(
+    bases: Sequence[Base], split: Split, widths: Mapping[int, int], stored: Stored
+) -> dict[int, Any]:
+    cached = {depth: _aligned_matrix(len(split), width) for depth, width in widths.items()}
+    done = 0
+    for chunk, found in base.in_chunks(bases, split, stored):
+        for depth, units in base.lateral(bases, widths, found).items():
+            cached[depth][done : done + len(chunk)] = units
+        done += len(chunk)
+    return cached
 
 
 def _aligned_matrix(rows: int, columns: int) -> np.ndarray:

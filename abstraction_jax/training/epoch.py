@@ -23,6 +23,7 @@ from abstraction_jax.training.objective import Constants, Learner
 Tree = TypeVar("Tree")
 
 _MOST_EXAMPLES_FETCHED = 1000
+_STEPS_IN_A_LAUNCH = 5  # On a GPU, where one step can begin while the last still updates weights.
 
 
 class GroupState(NamedTuple):
@@ -104,6 +105,7 @@ def _run_steps(
     learner: Learner, states: list[GroupState], inputs: list[GroupInputs], plans: list[EpochPlan]
 ) -> list[_Carry]:
     steps = len(plans[0].rows)
+    unroll = _STEPS_IN_A_LAUNCH if jax.default_backend() == "gpu" else 1
 
     def update(state: _Carry, key: Array, shared: Any, batch: Batch, step: Array) -> _Carry:
         constants, epoch = shared
@@ -130,7 +132,7 @@ def _run_steps(
         def alone(step: Array, state: _Carry) -> _Carry:
             return update_group(state, keys[0], shared[0], fetch(*pairs[0], step), step)
 
-        return [jax.lax.fori_loop(0, steps, alone, starts[0])]
+        return [jax.lax.fori_loop(0, steps, alone, starts[0], unroll=unroll)]
 
     # Each group fetches from its own data, in its own kernels. So it fetches many batches at once.
     most = max(_MOST_EXAMPLES_FETCHED // plans[0].rows.shape[1], 1)
@@ -144,6 +146,7 @@ def _run_steps(
             lambda state, item: (update_groups(state, all_keys, all_shared, *item), None),
             state,
             (_stacked(batches, axis=1), some_steps),
+            unroll=unroll,
         )
 
     end, _ = jax.lax.scan(together, _stacked(starts), jnp.arange(steps).reshape(-1, at_once))

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from abstraction_jax import jax_state
 from abstraction_jax.models.layers import PRECISION, product
 
 _IMAGES_IN_CACHE = 4
@@ -14,7 +15,7 @@ _IMAGES_IN_CACHE = 4
 
 def convolved(maps: Array, kernel: Array, window: int, stride: int, is_fixed: bool) -> Array:
     """Pads with zeros, so that no image is too small. No gradient flows into fixed `maps`."""
-    if is_fixed or stride > 1 or jax.default_backend() != "cpu":
+    if is_fixed or stride > 1 or not jax_state.runs_on("cpu"):
         return _as_product(maps, kernel, window, stride)
     return _with_gradients_for_a_cpu(maps, kernel, window)
 
