@@ -20,6 +20,8 @@ def runs_on(platform: str) -> bool:
     """Opens no device, since the parent of workers traces networks too, for their shapes."""
     import jax
 
+    if chosen := jax.config.values["jax_default_device"]:
+        return getattr(chosen, "platform", chosen) == platform
     return has_opened_devices() and jax.default_backend() == platform
 
 

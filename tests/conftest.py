@@ -16,7 +16,7 @@ def pytest_configure(config):
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
     # Many tests compare bits, or start workers beside a process that has used JAX.
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # If asked to, they share one GPU.
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Its processes may share one GPU.
     if not hasattr(config, "workerinput"):
         if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones lack the flag.
             os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"

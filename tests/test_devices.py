@@ -139,8 +139,8 @@ def test_a_gpus_program_trains_the_network_that_the_cpus_does(pack, monkeypatch)
 
     expected = after_an_epoch()
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    fused, fusible = [], layers._fusible
-    monkeypatch.setattr(layers, "_fusible", lambda *a: fused.append(a) or fusible(*a))
+    fused, fusible = [], layers._gpu_products
+    monkeypatch.setattr(layers, "_gpu_products", lambda *a: fused.append(a) or fusible(*a))
     found = after_an_epoch()
     assert fused
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), found, expected)

@@ -8,6 +8,7 @@ import pytest
 import scipy.stats
 from samples import read_csv
 
+from abstraction_jax.errors import UserError
 from abstraction_jax.paper import base_variance, claims, published
 from abstraction_jax.paper import tables as paper_tables
 from abstraction_jax.paper.study import published_for, studies
@@ -248,10 +249,12 @@ def test_files_with_differing_data_are_not_merged(refused, tmp_path):
     assert "c.csv has different data" in refused("--mode=report", "--results=c.csv")
 
 
-def test_results_from_a_gpu_merge_with_those_from_a_cpu():
+def test_a_gpus_results_merge_with_a_cpus_but_not_into_one_condition():
     on_a_cpu, on_a_gpu = made_up(device="cpu:0")[:5], made_up(device="gpu:0", data="other")[30:35]
     assert on_a_cpu[0].task == on_a_gpu[0].task
     assert len(results.merge(on_a_cpu, {"gpu.csv": on_a_gpu})) == 10
+    with pytest.raises(UserError, match="different data"):
+        results.merge(on_a_cpu[:2], {"gpu.csv": made_up(device="gpu:0", data="other")[2:5]})
 
 
 def test_a_report_leaves_someone_elses_tables_alone(command, tmp_path):

@@ -167,12 +167,15 @@ def test_workers_share_a_gpu_only_if_each_can_hold_a_whole_pack(
     assert pack <= found.device_bytes <= two.memory / found.on_each_gpu
 
 
-@pytest.mark.parametrize("name", ["XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"])
-def test_workers_take_the_visible_gpus_in_turn_and_divide_their_memory(name, monkeypatch):
+def test_workers_take_the_visible_gpus_in_turn_and_divide_their_memory(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    monkeypatch.setenv(name, "0.9")
-    found = [devices.confinement(Devices("gpu", 2, 10**10), slot, 2) for slot in range(4)]
-    assert found == [{"CUDA_VISIBLE_DEVICES": gpu, name: "0.45"} for gpu in "3535"]
+    two = Devices("gpu", 2, 10**10)
+    assert [devices.confinement(two, slot, 3) for slot in range(4)] == [
+        {"CUDA_VISIBLE_DEVICES": gpu, "XLA_CLIENT_MEM_FRACTION": "0.25"} for gpu in "3535"
+    ]
+    assert devices.can_be_shared(two)
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.95")
+    assert not devices.can_be_shared(two)
 
 
 def test_a_pack_has_ready_jobs_of_one_shape_that_fit():
@@ -192,8 +195,6 @@ def test_idle_workers_share_the_ready_jobs():
     jobs = jobs_of(**MAIN_JOB, repetitions=1)
     schedule = Schedule(jobs, Shares(8, 32, 10**12, 10**12), lambda job: job.memory, print)
     assert [len(schedule.next_pack([], idle)) for idle in (1, 2, 8)] == [4, 2, 1]
-    on_one_gpu = Schedule(jobs, Shares(3, 32, 10**12, 10**12, 3), lambda job: job.memory, print)
-    assert len(on_one_gpu.next_pack([], idle=3)) == 4
 
 
 @pytest.mark.parametrize(("pack", "blocks_started"), [(1, 1), (32, 0)])
@@ -209,21 +210,33 @@ def test_a_pack_waits_for_jobs_whose_bases_are_training(pack, blocks_started):
     assert schedule.next_pack(running=[]) == [one, other][:pack]
 
 
-def test_jobs_go_to_the_gpu_with_the_fewest_busy_workers():
+def test_a_running_search_does_not_hold_back_the_trials_of_another():
+    searches = (runs_of(task=task, search_rates=(0.01, 0.1)) for task in ("ang_crs", "blt_srp"))
+    jobs = graph.missing([run for runs in searches for run in runs], lambda run: False)
+    ours, theirs = (
+        [job for job in jobs if job.first.is_trial and job.first.task.name == task]
+        for task in ("ang_crs", "blt_srp")
+    )
+    schedule = Schedule(jobs, Shares(2, 32, 10**12, 10**12), lambda job: 0, print)
+    assert schedule.next_pack(running=ours) == theirs != []
+
+
+@pytest.mark.parametrize(
+    ("gpus", "sizes"), [("000", [4, 0, 0]), ("001122", [2, 0, 1, 0, 1, 0]), ("0101", [2, 2, 0, 0])]
+)
+def test_jobs_of_one_shape_make_one_pack_on_each_gpu(gpus, sizes):
     class Worker:
+        is_idle = property(lambda self: not self.jobs)
+
         def __init__(self, device):
             self.device, self.jobs = device, []
-
-        is_idle = property(lambda self: not self.jobs)
 
         def give(self, jobs):
             self.jobs = jobs
 
-    jobs = [job for arch in ("NN-4", "NN-5") for job in jobs_of(task="ang_crs", arch=arch)]
-    crew = [Worker(device) for device in (0, 0, 1)]
-    crew[0].give(jobs[:1])
-    hand_out(Schedule(jobs, Shares(3, 32, 10**12, 10**12, 2), lambda job: 0, print), crew)
-    assert [len(worker.jobs) for worker in crew] == [1, 0, 1]
+    jobs, crew = jobs_of(**MAIN_JOB, repetitions=1), list(map(Worker, gpus))
+    hand_out(Schedule(jobs, Shares(len(crew), 32, 10**12, 10**12), lambda job: 0, print), crew)
+    assert [len(worker.jobs) for worker in crew] == sizes
 
 
 def test_a_failure_cancels_only_what_needs_it():

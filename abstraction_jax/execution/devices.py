@@ -14,6 +14,7 @@ from abstraction_jax.errors import UserError
 from abstraction_jax.models.layers import PRECISION
 
 _JAXS_SHARE_OF_A_GPU = 0.75
+_MEMORY_VARIABLES = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
 
 
 class Devices(NamedTuple):
@@ -64,18 +65,18 @@ def confinement(devices: Devices, slot: int, on_each_gpu: int = 1) -> dict[str, 
         # Bounds of one also keep it from waiting for the other hosts of a slice.
         bounds = dict.fromkeys(("TPU_CHIPS_PER_PROCESS_BOUNDS", "TPU_PROCESS_BOUNDS"), "1,1,1")
         return {"TPU_VISIBLE_CHIPS": tpu_chips()[slot], "CLOUD_TPU_TASK_ID": "0", **bounds}
-    variables = _part_of_the_memory(on_each_gpu) if on_each_gpu > 1 else {}
+    variables = {}
+    if on_each_gpu > 1:
+        variables[_MEMORY_VARIABLES[0]] = str(_JAXS_SHARE_OF_A_GPU / on_each_gpu)
     if devices.number > 1:
         visible, gpu = os.environ.get("CUDA_VISIBLE_DEVICES"), slot % devices.number
         variables["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
     return variables
 
 
-def _part_of_the_memory(parts: int) -> dict[str, str]:
-    """Divides what JAX would take of a GPU. It has two names for that, and refuses both at once."""
-    old = "XLA_PYTHON_CLIENT_MEM_FRACTION"
-    name = old if os.environ.get(old) else "XLA_CLIENT_MEM_FRACTION"
-    return {name: str(float(os.environ.get(name) or _JAXS_SHARE_OF_A_GPU) / parts)}
+def can_be_shared(devices: Devices) -> bool:
+    """Each process also needs memory beside JAX's, and a share set by the user may leave none."""
+    return devices.platform == "gpu" and not any(map(os.environ.get, _MEMORY_VARIABLES))
 
 
 def environment() -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Asking for runs builds what is missing and reuses the rest, as `make` does."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -155,7 +156,6 @@ class Schedule:
     def next_pack(self, running: Sequence[Job], idle: int = 1) -> list[Job]:
         """Returns ready jobs of one shape that fit, and leaves other idle devices their share."""
         ready = self._ready(running)
-        idle = math.ceil(idle / self._shares.on_each_gpu)
         host = self._shares.host_bytes - sum(map(self._host_memory, running))
         device = self._shares.device_bytes
         pack: list[Job] = []
@@ -189,16 +189,18 @@ class Schedule:
                 self._not_before[job.id] = time.monotonic() + _RETRY_SECONDS
 
     def _ready(self, running: Sequence[Job]) -> list[Job]:
-        taken, now = {job.id for job in running}, time.monotonic()
+        taken, now = {job.id: job.shape for job in running}, time.monotonic()
         ready, soon = [], set()
         for job in (job for job in self.left.values() if job.id not in taken):
             awaited = self.left.keys() & {base.group for base in job.first.prerequisites}
             if not awaited and now >= self._not_before.get(job.id, 0):
                 ready.append(job)
-            elif awaited and awaited <= taken and self._shares.pack > 1:
+            # One that waits for its own shape, as a search does for its trials, cannot join them.
+            elif awaited and all(taken.get(each) not in (None, job.shape) for each in awaited):
                 soon.add(job.shape)
         # A small pack takes almost as long as a large one, so it waits for those about to join.
-        return [job for job in ready if job.shape not in soon]
+        sizes = collections.Counter(job.shape for job in ready)
+        return [j for j in ready if j.shape not in soon or sizes[j.shape] >= self._shares.pack]
 
 
 def _work_here(schedule: Schedule, store: Store) -> None:
@@ -214,10 +216,12 @@ def hand_out(schedule: Schedule, crew: Sequence[workers.Worker]) -> None:
     """Gives ready jobs to idle workers, first to those whose device is least busy."""
     while idle := [worker for worker in crew if worker.is_idle]:
         running = [job for worker in crew for job in worker.jobs]
-        if not (pack := schedule.next_pack(running, len(idle))):
+        busy = collections.Counter(worker.device for worker in crew if worker.jobs)
+        first = min(idle, key=lambda worker: busy[worker.device])
+        as_free = {worker.device for worker in idle if busy[worker.device] == busy[first.device]}
+        if not (pack := schedule.next_pack(running, len(as_free))):
             return
-        busy = [worker.device for worker in crew if worker.jobs]
-        min(idle, key=lambda worker: busy.count(worker.device)).give(pack)
+        first.give(pack)
 
 
 def _work_in_processes(schedule: Schedule, store: Store, devices: Devices, shares: Shares) -> None:

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from abstraction_jax.execution import machine
-from abstraction_jax.execution.devices import Devices
+from abstraction_jax.execution.devices import Devices, can_be_shared
 from abstraction_jax.execution.resources import PARENT_BYTES, PROCESS_BYTES, Resources
 from abstraction_jax.planning import costs
 from abstraction_jax.planning.jobs import Job, within_memory
 
 _GROUPS_ON_AN_ACCELERATOR = 32
-_USABLE_SHARE_OF_AN_ACCELERATOR = 0.85
+_USABLE_SHARE_OF_AN_ACCELERATOR = 0.85  # The rest is for what compiled programs need as they run.
 _MOST_WORKERS_ON_A_GPU = 3
 
 
@@ -38,7 +38,7 @@ def within_budget(job: Job, resources: Resources, devices: Devices) -> Job:
 
 
 def host_memory(job: Job, devices: Devices) -> int:
-    """An accelerator keeps the activations itself."""
+    """Returns the bytes that a job takes on the host. An accelerator holds the activations."""
     return costs.memory(job.first, len(job.runs), job.cache and devices.platform == "cpu")
 
 
@@ -46,7 +46,7 @@ def share_out(resources: Resources, devices: Devices, jobs: Sequence[Job]) -> Sh
     on_cpu, room = devices.platform == "cpu", _device_room(resources, devices)
     pack = resources.pack or (1 if on_cpu else _GROUPS_ON_AN_ACCELERATOR)
     wanted = max(machine.cores(), devices.number) if on_cpu else devices.number
-    if devices.platform == "gpu":
+    if can_be_shared(devices):
         wanted = max(min(wanted * _workers_on_a_gpu(jobs, pack, room), machine.cores()), wanted)
     if resources.workers is not None:
         wanted = resources.workers if on_cpu else min(resources.workers, wanted)

@@ -32,18 +32,19 @@ class Worker:
     """The parent's end of a worker.
 
     Attributes:
-        device: the position of its device among those of the machine.
+        device: the number of its accelerator, which others may share, or of its own core.
         jobs: those that it has now.
         is_ready: whether it has opened its device.
         fault: why it could not, in which case it is never used.
     """
 
     def __init__(self, store: Store, devices: Devices, slot: int, on_each_gpu: int) -> None:
-        self.device = slot % devices.number
+        self.device = slot if devices.platform == "cpu" else slot % devices.number
         self.jobs: list[Job] = []
         self.is_ready, self.fault = False, ""
         variables = confinement(devices, slot, on_each_gpu)
-        self._arguments = (store, devices.platform, self.device, variables, registry.loaded_files())
+        code = registry.loaded_files()
+        self._arguments = (store, devices.platform, slot % devices.number, variables, code)
         self._process, self.connection = _spawn(_serve, *self._arguments)
 
     @property

@@ -56,11 +56,12 @@ class Layer(nn.Module):
         total = self.param("bias", nn.initializers.zeros, (self.width,), jnp.float32)[:, None]
         if fixed is not None:
             kernel = self.param("fixed_kernel", draw, (self.width, fixed_size))
-            total += (_fusible if _suits_fusing(fixed) else row_products)(kernel, fixed)
+            fuses = _is_small_batch_on_a_gpu(len(fixed))
+            total += _gpu_products(kernel, fixed) if fuses else row_products(kernel, fixed)
         if units is not None:
             kernel = self.param("own_kernel", draw, (self.width, count))
-            fuses = _suits_fusing(units.T)
-            total += _fusible(kernel, units.T) if fuses else _units_product(kernel, units)
+            fuses = _is_small_batch_on_a_gpu(units.shape[1])
+            total += _gpu_products(kernel, units.T) if fuses else _units_product(kernel, units)
         return activate(self, self.activation, total, (self.width, 1)) if self.activation else total
 
 
@@ -90,12 +91,12 @@ def _units_product_jvp(
     return product(kernel, units), product(kernel_dot, units) + from_units
 
 
-def _suits_fusing(rows: Array) -> bool:
-    return jax_state.runs_on("gpu") and len(rows) <= _SMALL_BATCH
+def _is_small_batch_on_a_gpu(examples: int) -> bool:
+    return jax_state.runs_on("gpu") and examples <= _SMALL_BATCH
 
 
 @jax.custom_vjp
-def _fusible(kernel: Array, rows: Array) -> Array:
+def _gpu_products(kernel: Array, rows: Array) -> Array:
     """As `row_products`. In training, it takes forms that XLA fuses with their neighbours.
 
     On a GPU a small step's time goes on launches, and a library's matmul needs one of its own.
@@ -103,20 +104,21 @@ def _fusible(kernel: Array, rows: Array) -> Array:
     return row_products(kernel, rows)
 
 
-def _fusible_forward(kernel: Array, rows: Array) -> tuple[Array, tuple[Array, Array]]:
+def _gpu_forward(kernel: Array, rows: Array) -> tuple[Array, tuple[Array, Array]]:
     multiply = _summed_products if kernel.size <= _SMALL_KERNEL else row_products
     return multiply(kernel, rows), (kernel, rows)
 
 
-def _fusible_backward(factors: tuple[Array, Array], slopes: Array) -> tuple[Array, Array]:
+def _gpu_backward(factors: tuple[Array, Array], slopes: Array) -> tuple[Array, Array]:
     kernel, rows = factors
     # With a term for each example, this becomes part of the update and is never stored.
     of_kernel = sum(slopes[:, i, None] * rows[i] for i in range(len(rows)))
     return jnp.asarray(of_kernel), _summed_products(slopes.T, kernel.T)
 
 
-_fusible.defvjp(_fusible_forward, _fusible_backward)
+_gpu_products.defvjp(_gpu_forward, _gpu_backward)
 
 
 def _summed_products(a: Array, b: Array) -> Array:
+    """Returns a @ b.T without a matmul."""
     return jnp.sum(a[:, None] * b[None], axis=2)

@@ -54,7 +54,8 @@ class Job:
         # What a run makes of its start or its judge is not known yet, only that it is the same.
         past = [run.control, *(each.id for each in (run.start, run.judge) if each)]
         past += [b.id for b in run.trained_bases if any(t.arch != b.arch for t in b.trials)]
-        return (run.arch, data, batches, recipe.switches, bases, tuple(past), self.cache)
+        switches = tuple(sorted(recipe.switches))
+        return (run.arch, data, batches, switches, bases, tuple(past), self.cache)
 
 
 def missing(runs: list[Run], is_finished: Callable[[Run], bool]) -> list[Job]:

@@ -242,25 +242,29 @@ def _percent(wrong: int, examples: int) -> float:
 def merge(ours: Iterable[Row], others: Mapping[str, Iterable[Row]]) -> list[Row]:
     """Joins other files' rows to ours, unless their data differs. A run's first result stands."""
     kept = {row.run: row for row in ours}
-    seen = {_data_name(row): (row.data, "the work directory") for row in kept.values()}
+    seen = {n: (row.data, "the work directory") for row in kept.values() for n in _data_names(row)}
     for source, rows in others.items():
         for row in rows:
             if kept.setdefault(row.run, row).data == row.data and kept[row.run] is not row:
                 continue
-            data, first = seen.setdefault(_data_name(row), (row.data, source))
-            if data != row.data:
-                subject = f"{source} has" if source == first else f"{first} and {source} have"
-                raise UserError(
-                    f"{subject} different data for {row.task} with the same settings (digests "
-                    f"{data} and {row.data}), so those results cannot be merged."
-                )
+            for name in _data_names(row):
+                data, first = seen.setdefault(name, (row.data, source))
+                if data != row.data:
+                    subject = f"{source} has" if source == first else f"{first} and {source} have"
+                    raise UserError(
+                        f"{subject} different data for {row.task} with the same settings (digests "
+                        f"{data} and {row.data}), so those results cannot be merged."
+                    )
     return in_order(kept.values())
 
 
-def _data_name(row: Row) -> object:
-    """A stimulus task's settings fix its images, but for a GPU's rounding of a rare pixel."""
-    sizes, platform = (row.train_size, row.valid_size, row.test_size), row.device.partition(":")[0]
-    return (row.task, sizes, row.style, platform) if row.has_stimuli else row.run
+def _data_names(row: Row) -> list[object]:
+    """Rows that share any of these names must have the same data."""
+    if not row.has_stimuli:
+        return [row.run]
+    # A GPU rounds a rare pixel differently, so its images may differ, but not within a condition.
+    sizes, on_a_gpu = (row.train_size, row.valid_size, row.test_size), row.device.startswith("gpu")
+    return [(row.task, sizes, row.style, on_a_gpu), row.condition]
 
 
 def write(path: Path, rows: Iterable[Row]) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from abstraction_jax import jax_state
 from abstraction_jax.compiling import jit_quickly
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.models import base
@@ -135,7 +136,7 @@ def make_source(
     if stored is None or not bases:
         return jax.device_put(dataclasses.replace(source, bases=frozen(bases)))
     # An accelerator runs columns in less time than the host takes to read their activations.
-    if jax.default_backend() != "cpu" and all(isinstance(each, Column) for each in bases):
+    if not jax_state.runs_on("cpu") and all(isinstance(each, Column) for each in bases):
         cached = _all_activations(frozen(bases), split.inputs, source.depths)
     else:
         cached = _gathered(bases, split, widths, stored)
@@ -151,7 +152,8 @@ def _all_activations(
 
     def chunk(start: Array | int) -> dict[int, Array]:
         some = jax.lax.dynamic_slice_in_dim(examples, start, size)
-        return side_by_side(_hidden_layers(columns, some), depths)
+        lateral = side_by_side(_hidden_layers(columns, some), depths)
+        return {depth: units.astype(jnp.float32) for depth, units in lateral.items()}
 
     # In place, so that they are held once. A last chunk that would run over starts earlier.
     def fill(i: Array, whole: dict[int, Array]) -> dict[int, Array]:

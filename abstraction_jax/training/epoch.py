@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from abstraction_jax import jax_state
 from abstraction_jax.compiling import jit_for_few_calls
 from abstraction_jax.models.base import EXAMPLES_AT_ONCE
 from abstraction_jax.models.network import Params
@@ -105,7 +106,7 @@ def _run_steps(
     learner: Learner, states: list[GroupState], inputs: list[GroupInputs], plans: list[EpochPlan]
 ) -> list[_Carry]:
     steps = len(plans[0].rows)
-    unroll = _STEPS_IN_A_LAUNCH if jax.default_backend() == "gpu" else 1
+    unroll = _STEPS_IN_A_LAUNCH if jax_state.runs_on("gpu") else 1
 
     def update(state: _Carry, key: Array, shared: Any, batch: Batch, step: Array) -> _Carry:
         constants, epoch = shared
