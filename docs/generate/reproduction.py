@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from abstraction_jax.paper import distance, published
+from abstraction_jax.paper import distance
 from abstraction_jax.paper.published import Key
 from abstraction_jax.paper.sections import paper_sections
 from abstraction_jax.paper.study import Study, studies
@@ -29,17 +29,15 @@ _DISTANCES = "median distance (largest)"
 def from_results() -> tuple[dict[str, str], list[page.Picture]]:
     """Returns the page's parts by their marks, and its pictures."""
     section = paper_sections(results.read(RESULTS / "paper.csv"))[0]
-    texts, items = [f"{section.introduction}\n"], section.items
-    if len(_study("paper").found) < len(published.tables()):  # The rest would be mostly gaps.
-        texts, items = [], [distance.table(_study("paper"))]
-    for item in items:
+    texts = [f"{section.introduction}\n"]
+    for item in section.items:
         if isinstance(item, page.Picture):
             texts.append(
                 f"![{item.name.replace('_', ' ')}](../figures/{item.name}.png)\n\n{item.caption}\n"
             )
         else:
             texts.append(item.markdown())
-    pictures = [item for item in items if isinstance(item, page.Picture)]
+    pictures = [item for item in section.items if isinstance(item, page.Picture)]
     parts = {"results": "\n".join(texts), "readings": readings(), "wirings": wirings()}
     return parts, pictures
 
