@@ -67,6 +67,11 @@ def test_the_reproduction():
         assert shown("reproduction", mark) == text
 
 
+def test_the_published_paper_is_all_of_its_launch_file():
+    rows = Published("paper", "paper").rows
+    assert len(rows) == len(results.read(DOCS / "results" / "paper.csv")) == 5 * 117
+
+
 def test_the_study_of_transfer():
     names = ("robustness", "controls", "few_examples", "best_bases")
     studies = [Published("transfer", name) for name in names]

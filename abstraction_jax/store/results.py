@@ -262,7 +262,7 @@ def _data_names(row: Row) -> list[object]:
     """Rows that share any of these names must have the same data."""
     if not row.has_stimuli:
         return [row.run]
-    # A GPU rounds a rare pixel differently, so its images may differ, but not within a condition.
+    # A GPU rounds differently, so its images may differ from a CPU's, but not within a condition.
     sizes, on_a_gpu = (row.train_size, row.valid_size, row.test_size), row.device.startswith("gpu")
     return [(row.task, sizes, row.style, on_a_gpu), row.condition]
 
