@@ -44,14 +44,18 @@ def from_results() -> tuple[dict[str, str], list[page.Picture]]:
 
 def wirings() -> str:
     """Returns the nine published blocks beside ours, with the described wiring and the other."""
+    default, other = (_study(name) for name in ("paper", "bold_and_summed"))
+    first_layers = studies(results.read(RESULTS / "first_layers.csv"))
+    by_reading = {"faint_lines" in study.changes: study for study in first_layers if study.blocks}
     columns = {
-        "default": "paper",
-        "bold and summed": "bold_and_summed",
-        "the same, reading first layers": "first_layers",
+        "default": default,
+        "default, first layers": by_reading[False],
+        "bold and summed": other,
+        "bold and summed, first layers": by_reading[True],
     }
     found = [
-        {each.key: each for each in distance.distances(_study(name)) if each.key.bases}
-        for name in columns.values()
+        {each.key: each for each in distance.distances(study) if each.key.bases}
+        for study in columns.values()
     ]
     lines = [
         [key.task, ", ".join(key.bases), f"{row.theirs:.1f}"]
