@@ -16,13 +16,17 @@ def has_opened_devices() -> bool:
     return bridge is not None and bool(bridge._backends)
 
 
-def runs_on(platform: str) -> bool:
-    """Opens no device, since the parent of workers traces networks too, for their shapes."""
+def platform() -> str:
+    """Returns the kind of device on which new work runs. It may open the devices."""
     import jax
 
-    if chosen := jax.config.values["jax_default_device"]:
-        return getattr(chosen, "platform", chosen) == platform
-    return has_opened_devices() and jax.default_backend() == platform
+    chosen = jax.config.values["jax_default_device"]
+    return getattr(chosen, "platform", chosen) or jax.default_backend()
+
+
+def has_opened(kind: str) -> bool:
+    """Asks without opening a device, as a network must: the workers' parent traces it too."""
+    return has_opened_devices() and platform() == kind
 
 
 @contextlib.contextmanager

@@ -18,12 +18,13 @@ from samples import (
 )
 
 import abstraction_jax as aj
+from abstraction_jax import jax_state
 from abstraction_jax.execution import devices, machine, scheduler, workers
 from abstraction_jax.execution.devices import Devices
 from abstraction_jax.models import layers
 from abstraction_jax.models.model import Column
 from abstraction_jax.stimulus import figures, generator, shapes
-from abstraction_jax.training import loop
+from abstraction_jax.training import batches, loop
 from abstraction_jax.training.epoch import run_epoch
 
 
@@ -125,6 +126,14 @@ def test_an_accelerator_computes_the_activations_that_the_host_would_gather(monk
     assert found.examples is None and found.cached.keys() == on_the_host.cached.keys()
     for depth, units in on_the_host.cached.items():
         np.testing.assert_allclose(found.cached[depth], units, atol=1e-5)
+
+
+def test_a_cpu_gathers_activations_even_before_jax_has_opened_it(monkeypatch):
+    data = noise_dataset()
+    setting = problem("BA-0-3", data, [untrained("NN-6-4", data)])
+    monkeypatch.setattr(jax_state, "has_opened_devices", lambda: False)
+    monkeypatch.setattr(batches, "_all_activations", None)
+    assert setting.start().inputs.train.cached.keys() == {1, 2}
 
 
 @pytest.mark.parametrize("pack", [1, 2])

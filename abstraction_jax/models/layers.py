@@ -92,7 +92,7 @@ def _units_product_jvp(
 
 
 def _is_small_batch_on_a_gpu(examples: int) -> bool:
-    return jax_state.runs_on("gpu") and examples <= _SMALL_BATCH
+    return jax_state.has_opened("gpu") and examples <= _SMALL_BATCH
 
 
 @jax.custom_vjp

@@ -136,7 +136,7 @@ def make_source(
     if stored is None or not bases:
         return jax.device_put(dataclasses.replace(source, bases=frozen(bases)))
     # An accelerator runs columns in less time than the host takes to read their activations.
-    if not jax_state.runs_on("cpu") and all(isinstance(each, Column) for each in bases):
+    if jax_state.platform() != "cpu" and all(isinstance(each, Column) for each in bases):
         cached = _all_activations(frozen(bases), split.inputs, source.depths)
     else:
         cached = _gathered(bases, split, widths, stored)

@@ -106,7 +106,7 @@ def _run_steps(
     learner: Learner, states: list[GroupState], inputs: list[GroupInputs], plans: list[EpochPlan]
 ) -> list[_Carry]:
     steps = len(plans[0].rows)
-    unroll = _STEPS_IN_A_LAUNCH if jax_state.runs_on("gpu") else 1
+    unroll = _STEPS_IN_A_LAUNCH if jax_state.platform() == "gpu" else 1
 
     def update(state: _Carry, key: Array, shared: Any, batch: Batch, step: Array) -> _Carry:
         constants, epoch = shared

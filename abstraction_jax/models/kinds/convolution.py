@@ -15,7 +15,7 @@ _IMAGES_IN_CACHE = 4
 
 def convolved(maps: Array, kernel: Array, window: int, stride: int, is_fixed: bool) -> Array:
     """Pads with zeros, so that no image is too small. No gradient flows into fixed `maps`."""
-    if is_fixed or stride > 1 or not jax_state.runs_on("cpu"):
+    if is_fixed or stride > 1 or not jax_state.has_opened("cpu"):
         return _as_product(maps, kernel, window, stride)
     return _with_gradients_for_a_cpu(maps, kernel, window)
 
