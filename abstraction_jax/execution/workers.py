@@ -42,9 +42,7 @@ class Worker:
         self.device = slot if devices.platform == "cpu" else slot % devices.number
         self.jobs: list[Job] = []
         self.is_ready, self.fault = False, ""
-        variables = confinement(devices, slot, on_each_gpu)
-        code = registry.loaded_files()
-        self._arguments = (store, devices.platform, slot % devices.number, variables, code)
+        self._arguments = (store, devices, slot, on_each_gpu, registry.loaded_files())
         self._process, self.connection = _spawn(_serve, *self._arguments)
 
     @property
@@ -157,17 +155,17 @@ def _open(connection: Connection, variables: dict[str, str], platform: str = "")
 def _serve(
     connection: Connection,
     store: Store,
-    platform: str,
-    device: int,
-    variables: dict[str, str],
+    devices: Devices,
+    slot: int,
+    on_each_gpu: int,
     code: list[registry.File],
 ) -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
     try:
-        if not _open(connection, variables, platform):
+        if not _open(connection, confinement(devices, slot, on_each_gpu), devices.platform):
             return
-        if platform == "cpu":
-            jax.config.update("jax_default_device", jax.local_devices()[device])
+        if devices.platform == "cpu":
+            jax.config.update("jax_default_device", jax.local_devices()[slot % devices.number])
         while True:
             run_jobs(connection.recv(), store, connection.send, code)
             connection.send(None)

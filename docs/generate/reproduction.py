@@ -44,14 +44,12 @@ def from_results() -> tuple[dict[str, str], list[page.Picture]]:
 
 def wirings() -> str:
     """Returns the nine published blocks beside ours, with the described wiring and the other."""
-    default, other = (_study(name) for name in ("paper", "bold_and_summed"))
-    first_layers = studies(results.read(RESULTS / "first_layers.csv"))
-    by_reading = {"faint_lines" in study.changes: study for study in first_layers if study.blocks}
+    rewired = results.read(RESULTS / "first_layers.csv")
     columns = {
-        "default": default,
-        "default, first layers": by_reading[False],
-        "bold and summed": other,
-        "bold and summed, first layers": by_reading[True],
+        "default": _study("paper"),
+        "default, first layers": studies([row for row in rewired if row.faint_lines])[0],
+        "bold and summed": _study("bold_and_summed"),
+        "bold and summed, first layers": studies([r for r in rewired if not r.faint_lines])[0],
     }
     found = [
         {each.key: each for each in distance.distances(study) if each.key.bases}
