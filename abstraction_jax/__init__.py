@@ -4,7 +4,7 @@ import lazy_loader
 
 from abstraction_jax import jax_state as jax_state  # It must be there before any fork.
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # The names are listed in __init__.pyi. Loading them on first use lets --help answer without JAX.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -83,15 +83,40 @@ def test_every_stimulus_meets_every_rule(task, label):
     for a, b in itertools.combinations(body, 2):
         if kind in ("crossing", "apart"):
             assert apart(a, b).all()
-            assert within(degrees(a[:, 1] - a[:, 0], b[:, 1] - b[:, 0]), 20, 160)
             assert (crosses(a, b) == (kind == "crossing")).all()
         else:
             assert within(corner(a, b), *OPENINGS.get(kind, (20, 160)))
         if kind == "crossing":
+            assert within(degrees(a[:, 1] - a[:, 0], b[:, 1] - b[:, 0]), 20, 160)
             assert within(meeting(a, b), 0.2, 0.8) and within(meeting(b, a), 0.2, 0.8)
 
 
-def test_the_distribution_is_that_of_plain_rejection():
+def test_the_pair_that_does_not_cross_is_any_two_segments_that_can_fit():
+    random, count = np.random.default_rng(0), 100_000
+    turns = np.exp(2j * np.pi * random.random((3, count)))
+    halves = random.uniform(13, 32, (2, count)) * turns[:2] / 2
+    middles = np.stack([np.zeros(count), 30 * np.sqrt(random.random(count)) * turns[2]])
+    pairs = np.stack([middles - halves, middles + halves], axis=-1)
+    fits = (np.ptp(pairs.real, axis=(0, 2)) < 30) & (np.ptp(pairs.imag, axis=(0, 2)) < 30)
+    plain = pairs[:, fits & apart(*pairs) & ~crosses(*pairs)]
+
+    def features(a, b):
+        first, second = a[:, 1] - a[:, 0], b[:, 1] - b[:, 0]
+        return abs(first), abs(second), degrees(first, second), abs((a - b).mean(axis=1))
+
+    ours = ends(made("crs_ncrs").segments[1::2]).swapaxes(0, 1)
+    for a, b in zip(features(*ours), features(*plain), strict=True):
+        assert scipy.stats.ks_2samp(a, b).pvalue > 0.001
+
+
+def test_a_near_miss_points_at_the_other_segment_and_stops_short():
+    segments = generator.generate("crs_ncrs", 600, style=Style(unrelated_pair=False)).segments
+    a, b = ends(segments[1::2]).swapaxes(0, 1)
+    assert within(meeting(a, b), 0.2, 0.8) and within(meeting(b, a), -0.35, 0)
+    assert apart(a, b).all()
+
+
+def test_without_placing_the_distribution_is_that_of_plain_rejection():
     random, count = np.random.default_rng(0), 1_500_000
 
     def arms(radians):
@@ -118,14 +143,14 @@ def test_the_distribution_is_that_of_plain_rejection():
         where = [points[:, 0, 0].real, points[:, 1, 1].imag, points[:, 2, 1].real]
         return [*abs(arm).T, *np.angle(arm).T, degrees(arm[:, 0], arm[:, 1]), *where]
 
-    ours = ends(generator.generate("blt_srp_ln", 8000).segments[1::2])
+    ours = ends(
+        generator.generate("blt_srp_ln", 8000, style=Style(place_to_fit=False)).segments[1::2]
+    )
     for a, b in zip(features(ours), features(plain), strict=True):
         assert scipy.stats.ks_2samp(a, b).pvalue > 0.001
 
 
-@pytest.mark.parametrize(
-    "shape", {f.shape: None for pair in TASKS.values() for f in pair} | {shapes.SEGMENT: None}
-)
+@pytest.mark.parametrize("shape", [s for s in vars(shapes).values() if isinstance(s, shapes.Shape)])
 def test_no_shape_has_more_room_than_its_bound(shape):
     # Past its bound a shape would be kept with probability 1, and so be too rare.
     unbounded = dataclasses.replace(shape, most_room=1e-6)
@@ -165,6 +190,5 @@ def test_segments_say_where_the_ink_is():
     x, y = segments[:, 0].mean(axis=1).astype(int).T
     on_line = images[np.arange(len(images)), y, x].astype(int)
     light = np.median(images, axis=(1, 2)) > 127
-    assert (
-        np.quantile(np.where(light, 255 - on_line, on_line), 0.02) > 130
-    )  # A background ends at 61.
+    # A background ends at 66.
+    assert np.quantile(np.where(light, 255 - on_line, on_line), 0.02) > 130

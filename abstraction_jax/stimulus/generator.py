@@ -25,7 +25,7 @@ TASKS: dict[str, tuple[Figure, Figure]] = {
     "ang_tri_ln": (Figure(shapes.ANGLE, True), Figure(shapes.TRIANGLE, True)),
     "blt_srp": (Figure(shapes.BLUNT_ANGLE), Figure(shapes.SHARP_ANGLE)),
     "blt_srp_ln": (Figure(shapes.BLUNT_ANGLE, True), Figure(shapes.SHARP_ANGLE, True)),
-    "crs_ncrs": (Figure(shapes.CROSSING), Figure(shapes.NON_CROSSING)),
+    "crs_ncrs": (Figure(shapes.CROSSING), Figure(shapes.UNRELATED_PAIR)),
 }
 MAX_SEGMENTS = 4
 MAX_IMAGES = 5_000_000  # 5 GB
@@ -115,7 +115,10 @@ def _class_chunks(
         limits = shapes.Limits(
             style.max_length, style.pair_reach, style.equal_lengths, style.place_to_fit
         )
-        sampled = figures.sample(TASKS[task][label], jax.random.fold_in(key, 0), limits, chunk)
+        figure = TASKS[task][label]
+        if figure.shape is shapes.UNRELATED_PAIR and not style.unrelated_pair:
+            figure = Figure(shapes.NEAR_MISS)
+        sampled = figures.sample(figure, jax.random.fold_in(key, 0), limits, chunk)
     drawing_key = jax.random.fold_in(key, 1)
     for call, shown in enumerate(figures.in_chunks(sampled, per_call)):
         look = (style.background, style.line_width, style.merge_lines, style.faint_lines)

@@ -17,6 +17,7 @@ MIN_LENGTH = 13.0
 CLEARANCE = 4.0
 CORNER_DEGREES = (20.0, 160.0)
 CROSSING_FRACTIONS = (0.2, 0.8)
+PAIR_RADIUS = 30.0  # The middles of two unrelated segments are at most this far apart.
 NUMBERS_PER_CANDIDATE = 9
 
 # Each limit is tightened by this much, so that it still holds after rounding to float32.
@@ -85,8 +86,16 @@ def _crossing(parts: Parts) -> Proposal:
     return pair, geometry.ends_keep_clear(pair[0], pair[1], CLEARANCE + _SLACK)
 
 
-def _non_crossing(parts: Parts) -> Proposal:
-    # A near miss: the second segment points at the first, and stops short of it.
+def _unrelated_pair(parts: Parts) -> Proposal:
+    # The square root makes the offset between the two middles uniform within a disc.
+    offset = geometry.ray(PAIR_RADIUS * jnp.sqrt(parts.spare[0]), 2 * jnp.pi * parts.spare[1])
+    first = jnp.array([-parts.a / 2, parts.a / 2])
+    second = jnp.array([offset - parts.b / 2, offset + parts.b / 2])
+    return jnp.array([first, second]), keeps_clear(first[None], second)
+
+
+def _near_miss(parts: Parts) -> Proposal:
+    # The second segment points at the first, and stops short of it.
     pair = _pair(parts, _between(parts.spare[1], -parts.limits.pair_reach, 0))
     return pair, geometry.ends_keep_clear(pair[0], pair[1], CLEARANCE + _SLACK)
 
@@ -103,15 +112,16 @@ BLUNT_ANGLE = Shape(_angle, most_room=255, degrees=(100.0, 160.0))
 SHARP_ANGLE = Shape(_angle, most_room=440, degrees=(20.0, 80.0))
 TRIANGLE = Shape(_triangle, most_room=320)
 CROSSING = Shape(_crossing, most_room=460)
-NON_CROSSING = Shape(_non_crossing, most_room=300)
+UNRELATED_PAIR = Shape(_unrelated_pair, most_room=510, degrees=(0.0, 360.0))
+NEAR_MISS = Shape(_near_miss, most_room=300)
 
 
 def propose(shape: Shape, uniform: Array, limits: Limits) -> Proposal:
     """Makes one candidate from `NUMBERS_PER_CANDIDATE` uniform numbers, and places it.
 
-    Dropping a shape anywhere and keeping it if it fits wastes most candidates. The same
-    distribution results from keeping it in proportion to the area of the positions where it fits,
-    and then choosing one of those. With `place_to_fit`, every shape that can fit is kept.
+    With `place_to_fit`, every shape that can fit the frame is kept, at one of the positions where
+    it does. Without it, a shape is kept in proportion to the area of those positions. That equals
+    dropping it anywhere and rejecting it if it leaves the frame, and wastes fewer candidates.
     """
     lengths = _between(uniform[:2], MIN_LENGTH, limits.max_length)
     lengths = jnp.where(limits.equal_lengths, lengths[0], lengths)

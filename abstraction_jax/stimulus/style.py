@@ -9,12 +9,15 @@ from abstraction_jax.settings import MAX_SEED, Settings, setting
 class Style(Settings):
     data_seed: int = setting(0, "of the stimuli, and of the splits of your data", (0, MAX_SEED))
     max_length: float = setting(32.0, "the longest segment proposed, in pixels", (14, 32))
+    unrelated_pair: bool = setting(
+        True, "a pair that does not cross is any two segments, and not a near miss"
+    )
     pair_reach: float = setting(
-        0.35, "a pair that does not cross misses by at most this share of a segment", (0.35, 2)
+        0.35, "without unrelated_pair: the share of a segment by which it may miss", (0.35, 2)
     )
     line_width: float = setting(5.0, "in pixels of the 96x96 grid", (1, 10))
     merge_lines: bool = setting(False, "blur a figure's lines together, not one by one")
     faint_lines: bool = setting(True, "leave lines as faint as the blur makes them")
-    background: float = setting(0.24, "the brightest value of a dark background", (0, 0.9))
+    background: float = setting(0.26, "the brightest value of a dark background", (0, 0.9))
     equal_lengths: bool = setting(False, "draw one length for both arms of a shape")
-    place_to_fit: bool = setting(False, "move a shape into the frame, and do not reject it")
+    place_to_fit: bool = setting(True, "move a shape into the frame, and do not reject it")

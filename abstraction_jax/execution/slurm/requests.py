@@ -72,6 +72,6 @@ def _task_entry(task: Task) -> dict[str, Any]:
 def _task(entry: dict[str, Any], seen: dict[str, str]) -> Task:
     sizes = Sizes(*entry["sizes"])
     if "style" in entry:
-        return StimulusTask(entry["name"], sizes, Style(**entry["style"]))
+        return StimulusTask(entry["name"], sizes, Style.from_stored(entry["style"]))
     card = TaskCard.from_json(entry["card"], base64.b64decode(seen.get(entry["content"], "")))
     return UserTask(**{**entry, "card": card, "sizes": sizes})
