@@ -2,8 +2,8 @@
 
 import dataclasses
 
+from paper_samples import made_up
 from samples import REPOSITORY, read_csv
-from test_report import made_up
 
 from abstraction_jax.cli import flags
 from abstraction_jax.paper import claims, published, trend
