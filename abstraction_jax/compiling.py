@@ -1,12 +1,13 @@
 """Compiling takes longer than running for a program that is small, or is used once or twice."""
 
-import enum
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
+
+from abstraction_jax import jax_state
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,42 +21,38 @@ _FOR_A_GPU = {
 }
 
 
-class Effort(enum.Enum):
-    """How much time to spend on compiling for a CPU. It also decides the code's rounding."""
+def compiler_options(level: int | None) -> dict[str, Any] | None:
+    """Returns XLA's options. `level` is how far to optimise for a CPU, and None is fully.
 
-    LEAST = enum.auto()  # An eighth of the time, for code that is about four times as slow.
-    QUICK = enum.auto()  # Half the time, for code that is about a quarter slower.
-    FULL = enum.auto()
-    REPEATED = enum.auto()  # In training, again whenever a repetition stops, to leave it out.
-
-
-def compiler_options(effort: Effort) -> dict[str, Any] | None:
-    if jax.default_backend() == "gpu":
+    Level 1 compiles in half the time, into code that is about a quarter slower. Level 0 takes an
+    eighth of the time, and its code is about four times as slow. Each level rounds differently.
+    """
+    if jax_state.platform() == "gpu":
         return _FOR_A_GPU
-    if effort not in (Effort.LEAST, Effort.QUICK) or jax.default_backend() != "cpu":
+    if level is None or jax_state.platform() != "cpu":
         return None
-    options: dict[str, Any] = {"xla_backend_optimization_level": int(effort is Effort.QUICK)}
+    options: dict[str, Any] = {"xla_backend_optimization_level": level}
     if jax.__version_info__ < (0, 11):
         options["xla_cpu_use_fusion_emitters"] = False
     return options
 
 
 def jit_quickly(
-    function: Function, static_argnums: int | tuple[int, ...] = (), effort: Effort = Effort.QUICK
+    function: Function, static_argnums: int | tuple[int, ...] = (), level: int = 1
 ) -> Function:
-    """As `jax.jit`, with less than the full effort."""
+    """As `jax.jit`, with less optimisation on a CPU."""
 
-    @functools.cache  # Not at import, since asking for the backend opens the devices.
+    @functools.cache  # This cannot run at import, since asking for the platform opens the devices.
     def compiled() -> Callable[..., Any]:
-        options = compiler_options(effort)
+        options = compiler_options(level)
         return jax.jit(function, static_argnums=static_argnums, compiler_options=options)
 
     return cast(Function, functools.wraps(function)(lambda *arguments: compiled()(*arguments)))
 
 
 def jit_for_few_calls(function: Function, static_argnums: int | tuple[int, ...] = ()) -> Function:
-    """As `jit_quickly`, and with the least effort where the arguments are small."""
-    for_small = jit_quickly(function, static_argnums, Effort.LEAST)
+    """As `jit_quickly`, and with no optimisation where the arguments are small."""
+    for_small = jit_quickly(function, static_argnums, level=0)
     for_large = jit_quickly(function, static_argnums)
 
     @functools.wraps(function)

@@ -13,7 +13,6 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from abstraction_jax.compiling import Effort
 from abstraction_jax.data.dataset import SPLITS, Dataset, Split
 from abstraction_jax.execution import devices
 from abstraction_jax.models.architecture import Architecture
@@ -97,7 +96,7 @@ def _agreement(bases: tuple[Base, ...]) -> Table:
 
 
 def _step(problem: Problem, pack: int) -> float:
-    epochs = loop.train(problem.learner, [problem.start() for _ in range(pack)], Effort.FULL)
+    epochs = loop.train(problem.learner, [problem.start() for _ in range(pack)])
     next(epochs)  # It compiles.
     started = time.perf_counter()
     next(epochs)

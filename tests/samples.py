@@ -10,7 +10,6 @@ import jax
 import numpy as np
 from PIL import Image
 
-from abstraction_jax.compiling import Effort
 from abstraction_jax.data.dataset import Dataset, Split, TaskCard
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.model import Model, columns_of
@@ -103,7 +102,7 @@ def started(setting, repetitions=(0,), seed=0):
 
 def trained(setting, repetitions=(0,), seed=0):
     setting = dataclasses.replace(setting, repetitions=repetitions, seed=seed)
-    *_, last = fit([setting], effort=Effort.REPEATED)
+    *_, last = fit([setting])
     return last.group
 
 

@@ -12,9 +12,9 @@ from abstraction_jax import wording
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.errors import UserError
 from abstraction_jax.execution import forecast, speed
+from abstraction_jax.execution.allotment import allot, within_budget
 from abstraction_jax.execution.devices import Devices, without_plugins
 from abstraction_jax.execution.resources import Resources
-from abstraction_jax.execution.shares import share_out, within_budget
 from abstraction_jax.models.pretrained.network import BATCH_SIZE, among
 from abstraction_jax.planning import durations
 from abstraction_jax.planning import jobs as graph
@@ -42,18 +42,21 @@ def estimate(selection: Selection, store: Store, allowed: Resources) -> Estimate
         return None
     processor = without_plugins() or Devices("cpu", 1, None)
     jobs = [within_budget(job, allowed, processor) for job in jobs]
-    shares = share_out(allowed, processor, jobs)
-    expected, here = forecast.expected(jobs, store, shares.workers), speed.measure(shares.workers)
+    allotment = allot(allowed, processor, jobs)
+    expected, here = (
+        forecast.expected(jobs, store, allotment.workers),
+        speed.measure(allotment.workers),
+    )
     starts = 1 if allowed.workers == 0 else 2
     around = starts * durations.STARTING + durations.reporting(len(jobs))
-    training = here.slowness * (forecast.wall_seconds(expected, shares.workers) + around)
+    training = here.slowness * (forecast.wall_seconds(expected, allotment.workers) + around)
     pretrained_seconds, pretrained_bytes = _pretrained_passes(jobs, selection, store)
     return Estimate(
         here.share * selection.seconds + pretrained_seconds + training,
         here.share,
-        shares.workers,
+        allotment.workers,
         # By now this process holds what the command's would: the data and any pretrained base.
-        psutil.Process().memory_info().rss + forecast.memory(jobs, shares),
+        psutil.Process().memory_info().rss + forecast.memory(jobs, allotment),
         forecast.disk(jobs, store) + pretrained_bytes,
         {group: here.slowness * each.seconds for group, each in expected.items()},
     )

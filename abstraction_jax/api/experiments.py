@@ -87,7 +87,7 @@ def run(
         listener = to_all(listener, TensorBoard(store.tensorboard))
     selection = _select(store, resources, settings)
     export = _export_path(out, selection, store) if out else None
-    replaced = str(settings.get("replace", "")).removesuffix("#1")
+    replaced = str(settings.get("replace", ""))
     if export:
         model_files.require_nothing_lost(export, _planned_tasks(selection), overwrite, replaced)
     work = None if dry_run else scheduler.missing_work(selection.runs, store, resources)

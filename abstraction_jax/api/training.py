@@ -9,8 +9,8 @@ from abstraction_jax import jax_state, progress
 from abstraction_jax.api import arguments
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.execution import devices
+from abstraction_jax.execution.allotment import within_budget
 from abstraction_jax.execution.resources import Resources
-from abstraction_jax.execution.shares import within_budget
 from abstraction_jax.files import Location
 from abstraction_jax.models import editing
 from abstraction_jax.models.base import Base, with_ancestors
@@ -140,7 +140,7 @@ def _fitted(run: Run, problem: Problem, count: int, resources: Resources) -> Fit
     )
     _LOG.info("%s: %s, %s", run, run.sizes, run.recipe if problem.takes_epochs else "no epochs")
     with progress.epochs(str(run)) as bar:
-        for step in fit.fit([problem], effort=job.effort):
+        for step in fit.fit([problem]):
             if group := step.group:
                 _LOG.info("epoch %d: validation error %.2f%%", group.epoch, group.valid_error)
                 bar.set_postfix_str(f"validation error {group.valid_error:.2f}%", refresh=False)

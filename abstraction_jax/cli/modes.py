@@ -12,7 +12,7 @@ from abstraction_jax.api import experiments, reports
 from abstraction_jax.cli import inference, model_files
 from abstraction_jax.cli.flags import Command
 from abstraction_jax.cli.outputs import output_path
-from abstraction_jax.cli.progress import Progress
+from abstraction_jax.cli.progress import ProgressDisplay
 from abstraction_jax.errors import UserError, require_range
 from abstraction_jax.execution import scheduler
 from abstraction_jax.execution.events import to_all
@@ -42,7 +42,7 @@ def train(command: Command) -> int:
         lines = experiments.submit(command.workdir, command.slurm, **arguments)
         print("\n".join(lines) or "Nothing to submit: every run is finished, queued or running.")
         return 0
-    with contextlib.closing(Progress(sys.stderr)) as progress:
+    with contextlib.closing(ProgressDisplay(sys.stderr)) as progress:
         outcome = experiments.run(
             command.workdir,
             out=command.out,
@@ -64,7 +64,7 @@ def job(command: Command) -> int:
     store = Store(command.workdir, command.resources.locks, command.resources.activations_gb)
     Code([store.root / copy for copy in command.settings.get("code", ())])
     runs = requests.read(Path(command.request), store)
-    with contextlib.closing(Progress(sys.stderr)) as progress:
+    with contextlib.closing(ProgressDisplay(sys.stderr)) as progress:
         boards = [TensorBoard(store.tensorboard)] if command.tensorboard else []
         failures = scheduler.build_submitted(
             runs, store, command.resources, to_all(progress, *boards)

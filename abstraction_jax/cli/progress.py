@@ -14,8 +14,8 @@ _SECONDS_BETWEEN_LOG_LINES = 15.0
 _SECONDS_BETWEEN_REDRAWS = 0.2
 
 
-class Progress:
-    """A listener."""
+class ProgressDisplay:
+    """Listens to the events of training, and shows them."""
 
     def __init__(self, stream: TextIO, clock: Callable[[], float] = time.monotonic) -> None:
         self._stream, self._clock = stream, clock

@@ -7,9 +7,9 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from abstraction_jax.data.dataset import SPLITS
+from abstraction_jax.execution.allotment import Allotment
 from abstraction_jax.execution.events import Expected
-from abstraction_jax.execution.shares import Shares
-from abstraction_jax.planning import controls, costs, durations
+from abstraction_jax.planning import controls, durations
 from abstraction_jax.planning.jobs import Job
 from abstraction_jax.planning.runs import Run
 from abstraction_jax.planning.tasks import StimulusTask
@@ -46,7 +46,7 @@ def expected(jobs: Sequence[Job], store: Store, workers: int) -> dict[str, Expec
         elif not controls.method(job.first.method).trains:
             members = 0
         after = tuple(run.group for run in job.first.prerequisites)
-        epoch, epochs = durations.epoch(job), costs.likely_epochs(job.first)
+        epoch, epochs = durations.epoch(job), job.first.recipe.likely_epochs(job.first.sizes.train)
         found[job.id] = Expected(fixed, epoch, epochs, members, after)
     return found
 
@@ -61,11 +61,11 @@ def wall_seconds(jobs: Mapping[str, Expected], workers: int) -> float:
     return max(free)
 
 
-def memory(jobs: Sequence[Job], shares: Shares) -> int:
+def memory(jobs: Sequence[Job], allotment: Allotment) -> int:
     """Returns the peak of all the workers together."""
-    largest = heapq.nlargest(shares.workers, (job.memory for job in jobs))
-    held = max(min(sum(largest), shares.host_bytes), largest[0])
-    return shares.workers * _WORKER_BYTES + held
+    largest = heapq.nlargest(allotment.workers, (job.memory for job in jobs))
+    held = max(min(sum(largest), allotment.host_bytes), largest[0])
+    return allotment.workers * _WORKER_BYTES + held
 
 
 def disk(jobs: Sequence[Job], store: Store) -> int:

@@ -17,9 +17,9 @@ from abstraction_jax.models.network import kernels
 from abstraction_jax.planning import controls, costs, defaults
 from abstraction_jax.planning.runs import Run
 from abstraction_jax.planning.tasks import PAPER_SIZES, StimulusTask, UserTask
-from abstraction_jax.store import features as stored_features
+from abstraction_jax.store import pictures as stored_pictures
 from abstraction_jax.store.records import Description, Inside, OldTask, Result
-from abstraction_jax.training import diagnostics, features
+from abstraction_jax.training import diagnostics, pictures
 from abstraction_jax.training.ablation import Ablation
 from abstraction_jax.training.fit import Fitted
 
@@ -77,7 +77,7 @@ def record(prepared: Prepared, run: Run, fitted: Fitted, first_gradient: list[fl
         "confidence": shares[mistakes].max(axis=1),
     }
     if is_first and not run.control:
-        stored_features.write(store, run.id, _features(prepared, column))
+        stored_pictures.write(store, run.id, _pictures(prepared, column))
     store.write_result(run, result, arrays)
 
 
@@ -95,15 +95,15 @@ def _sample(prepared: Prepared) -> Split:
     return prepared.data.train.take(slice(EXAMPLES_AT_ONCE))
 
 
-def _features(prepared: Prepared, column: Column) -> features.Features:
+def _pictures(prepared: Prepared, column: Column) -> pictures.LearnedPictures:
     # A base that is a run has pictures of its own.
     saved = (base for base, planned in prepared.bases.items() if not isinstance(planned, Run))
-    layers = filter(None, map(features.first_layer, (*saved, column)))
+    layers = filter(None, map(pictures.first_layer, (*saved, column)))
     # A small validation set would leave few images to choose from.
     train, valid = prepared.data.train, prepared.data.valid
     examples = valid if len(valid) >= EXAMPLES_AT_ONCE else train
-    reused = features.reused_units(column, examples, prepared.stored)
-    return features.Features(list(layers), reused)
+    reused = pictures.reused_units(column, examples, prepared.stored)
+    return pictures.LearnedPictures(list(layers), reused)
 
 
 def _old_tasks(prepared: Prepared, model: Model) -> Iterator[OldTask]:

@@ -45,7 +45,7 @@ def execute(jobs: Sequence[Job], store: Store, listener: Listener) -> None:
             except UserError as error:
                 listener(Ended(job.id, str(error)))
         problems = [each.problem for each in running]
-        for progress in fit(problems, started, jobs[0].effort, time.perf_counter):
+        for progress in fit(problems, started, time.perf_counter):
             running[progress.position].advance(progress)
 
 

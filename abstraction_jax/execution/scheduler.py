@@ -13,10 +13,10 @@ from typing import NamedTuple
 from abstraction_jax import jax_state
 from abstraction_jax.errors import UserError
 from abstraction_jax.execution import forecast, status, workers
+from abstraction_jax.execution.allotment import Allotment, allot, host_memory, within_budget
 from abstraction_jax.execution.devices import Devices, opened, without_plugins
 from abstraction_jax.execution.events import Ended, Event, Listener, Note, Planned, to_all
 from abstraction_jax.execution.resources import Resources
-from abstraction_jax.execution.shares import Shares, host_memory, share_out, within_budget
 from abstraction_jax.planning import jobs as graph
 from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.jobs import Job
@@ -53,14 +53,14 @@ def build(work: Work, store: Store, allowed: Resources, listener: Listener) -> d
     stays_here = _stays_here(allowed, jobs)
     if stays_here:
         allowed = dataclasses.replace(allowed, workers=0)
-    shares = share_out(allowed, devices, jobs)
+    allotment = allot(allowed, devices, jobs)
     names = {job.id: str(job.first) for job in jobs}
-    listener(Planned(names, forecast.expected(jobs, store, shares.workers), shares.workers))
-    schedule = Schedule(jobs, shares, lambda job: host_memory(job, devices), listener)
+    listener(Planned(names, forecast.expected(jobs, store, allotment.workers), allotment.workers))
+    schedule = Schedule(jobs, allotment, lambda job: host_memory(job, devices), listener)
     if stays_here:
         _work_here(schedule, store)
     else:
-        _work_in_processes(schedule, store, devices, shares)
+        _work_in_processes(schedule, store, devices, allotment)
     return schedule.failures
 
 
@@ -146,21 +146,25 @@ class Schedule:
     """
 
     def __init__(
-        self, jobs: list[Job], shares: Shares, host_memory: Callable[[Job], int], listener: Listener
+        self,
+        jobs: list[Job],
+        allotment: Allotment,
+        host_memory: Callable[[Job], int],
+        listener: Listener,
     ) -> None:
         self.left = {job.id: job for job in jobs}
         self.failures: dict[str, str] = {}  # By job: its name, and the cause.
-        self._shares, self._host_memory, self._listener = shares, host_memory, listener
+        self._allotment, self._host_memory, self._listener = allotment, host_memory, listener
         self._not_before: dict[str, float] = {}
 
     def next_pack(self, running: Sequence[Job], idle: int = 1) -> list[Job]:
         """Returns ready jobs of one shape that fit, and leaves other idle devices their share."""
         ready = self._ready(running)
-        host = self._shares.host_bytes - sum(map(self._host_memory, running))
-        device = self._shares.device_bytes
+        host = self._allotment.host_bytes - sum(map(self._host_memory, running))
+        device = self._allotment.device_bytes
         pack: list[Job] = []
         for job in ready:
-            if len(pack) == min(self._shares.pack, math.ceil(len(ready) / idle)):
+            if len(pack) == min(self._allotment.pack, math.ceil(len(ready) / idle)):
                 break
             fits = self._host_memory(job) <= host and job.memory <= device
             if (fits or not (running or pack)) and (not pack or job.shape == pack[0].shape):
@@ -200,7 +204,7 @@ class Schedule:
                 soon.add(job.shape)
         # A small pack takes almost as long as a large one, so it waits for those about to join.
         sizes = collections.Counter(job.shape for job in ready)
-        return [j for j in ready if j.shape not in soon or sizes[j.shape] >= self._shares.pack]
+        return [j for j in ready if j.shape not in soon or sizes[j.shape] >= self._allotment.pack]
 
 
 def _work_here(schedule: Schedule, store: Store) -> None:
@@ -224,11 +228,13 @@ def hand_out(schedule: Schedule, crew: Sequence[workers.Worker]) -> None:
         first.give(pack)
 
 
-def _work_in_processes(schedule: Schedule, store: Store, devices: Devices, shares: Shares) -> None:
+def _work_in_processes(
+    schedule: Schedule, store: Store, devices: Devices, allotment: Allotment
+) -> None:
     with contextlib.ExitStack() as stack:
         crew = []
-        for slot in range(shares.workers):
-            crew.append(workers.Worker(store, devices, slot, shares.on_each_gpu))
+        for slot in range(allotment.workers):
+            crew.append(workers.Worker(store, devices, slot, allotment.on_each_gpu))
             stack.callback(crew[-1].stop)
         while schedule.left:
             hand_out(schedule, crew)

@@ -202,9 +202,8 @@ class Model:
         if task is None:
             return len(self.columns) - 1
         name = unicodedata.normalize("NFC", str(task))
-        for spelling in (name, name.removesuffix("#1")):
-            if spelling in self.names:
-                return self.names.index(spelling)
+        if name in self.names:
+            return self.names.index(name)
         raise UserError(
             f"The model has no task {task!r}.{suggestion(name, self.tasks)} "
             f"Its tasks are {', '.join(self.tasks)}."

@@ -83,7 +83,7 @@ class Catalog:
             self._files[file] = UserData.decode(str(path), collection, **how, room=self._room)
             self._room -= self._files[file].inputs.nbytes
         if "replace" in options and not prefix:
-            cut = dataclasses.replace(cut, name=options["replace"].removesuffix("#1"))
+            cut = dataclasses.replace(cut, name=options["replace"])
         draw = (options.get("data_seed", 0), fold, options.get("folds", 0))
         return self._cut(_Request(self._files[file], cut, tuple(sizes.items()), draw))
 

@@ -13,7 +13,6 @@ from abstraction_jax.training.closed_form import solver
 _FLOAT_BYTES = 4
 # Current and best weights, the optimiser's state, the gradient, and copies made to pick or save.
 _COPIES_OF_PARAMETERS = 12
-_TYPICAL_PASSES = 25  # Over the training set, until the validation error stops falling.
 
 
 class Operations(NamedTuple):
@@ -33,15 +32,7 @@ def operations(run: Run) -> Operations:
 
 
 def epoch_work(run: Run) -> float:
-    """Returns a number roughly in proportion to the time of one network's epoch."""
-    examples = run.sizes.train * run.recipe.passes(run.sizes.train)
-    return examples * (operations(run).train + 30_000)  # A step also has fixed costs.
-
-
-def likely_epochs(run: Run) -> int:
-    """A longer patience also finds later improvements. This fits the runs in docs/results."""
-    learning = _TYPICAL_PASSES / run.recipe.passes(run.sizes.train)
-    return min(round(learning + 1.3 * run.recipe.patience), run.recipe.max_epochs)
+    return run.recipe.epoch_work(run.sizes.train, operations(run).train)
 
 
 def memory(run: Run, members: int, cache: bool) -> int:

@@ -6,7 +6,6 @@ follows from these rates beside what commands really take.
 
 import math
 
-from abstraction_jax.compiling import Effort
 from abstraction_jax.planning import costs
 from abstraction_jax.planning.jobs import Job
 from abstraction_jax.planning.runs import Outline, Run
@@ -68,7 +67,7 @@ def forward(column: Outline) -> float:
 
 def compiling(job: Job) -> float:
     """Each worker spends this once for each `Job.shape`."""
-    again = len(job.runs) - 1 if job.effort is Effort.REPEATED else 0
+    again = len(job.runs) - 1 if costs.epoch_work(job.first) > 1.5e10 else 0
     return _COMPILING_A_SHAPE + again * _COMPILING_FOR_FEWER_MEMBERS
 
 

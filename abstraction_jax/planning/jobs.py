@@ -6,12 +6,9 @@ import functools
 import re
 from collections.abc import Callable, Hashable
 
-from abstraction_jax.compiling import Effort
 from abstraction_jax.errors import UserError
 from abstraction_jax.planning import costs
 from abstraction_jax.planning.runs import Run, with_prerequisites
-
-_WORK_OF_A_SECOND = 6e10  # Roughly, on one core.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,14 +32,8 @@ class Job:
 
     @property
     def work(self) -> float:
-        return len(self.runs) * costs.epoch_work(self.first) * costs.likely_epochs(self.first)
-
-    @property
-    def effort(self) -> Effort:
-        if self.work < _WORK_OF_A_SECOND:
-            return Effort.LEAST if self.work < _WORK_OF_A_SECOND / 20 else Effort.QUICK
-        has_long_epochs = costs.epoch_work(self.first) > _WORK_OF_A_SECOND / 4
-        return Effort.REPEATED if has_long_epochs else Effort.FULL
+        epochs = self.first.recipe.likely_epochs(self.first.sizes.train)
+        return len(self.runs) * costs.epoch_work(self.first) * epochs
 
     @functools.cached_property
     def shape(self) -> Hashable:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from abstraction_jax.report.page import Item, Picture, Section
-from abstraction_jax.report.plots import features as plots
-from abstraction_jax.store import features
+from abstraction_jax.report.plots import pictures as plots
+from abstraction_jax.store import pictures as stored
 from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row
 from abstraction_jax.store.workdir import Store
-from abstraction_jax.training.features import FirstLayer
+from abstraction_jax.training.pictures import FirstLayer
 
 _MOST_BLOCKS = 6
 _MOST_FIRST_LAYERS = 8
@@ -42,7 +42,7 @@ def _reused(rows: Sequence[Row], store: Store) -> list[Item]:
     )
     pictures: list[Item] = []
     for row in _each_task_first(blocks):
-        if len(pictures) < _MOST_BLOCKS and (units := features.read(store, row.run).reused):
+        if len(pictures) < _MOST_BLOCKS and (units := stored.read(store, row.run).reused):
             caption = (
                 f"The base units that {row.arch} relies on most for {row.task}, after "
                 f"{row.train_size:,} examples (run {row.run[:8]}). Its bases are "
@@ -58,7 +58,7 @@ def _first_layers(rows: Sequence[Row], store: Store) -> list[Item]:
     layers: dict[str, FirstLayer] = {}
     for row in _each_task_first(sorted(rows, key=lambda r: (r.run not in read, r.valid_error))):
         if len(layers) < _MOST_FIRST_LAYERS:
-            layers |= {each.column: each for each in features.read(store, row.run).first_layers}
+            layers |= {each.column: each for each in stored.read(store, row.run).first_layers}
     return [
         Picture(f"first_layer_{number}", _caption(layer), plots.first_layer(layer))
         for number, layer in enumerate(list(layers.values())[:_MOST_FIRST_LAYERS], start=1)

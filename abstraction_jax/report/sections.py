@@ -121,7 +121,7 @@ def _curves(rows: Sequence[Row], results: Mapping[str, Result]) -> list[Item]:
     return [Picture("learning_curves", caption, learning_curves(rows, results))]
 
 
-def _controls(found: Sequence[transfer.Comparison]) -> list[Item]:
+def _controls(found: Sequence[transfer.BlockAndControls]) -> list[Item]:
     items: list[Item] = []
     for number, each in enumerate(found, start=1):
         table = transfer.table(each, f"controls_{number}")

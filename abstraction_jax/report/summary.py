@@ -14,7 +14,7 @@ _WIDEST_BASES = 24
 
 
 def table(
-    rows: Sequence[Row], compared: Sequence[transfer.Comparison], published: Published
+    rows: Sequence[Row], compared: Sequence[transfer.BlockAndControls], published: Published
 ) -> Table:
     """Summarises the conditions that were asked for, with the folds of each together."""
     folds = conditions.by_experiment(conditions.group(rows))
@@ -62,7 +62,7 @@ def _bases(row: Row) -> str:
     return row.bases if len(row.bases) <= _WIDEST_BASES else str(len(row.base_names))
 
 
-def _sentence(shown: Sequence[Condition], compared: Sequence[transfer.Comparison]) -> str:
+def _sentence(shown: Sequence[Condition], compared: Sequence[transfer.BlockAndControls]) -> str:
     if len(compared) == 1:
         block = compared[0].block
         return f"{transfer.verdict(compared[0])}.{_against_majority(block)}"

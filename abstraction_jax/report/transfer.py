@@ -42,7 +42,7 @@ class Contrast(NamedTuple):
         return Judged.of(*words[self.lead]) if self.is_repeated else ""
 
 
-class Comparison(NamedTuple):
+class BlockAndControls(NamedTuple):
     block: Condition
     contrasts: list[Contrast]
 
@@ -53,7 +53,7 @@ class Comparison(NamedTuple):
 
 def comparisons(
     pairs: Mapping[str, Sequence[str]], rows: Sequence[Row], store: Store
-) -> list[Comparison]:
+) -> list[BlockAndControls]:
     """Compares each block's condition with those of its controls, as far as they are in `store`."""
     here = (row for row in rows if (store.folder(row.run) / "test.npz").exists())
     found = {condition.first.condition: condition for condition in conditions.group(here)}
@@ -78,7 +78,7 @@ def comparisons(
             key=lambda each: each.control.mean * (each.control.first.method == PROBE.name)
         )
         contrasts.sort(key=lambda contrast: list(CONTROLS).index(contrast.control.first.method))
-        made += [Comparison(_joined(folds), contrasts)] if contrasts else []
+        made += [BlockAndControls(_joined(folds), contrasts)] if contrasts else []
     return sorted(made, key=lambda each: (each.block.first.task, each.block.first.train_size))
 
 
@@ -100,7 +100,7 @@ def _joined(folds: Sequence[Condition]) -> Condition:
     return Condition(tuple(row for fold in folds for row in fold.rows))
 
 
-def verdict(comparison: Comparison) -> str:
+def verdict(comparison: BlockAndControls) -> str:
     """Says in a sentence how the block did against its first control, which is usually scratch."""
     row, contrast = comparison.block.first, comparison.contrasts[0]
     rival, folds = contrast.control, len({each.fold for each in comparison.block.rows})
@@ -116,7 +116,7 @@ def verdict(comparison: Comparison) -> str:
     return f"On {row.task}, with {data}, the block {outcome}: {errors}"
 
 
-def table(comparison: Comparison, name: str) -> Table:
+def table(comparison: BlockAndControls, name: str) -> Table:
     lines = [_line(comparison.block, "", "")]
     for contrast in comparison.contrasts:
         lines.append(_line(contrast.control, str(contrast.difference), contrast.standing))

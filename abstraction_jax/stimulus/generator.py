@@ -105,7 +105,7 @@ def generate(
 def _class_chunks(
     task: str | proposals.Proposer, label: int, key: Array, style: Style, chunk: int | None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    on_cpu = jax.default_backend() == "cpu"
+    on_cpu = jax_state.platform() == "cpu"
     chunk = chunk or (2**12 if on_cpu else 2**18)
     per_call = chunk // 16
     at_once = _DRAWN_AT_ONCE if on_cpu else per_call

@@ -5,10 +5,9 @@ import shutil
 import zlib
 from pathlib import Path
 
-import jax
 import numpy as np
 
-from abstraction_jax import files
+from abstraction_jax import files, jax_state
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.digests import digest
 from abstraction_jax.models.base import Base, Layers, Stored, in_chunks
@@ -31,7 +30,7 @@ class ActivationStore:
         if isinstance(base, PretrainedNetwork):
             return self._pretrained(base, examples)
         # Devices round differently, and a run must not depend on which came first.
-        described = [base.id, examples.digest, jax.default_backend()]
+        described = [base.id, examples.digest, jax_state.platform()]
         originals = (network.keys(examples) for network in among(base.bases))
         folder = self._store.activations / digest(described, *originals)
         if folder not in self._opened:

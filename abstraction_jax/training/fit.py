@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
-from abstraction_jax.compiling import Effort
 from abstraction_jax.models.model import Model
 from abstraction_jax.training import loop
 from abstraction_jax.training.calibration import calibrated
@@ -39,14 +38,13 @@ class Progress(NamedTuple):
 def fit(
     problems: Sequence[Problem | ClosedForm],
     started: Mapping[int, Group] | None = None,
-    effort: Effort = Effort.FULL,
     clock: loop.Clock = loop.no_clock,
 ) -> Iterator[Progress]:
     """Solves problems of one shape together, and yields after each epoch.
 
     Args:
         started: by position, the groups that exist already, such as those from a checkpoint.
-        effort, clock: as for `loop.train`.
+        clock: as for `loop.train`.
     """
     running: list[tuple[int, Problem, Group]] = []
     for position, problem in enumerate(problems):
@@ -60,7 +58,7 @@ def fit(
     if not running:
         return
     positions, iterative, before = zip(*running, strict=True)
-    for groups in loop.train(iterative[0].learner, before, effort, clock):
+    for groups in loop.train(iterative[0].learner, before, clock):
         for position, problem, old, new in zip(positions, iterative, before, groups, strict=True):
             if old.active:
                 yield _progress(position, problem, new)

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from abstraction_jax.compiling import Effort, compiler_options
+from abstraction_jax import jax_state
+from abstraction_jax.compiling import compiler_options
 from abstraction_jax.training.epoch import EpochPlan, GroupInputs, GroupState, Scores, run_epoch
 from abstraction_jax.training.objective import Learner
 from abstraction_jax.training.recipe import Recipe
 
 _RUNAWAY_LOSS = 1e8  # Guessing costs a few units. NaN also fails the comparison with this.
+WORK_OF_A_SECOND = 6e10  # Roughly the operations that one core of a CPU does in that time.
 
 Clock = Callable[[], float]
 
@@ -72,6 +74,7 @@ class Group(NamedTuple):
     state: GroupState
     histories: tuple[History, ...]
     seconds: tuple[float, ...]  # Each member's share of the training time, without compiling.
+    epoch_work: int  # The operations of one member's epoch.
 
     @property
     def valid_error(self) -> float:
@@ -90,10 +93,7 @@ class Group(NamedTuple):
 
 
 def train(
-    learner: Learner,
-    groups: Sequence[Group],
-    effort: Effort = Effort.REPEATED,
-    clock: Clock = no_clock,
+    learner: Learner, groups: Sequence[Group], clock: Clock = no_clock
 ) -> Iterator[list[Group]]:
     """Trains groups of one shape until every member has stopped, and yields them after each epoch.
 
@@ -102,18 +102,19 @@ def train(
     Args:
         learner: what to minimise, and how.
         groups: where to start, which may be part of the way.
-        effort: how much time to spend on compiling.
         clock: to time the epochs with.
     """
     groups, programs = list(groups), {}
-    shrink = effort is Effort.REPEATED and jax.default_backend() == "cpu"
+    options = compiler_options(_optimisation_level(groups[0]))
+    # Leaving out the members that have stopped means compiling again, which long epochs repay.
+    shrink = jax_state.platform() == "cpu" and groups[0].epoch_work > WORK_OF_A_SECOND / 4
     while any(group.active for group in groups):
         running = [i for i, group in enumerate(groups) if group.active or not shrink]
         width = max(len(group.active if shrink else group.histories) for group in groups)
         arguments = epoch_arguments([groups[i] for i in running], width)
         if (size := (tuple(running), width)) not in programs:
             # JAX caches this by shape. It is done ahead only to keep it out of the epoch's time.
-            programs[size] = run_epoch.lower(learner, *arguments).compile(compiler_options(effort))
+            programs[size] = run_epoch.lower(learner, *arguments).compile(options)
         started = clock()
         results = programs[size](*arguments)
         scores = jax.device_get([scores for _, scores in results])
@@ -121,6 +122,15 @@ def train(
         for i, (state, _), new in zip(running, results, scores, strict=True):
             groups[i] = _advanced(groups[i]._replace(state=state), new, share)
         yield list(groups)
+
+
+def _optimisation_level(group: Group) -> int | None:
+    """A brief training would take longer to compile fully than to run."""
+    epochs = group.recipe.likely_epochs(len(group.inputs.train))
+    seconds = len(group.histories) * epochs * group.epoch_work / WORK_OF_A_SECOND
+    if seconds >= 1:
+        return None
+    return 1 if seconds >= 0.05 else 0
 
 
 def epoch_arguments(

@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from abstraction_jax.compiling import Effort
 from abstraction_jax.data.dataset import Dataset, Split
 from abstraction_jax.models.architecture import Architecture
-from abstraction_jax.models.base import Base, Stored, nothing_stored
+from abstraction_jax.models.base import Base, Stored, nothing_stored, units_of
+from abstraction_jax.models.footprint import footprint_of
 from abstraction_jax.models.kinds import network_of
 from abstraction_jax.models.model import Column, Model
 from abstraction_jax.models.network import Network, Params
@@ -65,16 +65,20 @@ class Problem:
         noise_keys = jnp.stack([key_at(self.seed, "noise", r) for r in self.repetitions])
         keys = jnp.stack([key_at(self.seed, "weights", self.address, r) for r in self.repetitions])
         given = jax.tree.map(lambda leaf: np.stack([leaf] * len(keys)), self._inherited())
-        seconds = (0.0,) * len(keys)
+        histories, seconds = (History(),) * len(keys), (0.0,) * len(keys)
+        shape, classes = self._preprocessing.shape, len(self.data.card.classes)
+        products = footprint_of(self.arch, shape, classes, units_of(self.bases)).step_products
+        # A product is two operations, and rehearsing old tasks doubles a step's examples.
+        epoch_work = self.recipe.epoch_work(len(train), 2 * products * (2 if train.old else 1))
 
         def group(learner: Learner, recipe: Recipe) -> Group:
             constants = jax.device_put(Constants(recipe.numbers, self._past()))
             inputs = GroupInputs(constants, *sources, jnp.array(recipe.break_ties), noise_keys)
             state = initial_state(learner, inputs, keys, given)
-            return Group(recipe, self.seed, inputs, state, (History(),) * len(keys), seconds)
+            return Group(recipe, self.seed, inputs, state, histories, seconds, epoch_work)
 
         for learner, recipe in [] if blank else self._earlier_stages():
-            *_, (end,) = loop.train(learner, [group(learner, recipe)], Effort.FULL, clock)
+            *_, (end,) = loop.train(learner, [group(learner, recipe)], clock)
             given, seconds = dict(end.state.best_params), end.seconds
             given.pop(pretraining.DECODER, None)
         return group(self.learner, self.recipe)

@@ -7,6 +7,8 @@ from abstraction_jax.errors import UserError
 from abstraction_jax.settings import Settings, setting
 
 MOST_EPOCHS = 100_000
+_TYPICAL_PASSES = 25  # Over the training set, until the validation error stops falling.
+_OVERHEAD = 30_000  # What an example costs beside its matrix products, counted as operations.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,3 +71,12 @@ class Recipe(Settings):
     def passes(self, examples: int) -> int:
         """Returns how many times an epoch goes over a training set."""
         return max(math.ceil(self.min_epoch_steps / max(examples // self.batch_size, 1)), 1)
+
+    def epoch_work(self, examples: int, operations: int) -> int:
+        """Returns the operations of one network's epoch, given those for one example."""
+        return examples * self.passes(examples) * (operations + _OVERHEAD)
+
+    def likely_epochs(self, examples: int) -> int:
+        """Guesses when training will stop. The guess is fitted to the runs in docs/results."""
+        learning = _TYPICAL_PASSES / self.passes(examples)
+        return min(round(learning + 1.3 * self.patience), self.max_epochs)

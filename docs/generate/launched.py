@@ -27,7 +27,7 @@ class Launched:
         found = {each.first.condition: each for each in conditions.group(self.rows)}
         self.asked = [found[each.runs[0].condition] for each in self.experiments]
 
-    def comparisons(self) -> list[transfer.Comparison]:
+    def comparisons(self) -> list[transfer.BlockAndControls]:
         pairs = dict(pair for each in self.experiments for pair in each.comparisons.items())
         return transfer.comparisons(pairs, self.rows, self.store)
 

@@ -7,7 +7,7 @@ from abstraction_jax.report import sequences, transfer
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.plots import charts, few_examples, importance, trade_offs
 from abstraction_jax.report.table import Bold
-from abstraction_jax.report.transfer import Comparison
+from abstraction_jax.report.transfer import BlockAndControls
 from abstraction_jax.stimulus.generator import sister
 from docs.generate import pages
 from docs.generate.launched import Launched, publish
@@ -49,8 +49,8 @@ def _has_sister(block: Condition) -> bool:
     return sister(block.first.task) in block.first.base_names
 
 
-def _errors(compared: Sequence[Comparison]) -> str:
-    def column(comparison: Comparison) -> list[str]:
+def _errors(compared: Sequence[BlockAndControls]) -> str:
+    def column(comparison: BlockAndControls) -> list[str]:
         cells = [(f"{c.control.mean:.1f}{' =' * (c.lead == 0)}", c) for c in comparison.contrasts]
         marked = [Bold(text) if contrast.lead < 0 else text for text, contrast in cells]
         return [f"{comparison.block.mean:.1f}", *marked, str(comparison.contrasts[0].difference)]
@@ -60,7 +60,7 @@ def _errors(compared: Sequence[Comparison]) -> str:
     return pages.grid(["method", *(each.block.first.task for each in compared)], lines)
 
 
-def _costs(compared: Sequence[Comparison]) -> str:
+def _costs(compared: Sequence[BlockAndControls]) -> str:
     lines = []
     for method in zip(*(each.methods for each in compared), strict=True):
         sizes = sorted({condition.first.trainable_params for condition in method})

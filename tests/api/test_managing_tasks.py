@@ -33,8 +33,7 @@ def answers(model, task):
 def test_an_existing_task_keeps_its_name(flowers, tmp_path):
     twice = aj.train(*OTHER, name="flowers", bases=flowers, **LATER)
     assert twice.tasks == ["flowers", "flowers#2"]
-    for name in ("flowers", "flowers#1"):
-        np.testing.assert_array_equal(answers(twice, name), answers(flowers, "flowers"))
+    np.testing.assert_array_equal(answers(twice, "flowers"), answers(flowers, "flowers"))
     aj.export(twice, tmp_path / "second.npz", task="flowers#2")
     assert aj.load(tmp_path / "second.npz").tasks == ["flowers#2"]
     assert numbered(["a", "a", "a#2", "b"]) == ["a", "a#3", "a#2", "b"]

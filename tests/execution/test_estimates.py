@@ -7,10 +7,10 @@ import pytest
 from samples import REPOSITORY, TINY, flags, read_csv
 
 from abstraction_jax import wording
-from abstraction_jax.cli.progress import Progress
+from abstraction_jax.cli.progress import ProgressDisplay
 from abstraction_jax.execution import forecast, speed
 from abstraction_jax.execution.events import Ended, EpochDone, Expected, Planned
-from abstraction_jax.planning import costs, jobs
+from abstraction_jax.planning import jobs
 from abstraction_jax.planning.selection import Selection
 from abstraction_jax.store.workdir import Store
 
@@ -26,7 +26,9 @@ def test_jobs_wait_for_a_worker_and_for_their_bases():
 def test_the_guess_at_epochs_fits_the_published_runs():
     run = Selection.of(task="ang_crs").runs[0]
     epochs = [int(row["epochs"]) for row in read_csv(REPOSITORY / "docs/results/paper.csv")]
-    assert costs.likely_epochs(run) == pytest.approx(sum(epochs) / len(epochs), rel=0.1)
+    assert run.recipe.likely_epochs(run.sizes.train) == pytest.approx(
+        sum(epochs) / len(epochs), rel=0.1
+    )
 
 
 def test_a_dry_run_scales_with_the_machine_and_says_what_would_be_refused(command, monkeypatch):
@@ -57,7 +59,7 @@ def test_the_disk_that_is_foreseen_is_the_disk_that_is_used(command, tmp_path):
 
 def test_the_log_gives_the_time_left_for_all_jobs_at_the_pace_that_it_sees():
     log, now = io.StringIO(), 0
-    progress = Progress(log, clock=lambda: now)
+    progress = ProgressDisplay(log, clock=lambda: now)
     expected = {"a": Expected(0, 100, 10, 1), "b": Expected(200, 100, 10, 1, ("a",))}
     progress(Planned({"a": "first", "b": "second"}, expected, workers=2))
     for epoch, left in (

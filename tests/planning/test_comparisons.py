@@ -272,7 +272,7 @@ def row(**cells):
 def test_the_verdict_follows_the_interval(difference, words):
     both = Condition((row(),))
     contrast = transfer.Contrast(both, Estimate(difference, test_variance=1))
-    assert f"the block {words}:" in transfer.verdict(transfer.Comparison(both, [contrast]))
+    assert f"the block {words}:" in transfer.verdict(transfer.BlockAndControls(both, [contrast]))
 
 
 def test_the_examples_that_scratch_needs_are_interpolated_and_count_validation_labels(tmp_path):

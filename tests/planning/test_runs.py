@@ -4,12 +4,12 @@ import pytest
 from samples import TINY, noise_dataset
 
 from abstraction_jax.errors import UserError
-from abstraction_jax.execution import devices, machine, measure, shares
+from abstraction_jax.execution import allotment, devices, machine, measure
+from abstraction_jax.execution.allotment import Allotment
 from abstraction_jax.execution.devices import Devices
 from abstraction_jax.execution.events import Ended
 from abstraction_jax.execution.resources import Resources
 from abstraction_jax.execution.scheduler import Schedule, hand_out
-from abstraction_jax.execution.shares import Shares
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.planning import defaults
 from abstraction_jax.planning import jobs as graph
@@ -135,7 +135,7 @@ def test_the_memory_budget_limits_the_workers(monkeypatch):
     monkeypatch.setattr(machine, "cores", lambda: 16)
     jobs = jobs_of(task="ang_crs") * 20
     assert jobs[0].memory == pytest.approx(5e8, rel=0.1)
-    counts = [shares.share_out(Resources(memory_gb=gb), CPU, jobs).workers for gb in (2, 6, 99)]
+    counts = [allotment.allot(Resources(memory_gb=gb), CPU, jobs).workers for gb in (2, 6, 99)]
     assert counts == [1, 4, 16]
 
 
@@ -162,7 +162,7 @@ def test_workers_share_a_gpu_only_if_each_can_hold_a_whole_pack(
     jobs = [job for arch in archs for job in jobs_of(task="ang_crs", arch=arch) * 4]
     pack = 4 * jobs[0].memory
     two = Devices(platform, 2, int((1.2 * packs_that_fit + 0.1) * pack))
-    found = shares.share_out(Resources(workers=asked, memory_gb=99), two, jobs)
+    found = allotment.allot(Resources(workers=asked, memory_gb=99), two, jobs)
     assert (found.workers, found.on_each_gpu) == (workers, workers // 2)
     assert pack <= found.device_bytes <= two.memory / found.on_each_gpu
 
@@ -183,7 +183,7 @@ def test_a_pack_has_ready_jobs_of_one_shape_that_fit():
     size = jobs[0].memory
 
     def pack(host, running=()):
-        schedule = Schedule(jobs, Shares(2, 32, host, 10**12), lambda job: job.memory, print)
+        schedule = Schedule(jobs, Allotment(2, 32, host, 10**12), lambda job: job.memory, print)
         return schedule.next_pack(running)
 
     assert pack(10**12) == jobs[:4]
@@ -193,7 +193,7 @@ def test_a_pack_has_ready_jobs_of_one_shape_that_fit():
 
 def test_idle_workers_share_the_ready_jobs():
     jobs = jobs_of(**MAIN_JOB, repetitions=1)
-    schedule = Schedule(jobs, Shares(8, 32, 10**12, 10**12), lambda job: job.memory, print)
+    schedule = Schedule(jobs, Allotment(8, 32, 10**12, 10**12), lambda job: job.memory, print)
     assert [len(schedule.next_pack([], idle)) for idle in (1, 2, 8)] == [4, 2, 1]
 
 
@@ -203,7 +203,7 @@ def test_a_pack_waits_for_jobs_whose_bases_are_training(pack, blocks_started):
         runs_of(task="ang_crs", bases=base, controls="none") for base in ("blt_srp", "crs_ncrs")
     ]
     *bases, one, other = jobs = graph.missing(both[0] + both[1], lambda run: False)
-    schedule = Schedule(jobs, Shares(2, pack, 10**12, 10**12), lambda job: job.memory, print)
+    schedule = Schedule(jobs, Allotment(2, pack, 10**12, 10**12), lambda job: job.memory, print)
     schedule.hear(Ended(bases[0].id))
     assert len(schedule.next_pack(running=bases[1:])) == blocks_started
     schedule.hear(Ended(bases[1].id))
@@ -217,7 +217,7 @@ def test_a_running_search_does_not_hold_back_the_trials_of_another():
         [job for job in jobs if job.first.is_trial and job.first.task.name == task]
         for task in ("ang_crs", "blt_srp")
     )
-    schedule = Schedule(jobs, Shares(2, 32, 10**12, 10**12), lambda job: 0, print)
+    schedule = Schedule(jobs, Allotment(2, 32, 10**12, 10**12), lambda job: 0, print)
     assert schedule.next_pack(running=ours) == theirs != []
 
 
@@ -235,13 +235,13 @@ def test_jobs_of_one_shape_make_one_pack_on_each_gpu(gpus, sizes):
             self.jobs = jobs
 
     jobs, crew = jobs_of(**MAIN_JOB, repetitions=1), list(map(Worker, gpus))
-    hand_out(Schedule(jobs, Shares(len(crew), 32, 10**12, 10**12), lambda job: 0, print), crew)
+    hand_out(Schedule(jobs, Allotment(len(crew), 32, 10**12, 10**12), lambda job: 0, print), crew)
     assert [len(worker.jobs) for worker in crew] == sizes
 
 
 def test_a_failure_cancels_only_what_needs_it():
     jobs = jobs_of(**MAIN_JOB, repetitions=1)
-    schedule = Schedule(jobs, Shares(1, 1, 0, 0), lambda job: 0, lambda event: None)
+    schedule = Schedule(jobs, Allotment(1, 1, 0, 0), lambda job: 0, lambda event: None)
     schedule.hear(Ended(jobs[0].id, "it broke"))
     assert len(schedule.failures) == 2
     assert [job.first.bases for job in schedule.left.values()] == [()] * 3

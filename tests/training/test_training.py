@@ -9,7 +9,6 @@ import reference
 import scipy.special
 from samples import member, noise_dataset, problem, started, trained, untrained
 
-from abstraction_jax.compiling import Effort
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.models.model import Model
 from abstraction_jax.training import loop
@@ -139,11 +138,24 @@ def test_groups_in_one_program_train_as_they_would_alone():
     first = problem("NN-7-6-5", DATA, patience=2, learning_rate=0.1)
     second = problem("NN-7-6-5", noise_dataset(seed=1), max_epochs=1)
     groups = [started(first, [0, 1, 2], 0), started(second, [4], 3)]
-    *_, last = loop.train(first.learner, groups, Effort.FULL)
+    *_, last = loop.train(first.learner, groups)
     expected = [trained(first, [0, 1, 2]), trained(second, [4], seed=3)]
     for packed, alone in zip(last, expected, strict=True):
         assert [c.valid_wrong for c in packed.histories] == [c.valid_wrong for c in alone.histories]
         assert_trees_close(packed.state, alone.state)
+
+
+def test_a_long_training_is_optimised_and_leaves_out_members_that_stop(monkeypatch):
+    setting = problem("NN-7-6-5", DATA, patience=2, learning_rate=0.1)
+    brief, widths, levels = trained(setting, [0, 1, 2]), [], []
+    arguments = loop.epoch_arguments
+    monkeypatch.setattr(loop, "WORK_OF_A_SECOND", 1)
+    monkeypatch.setattr(loop, "compiler_options", levels.append)
+    monkeypatch.setattr(loop, "epoch_arguments", lambda g, n: widths.append(n) or arguments(g, n))
+    long = trained(setting, [0, 1, 2])
+    assert levels == [None] and widths[0] == 3 > widths[-1]
+    assert sum(widths) == sum(history.epochs for history in brief.histories)
+    assert_trees_close(long.state, brief.state)
 
 
 def test_an_objective_gets_the_key_of_its_repetition_and_step():

@@ -7,19 +7,22 @@ from matplotlib.figure import Figure
 
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.plots import charts
-from abstraction_jax.report.transfer import Comparison, forgetting
+from abstraction_jax.report.transfer import BlockAndControls, forgetting
 
 
-def against_forgetting(shown: Sequence[Comparison]) -> Figure:
+def against_forgetting(shown: Sequence[BlockAndControls]) -> Figure:
     return _scatter(shown, forgetting, "change in error on the old task, points", "linear")
 
 
-def against_parameters(shown: Sequence[Comparison]) -> Figure:
+def against_parameters(shown: Sequence[BlockAndControls]) -> Figure:
     return _scatter(shown, lambda c: c.first.trainable_params, "trainable parameters", "symlog")
 
 
 def _scatter(
-    shown: Sequence[Comparison], x_of: Callable[[Condition], float | None], label: str, scale: str
+    shown: Sequence[BlockAndControls],
+    x_of: Callable[[Condition], float | None],
+    label: str,
+    scale: str,
 ) -> Figure:
     titles = charts.titles([each.block.first for each in shown])
     figure, panels = charts.panels(titles, label, "test error on the new task, %")

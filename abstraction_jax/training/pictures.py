@@ -43,7 +43,7 @@ class ReusedUnit(NamedTuple):
     pictures: np.ndarray  # (n, height, width, bands): the examples that excite it most
 
 
-class Features(NamedTuple):
+class LearnedPictures(NamedTuple):
     first_layers: list[FirstLayer]
     reused: list[ReusedUnit]
 

@@ -1,4 +1,4 @@
-"""How a command's resources are shared between its workers and their jobs."""
+"""How a command's resources are allotted to its workers and their jobs."""
 
 import collections
 import heapq
@@ -17,12 +17,12 @@ _USABLE_SHARE_OF_AN_ACCELERATOR = 0.85  # The rest is for what compiled programs
 _MOST_WORKERS_ON_A_GPU = 3
 
 
-class Shares(NamedTuple):
+class Allotment(NamedTuple):
     workers: int
     pack: int
     host_bytes: int  # For the jobs of all workers together.
     device_bytes: int  # For the jobs of one worker.
-    on_each_gpu: int = 1  # The workers that share one.
+    on_each_gpu: int = 1  # The workers that share a GPU.
 
 
 def _device_room(resources: Resources, devices: Devices) -> int:
@@ -42,7 +42,7 @@ def host_memory(job: Job, devices: Devices) -> int:
     return costs.memory(job.first, len(job.runs), job.cache and devices.platform == "cpu")
 
 
-def share_out(resources: Resources, devices: Devices, jobs: Sequence[Job]) -> Shares:
+def allot(resources: Resources, devices: Devices, jobs: Sequence[Job]) -> Allotment:
     on_cpu, room = devices.platform == "cpu", _device_room(resources, devices)
     pack = resources.pack or (1 if on_cpu else _GROUPS_ON_AN_ACCELERATOR)
     wanted = max(machine.cores(), devices.number) if on_cpu else devices.number
@@ -59,11 +59,14 @@ def share_out(resources: Resources, devices: Devices, jobs: Sequence[Job]) -> Sh
     workers = max(min(wanted, len(needs), affordable), 1)
     on_each_gpu = 1 if on_cpu else math.ceil(workers / devices.number)
     host_bytes = available - workers * PROCESS_BYTES
-    return Shares(workers, pack, host_bytes, room // on_each_gpu, on_each_gpu)
+    return Allotment(workers, pack, host_bytes, room // on_each_gpu, on_each_gpu)
 
 
 def _workers_on_a_gpu(jobs: Sequence[Job], pack: int, room: int) -> int:
-    """While one compiles or records, another can train. But none may have to split a pack."""
+    """Workers share a GPU, so that one can train while another compiles or saves results.
+
+    Each must still have room for the largest pack of jobs.
+    """
     by_shape = collections.defaultdict(list)
     for job in jobs:
         by_shape[job.shape].append(job.memory)

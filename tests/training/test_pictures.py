@@ -8,8 +8,8 @@ from PIL import Image
 from samples import noise_dataset, untrained
 
 from abstraction_jax.report.plots import charts
-from abstraction_jax.report.plots import features as plots
-from abstraction_jax.training import features
+from abstraction_jax.report.plots import pictures as plots
+from abstraction_jax.training.pictures import first_layer, reused_units
 
 DATA = noise_dataset()
 PIXELS = DATA.valid.inputs.reshape(len(DATA.valid), -1) / 255
@@ -51,7 +51,7 @@ def test_reliance_is_the_first_order_change_in_the_log_odds():
             change = np.abs(odds(layers | {place: moved}) - odds(layers)).mean()
             expected[*place, unit + 1] = change / step
 
-    found = features.reused_units(block, DATA.valid)
+    found = reused_units(block, DATA.valid)
     assert [each[:3] for each in found] == sorted(expected, key=expected.get, reverse=True)[:8]
     for base, layer, unit, reliance, pictures in found:
         assert reliance == pytest.approx(expected[base, layer, unit], rel=1e-3)
@@ -73,7 +73,7 @@ def test_a_first_layer_shows_its_largest_weights_first_with_positive_ones_in_red
     column = untrained("NN-7-6-5", DATA).columns[-1]
     kernel = column.params["depth_3"]["fixed_kernel"]
     kernel[4] = np.repeat([5, -5], 8)  # The upper half of the image, and the lower.
-    picture = Image.open(io.BytesIO(charts.png(plots.first_layer(features.first_layer(column)))))
+    picture = Image.open(io.BytesIO(charts.png(plots.first_layer(first_layer(column)))))
     (red, _, blue, _), (low_red, _, low_blue, _) = (
         picture.getpixel((30, picture.height - above)) for above in (55, 15)
     )

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from abstraction_jax.training.features import FirstLayer, ReusedUnit
+from abstraction_jax.training.pictures import FirstLayer, ReusedUnit
 
 _WIDTH = 5.0  # In inches. Two fit side by side on a page, and one is legible on a phone.
 _TITLE_HEIGHT = 0.26

@@ -6,22 +6,22 @@ import numpy as np
 
 from abstraction_jax import files
 from abstraction_jax.store.workdir import Store
-from abstraction_jax.training.features import Features, FirstLayer, ReusedUnit
+from abstraction_jax.training.pictures import FirstLayer, LearnedPictures, ReusedUnit
 
 _FILE = "learned.npz"
 
 
-def write(store: Store, run_id: str, features: Features) -> None:
+def write(store: Store, run_id: str, learned: LearnedPictures) -> None:
     header, arrays = {}, dict[str, np.ndarray]()
-    for part, entries in features._asdict().items():
+    for part, entries in learned._asdict().items():
         header[part] = [entry[:-1] for entry in entries]
         arrays |= {f"{part}_{i}": entry.pictures for i, entry in enumerate(entries)}
     files.write_archive(store.folder(run_id) / _FILE, header, arrays)
 
 
-def read(store: Store, run_id: str) -> Features:
-    """A run may have none: only first repetitions do, and none in formats 1 and 2."""
-    found = Features([], [])
+def read(store: Store, run_id: str) -> LearnedPictures:
+    """Only first repetitions have pictures, and no run that was stored in format 1 or 2."""
+    found = LearnedPictures([], [])
     with contextlib.suppress(FileNotFoundError, files.DamagedFileError):
         header, arrays = files.read_archive(store.folder(run_id) / _FILE)
         for part, record in (("first_layers", FirstLayer), ("reused", ReusedUnit)):
