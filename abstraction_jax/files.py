@@ -25,7 +25,7 @@ Location = str | os.PathLike[str]
 
 # Of every stored file. Each format only adds entries and columns to the one before, and readers
 # take a missing one as its default. A change that does more needs a migration.
-FORMAT = 3
+FORMAT = 4
 
 # What NumPy and zipfile raise, between them, for bytes that are not what they should be.
 ARCHIVE_ERRORS = (

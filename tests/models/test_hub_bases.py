@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pretrained_samples as made
 import pytest
+from PIL import Image
 
 import abstraction_jax as aj
 from abstraction_jax.data.dataset import Split
@@ -41,11 +42,12 @@ def vit(tmp_path):
     return tmp_path / "vit"
 
 
-def directly(source):
+def directly(source, picture=None, **preparing):
     processor = transformers.AutoImageProcessor.from_pretrained(source)
     model = transformers.AutoModel.from_pretrained(source).eval()
     with torch.no_grad():
-        return model(**processor(made.photo(), return_tensors="pt"), output_hidden_states=True)
+        pixels = processor(picture or made.photo(), return_tensors="pt", **preparing)
+        return model(**pixels, output_hidden_states=True)
 
 
 def layers_of(network):
@@ -57,7 +59,8 @@ def in_float32(source):
 
 
 def test_resnet_gives_what_transformers_gives(resnet):
-    theirs, ours = directly(RESNET), layers_of(in_float32(RESNET))
+    whole = made.photo().resize((224, 224), Image.Resampling.BICUBIC)
+    theirs, ours = directly(RESNET, whole, do_resize=False), layers_of(in_float32(RESNET))
     np.testing.assert_allclose(ours["embedding"], theirs.pooler_output.flatten(1), atol=1e-4)
     for stage in (1, 2, 3, 4):
         maps = theirs.hidden_states[stage].permute(0, 2, 3, 1).numpy()
@@ -75,7 +78,7 @@ def test_a_transformer_gives_its_class_token_and_its_patches(vit):
 
     pixels = torch.from_numpy(network.prepare(made.photo())[None])
     handed_over = network.module(pixels)
-    assert list(handed_over) == list(ours) and network.preprocessing()["shape"] == [3, 64, 64]
+    assert list(handed_over) == list(ours) and network.image_input.shape == (3, 64, 64)
     np.testing.assert_allclose(handed_over["embedding"].detach(), ours["embedding"], atol=1e-5)
 
 

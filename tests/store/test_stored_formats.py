@@ -7,10 +7,11 @@ import pytest
 from samples import REPOSITORY, read_csv
 
 import abstraction_jax as aj
-from abstraction_jax.files import FORMAT
+
+RELEASED_FORMATS = (1, 2, 3)
 
 
-@pytest.fixture(autouse=True, params=range(1, FORMAT + 1))
+@pytest.fixture(autouse=True, params=RELEASED_FORMATS)
 def version(request, tmp_path):
     fixture = REPOSITORY / "tests" / "fixtures" / f"format_{request.param}"
     shutil.copytree(fixture, tmp_path, dirs_exist_ok=True)

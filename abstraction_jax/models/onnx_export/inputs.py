@@ -4,13 +4,11 @@ import json
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from abstraction_jax.data import pixels
 from abstraction_jax.data.dataset import TaskCard
+from abstraction_jax.models.pretrained.hub import HubModel
 from abstraction_jax.models.pretrained.network import PretrainedNetwork
-
-_SIDE = 256
 
 
 class Input(NamedTuple):
@@ -39,11 +37,19 @@ class Input(NamedTuple):
     def of_network(cls, network: PretrainedNetwork, card: TaskCard) -> "Input":
         if network.features:
             return cls.of_task(card)
-        stated = network.preprocessing()
-        exact = {name: value for name, value in stated.items() if name == "image_processor"}
-        resample = Image.Resampling(exact.get("image_processor", {}).get("resample", 3))
-        steps = _observed(network, stated) | {"resample": resample.name.lower()}
-        return cls._of("pixel_values", tuple(stated["shape"]), card, steps | exact)
+        if (how := network.image_input) is None:
+            assert isinstance(network, HubModel)
+            how = network.encoder.image_input
+        steps = {
+            "channels_first": how.channels_first,
+            "order": how.order,
+            "keep_proportions": how.crop is not None,
+            "crop": how.crop or 1,
+            "resample": how.resample,
+            "mean": [value / how.white for value in how.mean],
+            "std": [value / how.white for value in how.std],
+        }
+        return cls._of("pixel_values", how.shape, card, steps)
 
     @classmethod
     def _of(
@@ -56,32 +62,3 @@ class Input(NamedTuple):
             numbered = np.arange(np.prod(places)).reshape(1, *places)
             steps["first_permute"] = pixels.permuted(numbered, card.permutation)[0].tolist()
         return cls(kind, shape, json.dumps({"shape": shape, **steps}))
-
-
-def _observed(network: PretrainedNetwork, stated: dict[str, Any]) -> dict[str, Any]:
-    """Reads a preprocessing off test cards, since each image processor has settings of its own."""
-    channels_first = stated.get("channels_first", True)
-
-    def prepared(values: Any) -> np.ndarray:
-        card = np.broadcast_to(values, (_SIDE, 2 * _SIDE, 3)).astype(np.uint8)
-        result = network.prepare(Image.fromarray(card)).astype(np.float64)
-        return np.moveaxis(result, 0, -1) if channels_first else result
-
-    black, white = prepared(0)[0, 0], prepared(255)[0, 0]
-    is_red_first = prepared([255, 0, 0])[0, 0, 0] > black[0]
-    order = "grey" if len(black) == 1 else "rgb" if is_red_first else "bgr"
-
-    def share_kept(ramp: np.ndarray, axis: int) -> float:
-        line = prepared(ramp)[..., 0].mean(axis=1 - axis) / (white - black)[0]
-        return float(np.polyfit(np.arange(len(line)), line, 1)[0] * len(line) * 255 / 256)
-
-    down = share_kept(np.arange(_SIDE)[:, None, None], axis=0)
-    across = share_kept(np.arange(2 * _SIDE)[:, None] // 2, axis=1)
-    return {
-        "channels_first": channels_first,
-        "order": order,
-        "keep_proportions": abs(down - across) > 0.02,
-        "crop": min(round(max(down, across), 3), 1),
-        "mean": np.round(-black / (white - black), 6).tolist(),
-        "std": np.round(1 / (white - black), 6).tolist(),
-    }

@@ -41,7 +41,7 @@ def of_network(network: PretrainedNetwork) -> onnx.ModelProto:
     assert isinstance(network, HubModel)
     import torch
 
-    sample = torch.zeros(2, *network.preprocessing()["shape"])
+    sample = torch.zeros(2, *network.encoder.image_input.shape)
     with _quietly():
         program = torch.onnx.export(
             network.module,

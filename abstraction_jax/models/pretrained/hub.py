@@ -5,20 +5,21 @@ import dataclasses
 import functools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import msgspec
 import numpy as np
 from PIL import Image
 
 from abstraction_jax.errors import UserError
-from abstraction_jax.models.pretrained import hub_files, libraries
+from abstraction_jax.models.pretrained import hub_files, libraries, pooling
 from abstraction_jax.models.pretrained.network import Forward, PretrainedNetwork
 
 if TYPE_CHECKING:
-    from abstraction_jax.models.pretrained.hub_module import PooledModule
+    from abstraction_jax.models.pretrained.hub_module import Encoder, PooledModule
 
 PREFIX = "hf:"
-OPTIONS = ("precision",)
+OPTIONS = ("precision", "crop")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,30 +43,53 @@ class HubModel(PretrainedNetwork):
             source, revision = name, folder.name
         digest = hub_files.identify(source, folder)
         return cls(
-            name=PREFIX + name, digest=digest, precision=precision, source=source, revision=revision
+            name=PREFIX + name,
+            digest=digest,
+            precision=precision,
+            scheme=pooling.DEFAULT,
+            source=source,
+            revision=revision,
         )
 
     @functools.cached_property
-    def module(self) -> "PooledModule":
-        """A PyTorch module from a batch of prepared pictures to the pooled layers, by name."""
+    def encoder(self) -> "Encoder":
         folder = self._folder
         from abstraction_jax.models.pretrained import hub_module
 
         return hub_module.load(self.name, folder, self.digest)
 
+    @functools.cached_property
+    def module(self) -> "PooledModule":
+        """A PyTorch module from a batch of prepared pictures to the pooled layers, by name."""
+        encoder = self.encoder
+        from abstraction_jax.models.pretrained import hub_module
+
+        return hub_module.PooledModule(encoder, self.poolings)
+
     def examined(self) -> "HubModel":
-        layers = {name: pooling.width for name, pooling in self.module.poolings.items()}
         precision = self.precision if self.module.has_bfloat16() else "float32"
-        return dataclasses.replace(self, layers=layers, precision=precision)
+        image_input = self.encoder.image_input
+        return dataclasses.replace(super().examined(), precision=precision, image_input=image_input)
+
+    def cropped(self, crop: float | None) -> "HubModel":
+        """Returns it with that crop in place of the one that its image processor makes."""
+        assert self.image_input
+        image_input = msgspec.structs.replace(self.image_input, crop=crop)
+        return dataclasses.replace(self, image_input=image_input)
+
+    def find_taps(self) -> tuple[pooling.Tap, ...]:
+        *states, embedding = (
+            pooling.Tap(name, name, pooling.Layout.of(shape))
+            for name, shape in self.encoder.shapes.items()
+        )
+        chosen = pooling.choose_maps([tap.layout for tap in states], self.scheme.depths)
+        return (*(states[index] for index in chosen), embedding)
 
     def require_intact(self) -> None:
         _ = self._folder
 
-    def preprocessing(self) -> dict[str, Any]:
-        return self.module.preprocessing()
-
     def prepare(self, picture: Image.Image) -> np.ndarray:
-        return self.module.prepare(picture)
+        return super().prepare(picture) if self.image_input else self.encoder.prepare(picture)
 
     def running(self) -> contextlib.AbstractContextManager[Forward]:
         return self.module.running(self.precision == "bfloat16" and self.module.has_bfloat16())

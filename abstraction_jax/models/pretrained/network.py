@@ -8,6 +8,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 from PIL import Image
 
@@ -19,6 +20,7 @@ from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.base import Base, Layers
 from abstraction_jax.models.pretrained import pooling
+from abstraction_jax.models.pretrained.image_input import ImageInput
 
 BATCH_SIZE = 8  # On a CPU, larger batches leave the cache and are slower.
 
@@ -33,19 +35,34 @@ class PretrainedNetwork(abc.ABC):
 
     Attributes:
         name: what the user calls it.
-        digest: of its weights and its preprocessing.
+        digest: of its files.
         precision: the lowest that it may compute in.
+        image_input: how its pictures are prepared. It is None if the network takes vectors, and
+            for a hub model of format 3, which leaves that to its own image processor.
+        scheme: how its tensors are pooled.
         layers: the width of each pooled layer. They are unknown until it is `examined`.
     """
 
     name: str
     digest: str
     precision: str = "float32"
+    image_input: ImageInput | None = None
+    scheme: pooling.Scheme = dataclasses.field(repr=False)
     layers: Mapping[str, int] = dataclasses.field(default_factory=dict, repr=False)
 
     @functools.cached_property
     def id(self) -> str:
-        return digest([self.digest, self.precision])
+        """Names all that decides its activations, and so is their key in the cache."""
+        if self.scheme == pooling.FORMAT_3:
+            return digest([self.digest, self.precision])
+        reading = msgspec.to_builtins([self.image_input, self.scheme])
+        return digest([self.digest, self.precision, *reading])
+
+    @functools.cached_property
+    def poolings(self) -> dict[str, pooling.Pooling]:
+        """How each layer is made. Format 3 does not state its taps, so they are found again."""
+        taps = self.scheme.taps or self.find_taps()
+        return pooling.plan(msgspec.structs.replace(self.scheme, taps=taps))
 
     @property
     def bases(self) -> tuple[Base, ...]:
@@ -63,21 +80,24 @@ class PretrainedNetwork(abc.ABC):
             f"{self.name} reads {reads} in {self.precision}, and gives {len(self.layers)} layers."
         )
 
-    @abc.abstractmethod
     def examined(self) -> Self:
         """Runs it on a made-up input to find its layers, or refuses it as a base."""
+        scheme = msgspec.structs.replace(self.scheme, taps=self.find_taps())
+        layers = {name: pool.width for name, pool in pooling.plan(scheme).items()}
+        return dataclasses.replace(self, scheme=scheme, layers=layers)
+
+    @abc.abstractmethod
+    def find_taps(self) -> tuple[pooling.Tap, ...]:
+        """Chooses the tensors to read."""
 
     @abc.abstractmethod
     def require_intact(self) -> None:
         """Refuses it if its extra is missing, or its files are not those that `digest` names."""
 
-    @abc.abstractmethod
-    def preprocessing(self) -> dict[str, Any]:
-        """Describes `prepare` in terms that JSON takes. `shape` is that of its result."""
-
-    @abc.abstractmethod
     def prepare(self, picture: Image.Image) -> np.ndarray:
         """Returns what the network takes for one RGB picture. Threads may share this."""
+        assert self.image_input
+        return self.image_input(picture)
 
     @abc.abstractmethod
     def running(self) -> contextlib.AbstractContextManager[Forward]:

@@ -74,13 +74,11 @@ def expose(graph: onnx.GraphProto, tensors: Iterable[str]) -> None:
         graph.output.add(name=name)
 
 
-def add_pooling(
-    graph: onnx.GraphProto, poolings: Mapping[str, Pooling], tensors: Mapping[str, str]
-) -> None:
+def add_pooling(graph: onnx.GraphProto, poolings: Mapping[str, Pooling]) -> None:
     """Makes the pooled layers the graph's only outputs, in order, each named `pooled/LAYER`."""
     del graph.output[:]
     for layer, pool in poolings.items():
-        tensor = _Tensor(graph, tensors[pool.tensor]).node("Cast", to=onnx.TensorProto.FLOAT)
+        tensor = _Tensor(graph, pool.tensor).node("Cast", to=onnx.TensorProto.FLOAT)
         name, pooled = f"pooled/{layer}", pool(tensor, tensor.constant)
         graph.node.append(onnx.helper.make_node("Identity", [pooled.name], [name]))
         graph.output.append(

@@ -9,15 +9,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
-from PIL import Image
 
 from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.base import Layers
 from abstraction_jax.models.pretrained import libraries, pooling
+from abstraction_jax.models.pretrained.image_input import ImageInput
 from abstraction_jax.models.pretrained.network import Forward, PretrainedNetwork
-from abstraction_jax.models.pretrained.onnx_input import ImageInput, Signature, input_of
+from abstraction_jax.models.pretrained.onnx_input import Signature, input_of
 
 if TYPE_CHECKING:
     import onnx
@@ -33,7 +34,6 @@ _WIDEST_VECTOR = 16_384  # A wider one is a flattened map, which is read pooled.
 class OnnxModel(PretrainedNetwork):
     source: bytes | Path = dataclasses.field(repr=False)  # The graph, or our own copy of it.
     signature: Signature
-    image_input: ImageInput | None  # None if it takes vectors.
 
     @classmethod
     def read(cls, path: Path, options: Mapping[str, str]) -> "OnnxModel":
@@ -53,6 +53,7 @@ class OnnxModel(PretrainedNetwork):
             source=content,
             signature=signature,
             image_input=image_input,
+            scheme=pooling.DEFAULT,
         )
 
     @property
@@ -80,27 +81,16 @@ class OnnxModel(PretrainedNetwork):
         libraries.require("onnx")
         from abstraction_jax.models.pretrained import onnx_graph
 
-        model, (tensors, shapes) = onnx_graph.parse(self.content), self._tensors_to_read
-        onnx_graph.add_pooling(model.graph, pooling.plan(shapes), tensors)
+        model = onnx_graph.parse(self.content)
+        onnx_graph.add_pooling(model.graph, self.poolings)
         return model
 
     def describe(self) -> str:
         return super().describe() + (f" It gets {self.image_input}." if self.image_input else "")
 
-    def examined(self) -> "OnnxModel":
-        poolings = pooling.plan(self._tensors_to_read[1])
-        return dataclasses.replace(self, layers={n: pool.width for n, pool in poolings.items()})
-
     def require_intact(self) -> None:
         libraries.require("onnx")
         _ = self.content
-
-    def preprocessing(self) -> dict[str, Any]:
-        return {"shape": self._shape, **(vars(self.image_input) if self.image_input else {})}
-
-    def prepare(self, picture: Image.Image) -> np.ndarray:
-        assert self.image_input
-        return self.image_input(picture)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[Forward]:
@@ -128,9 +118,7 @@ class OnnxModel(PretrainedNetwork):
     def _shape(self) -> tuple[int, ...]:
         return self.image_input.shape if self.image_input else (self.features or 0,)
 
-    @functools.cached_property
-    def _tensors_to_read(self) -> tuple[dict[str, str], dict[str, pooling.Shape]]:
-        """The graph's name and the shape of each tensor that is read, by our name for it."""
+    def find_taps(self) -> tuple[pooling.Tap, ...]:
         from abstraction_jax.models.pretrained import onnx_graph
 
         model = onnx_graph.parse(self.content)
@@ -143,7 +131,8 @@ class OnnxModel(PretrainedNetwork):
             if np.asarray(values).dtype.kind == "f" and np.shape(values)[:1] == blank.shape[:1]
         }
         names = list(shapes)
-        maps = [names[index] for index in pooling.choose_maps(list(shapes.values()))]
+        layouts, depths = [pooling.Layout.of(each) for each in shapes.values()], self.scheme.depths
+        maps = [names[index] for index in pooling.choose_maps(layouts, depths)]
         vectors = [
             name
             for name, shape in shapes.items()
@@ -154,11 +143,14 @@ class OnnxModel(PretrainedNetwork):
         hidden = [name for name in vectors if name in dense_inputs] or vectors[-1:]
         if not maps + hidden:
             raise UserError(f"{self.name} computes no vector or feature map for each example.")
-        read = sorted(maps + pooling.evenly_spaced(hidden), key=names.index)
+        read = sorted(maps + pooling.evenly_spaced(hidden, depths), key=names.index)
         tensors = {f"layer{number}": name for number, name in enumerate(read, start=1)}
         if read[-1] in hidden:
             tensors[pooling.EMBEDDING] = tensors.pop(f"layer{len(read)}")
-        return tensors, {ours: shapes[theirs] for ours, theirs in tensors.items()}
+        return tuple(
+            pooling.Tap(ours, theirs, layouts[names.index(theirs)])
+            for ours, theirs in tensors.items()
+        )
 
     def _session(self, model: "onnx.ModelProto") -> Any:
         import onnxruntime
@@ -186,4 +178,4 @@ class OnnxModel(PretrainedNetwork):
 
 
 def _identify(content: bytes, image_input: ImageInput | None) -> str:
-    return digest([hashlib.sha256(content).hexdigest(), image_input and vars(image_input)])
+    return digest([hashlib.sha256(content).hexdigest(), msgspec.to_builtins(image_input)])

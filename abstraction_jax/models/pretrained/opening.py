@@ -5,13 +5,18 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from abstraction_jax.errors import UserError
-from abstraction_jax.models.pretrained import hub, onnx_input, onnx_model
+from abstraction_jax.models.pretrained import hub, onnx_input, onnx_model, pooling
+from abstraction_jax.models.pretrained.image_input import ImageInput
 from abstraction_jax.models.pretrained.network import PretrainedNetwork
 
 Summary = Mapping[str, Any]  # What examining a network has found.
+
+Network = TypeVar("Network", bound=PretrainedNetwork)
 
 _OPTION = re.compile(r":(\w+)=")
 
@@ -38,17 +43,35 @@ def open_network(
         raise UserError(
             f"In {os.fspath(name)!r}, the base may be followed by {allowed}, each once."
         )
-    network: PretrainedNetwork
-    if is_hub:
-        network = hub.HubModel.pinned(location.removeprefix(hub.PREFIX), options)
-    else:
-        network = onnx_model.OnnxModel.read(Path(location).expanduser(), options)
-    for found in sorted(examined, key=lambda found: found["precision"]):
-        is_precise = found["precision"] in (network.precision, "float32")
-        if found["digest"] == network.digest and is_precise:
-            return dataclasses.replace(network, **found)
-    return network.examined()
+    if not is_hub:
+        return _examined(onnx_model.OnnxModel.read(Path(location).expanduser(), options), examined)
+    crop = onnx_input.crop_of(options)
+    model = hub.HubModel.pinned(location.removeprefix(hub.PREFIX), options)
+    return _examined(model, examined).cropped(crop)
 
 
 def summary(network: PretrainedNetwork) -> Summary:
-    return {"digest": network.digest, "precision": network.precision, "layers": network.layers}
+    return {name: msgspec.to_builtins(getattr(network, name)) for name in _Found.__struct_fields__}
+
+
+class _Found(msgspec.Struct):
+    digest: str
+    precision: str
+    image_input: ImageInput | None
+    scheme: pooling.Scheme
+    layers: dict[str, int]
+
+
+def _examined(network: Network, summaries: Iterable[Summary]) -> Network:
+    """Examines a network, unless a summary says what that would find."""
+    for each in sorted(summaries, key=lambda each: str(each.get("precision"))):
+        try:
+            found = msgspec.convert(each, _Found)
+        except msgspec.ValidationError:  # An earlier release wrote it.
+            continue
+        is_same = found.digest == network.digest
+        is_precise = found.precision in (network.precision, "float32")
+        is_pooled_alike = msgspec.structs.replace(found.scheme, taps=()) == network.scheme
+        if is_same and is_precise and is_pooled_alike and found.scheme.taps:
+            return dataclasses.replace(network, **msgspec.structs.asdict(found))
+    return network.examined()

@@ -6,22 +6,16 @@ says what is in the picture, a coarse grid roughly where, and a fine grid what s
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
 
 Shape = tuple[int, ...]  # With the batch first.
 Item = TypeVar("Item")
 
 EMBEDDING = "embedding"
-MAPS_READ = 4
-COARSE_GRID = 3
-FINE_GRID = 7
-WIDEST_GRID = 13_000  # Values in one layer. A map with many channels gets fewer cells.
-
-_WINDOW = 0.37  # The standard deviation of a cell's Gaussian window, in cells.
-_CONTRAST_FLOOR = 0.3  # Of the mean contrast. It keeps a flat channel's noise small.
 
 
 class Layout(NamedTuple):
@@ -52,10 +46,46 @@ class Layout(NamedTuple):
     def positions(self) -> int:
         return self.leading + self.height * self.width
 
-    def windows(self, cells: int) -> np.ndarray:
+    def windows(self, cells: int, spread: float) -> np.ndarray:
         """Returns each cell's weight for each position. They overlap, so a shift does little."""
-        weights = np.kron(_along(self.height, cells), _along(self.width, cells))
+        weights = np.kron(_along(self.height, cells, spread), _along(self.width, cells, spread))
         return np.pad(weights, [(0, 0), (self.leading, 0)])
+
+
+class Tap(NamedTuple):
+    """A tensor of a network that is read."""
+
+    name: str  # What its layers are called.
+    tensor: str  # What the network calls it.
+    layout: Layout
+
+
+class Scheme(msgspec.Struct, frozen=True):
+    """All that decides how a network's tensors become layers. It is stored with each model.
+
+    Attributes:
+        depths: how many maps are read.
+        coarse_grid: the cells along each side of a coarse grid, and `fine_grid` of a fine one.
+        widest_grid: the most values in one layer. A map with many channels gets fewer cells.
+        window: the standard deviation of a cell's Gaussian window, in cells.
+        contrast_floor: a part of the mean contrast, which keeps a flat channel's noise small.
+        taps: the tensors that are read. There are none until the network has been examined.
+    """
+
+    depths: int
+    coarse_grid: int
+    fine_grid: int
+    widest_grid: int
+    window: float
+    contrast_floor: float
+    taps: tuple[Tap, ...] = ()
+
+
+DEFAULT = Scheme(
+    depths=4, coarse_grid=3, fine_grid=7, widest_grid=13_000, window=0.37, contrast_floor=0.3
+)
+# Files of format 3 state no scheme, so these values must never change.
+FORMAT_3 = Scheme(4, 3, 7, 13_000, 0.37, 0.3)
 
 
 class Pooling(NamedTuple):
@@ -64,7 +94,8 @@ class Pooling(NamedTuple):
     tensor: str
     layout: Layout
     weights: np.ndarray  # (cells, positions)
-    contrast: bool = False  # Standardises each channel over the cells, which takes out lighting.
+    # With a floor, each channel is standardised over the cells, which takes out the lighting.
+    contrast_floor: float | None = None
 
     @property
     def width(self) -> int:
@@ -77,35 +108,40 @@ class Pooling(NamedTuple):
             values = tensor.reshape(-1, channels, positions).permute(0, 2, 1)
         else:
             values = tensor.reshape(-1, positions, channels)
-        if not self.contrast:
+        if self.contrast_floor is None:
             return (constant(self.weights) @ values).reshape(-1, self.width)
         cells = constant(self.weights - self.weights.mean(axis=0)) @ values
         spread = (constant(np.full((1, count), 1 / count)) @ (cells * cells)).sqrt()
-        floor = spread @ constant(np.full((channels, 1), _CONTRAST_FLOOR / channels))
+        floor = spread @ constant(np.full((channels, 1), self.contrast_floor / channels))
         return (cells / (spread + floor + constant(np.array(1e-6)))).reshape(-1, self.width)
 
 
-def plan(shapes: Mapping[str, Shape]) -> dict[str, Pooling]:
-    """Returns the layers of some tensors: fine grids, coarse grids, and then means and vectors.
+def plan(scheme: Scheme) -> dict[str, Pooling]:
+    """Returns the layers of a network: fine grids, coarse grids, and then means and vectors.
 
     A trained block reads the last few layers, so it gets one vector from each of several depths.
     """
     fine, coarse, whole = {}, {}, {}
-    layouts = {name: Layout.of(shape) for name, shape in shapes.items()}
-    maps = [name for name, layout in layouts.items() if layout.side > 1 and name != EMBEDDING]
-    for name, layout in layouts.items():
+    maps = [name for name, _, layout in scheme.taps if layout.side > 1 and name != EMBEDDING]
+    for name, tensor, layout in scheme.taps:
+        mean = layout.windows(1, scheme.window)
         if name not in maps:
             # A transformer's summary is its class token.
-            summary = np.eye(1, layout.positions) if layout.leading else layout.windows(1)
-            whole[name] = Pooling(name, layout, summary)
+            summary = np.eye(1, layout.positions) if layout.leading else mean
+            whole[name] = Pooling(tensor, layout, summary)
             continue
-        cells = min(FINE_GRID, layout.side, math.isqrt(WIDEST_GRID // layout.channels))
+        most = math.isqrt(scheme.widest_grid // layout.channels)
+        cells = min(scheme.fine_grid, layout.side, most)
         # The last of several maps sees the whole picture from every position, so has no detail.
-        if cells > COARSE_GRID and name not in maps[1:][-1:]:
-            fine[f"{name}/{cells}x{cells}"] = Pooling(name, layout, layout.windows(cells), True)
-        if (cells := min(COARSE_GRID, cells)) > 1:
-            coarse[f"{name}/{cells}x{cells}"] = Pooling(name, layout, layout.windows(cells))
-        whole[f"{name}/mean"] = Pooling(name, layout, layout.windows(1))
+        if cells > scheme.coarse_grid and name not in maps[1:][-1:]:
+            windows = layout.windows(cells, scheme.window)
+            fine[f"{name}/{cells}x{cells}"] = Pooling(
+                tensor, layout, windows, scheme.contrast_floor
+            )
+        if (cells := min(scheme.coarse_grid, cells)) > 1:
+            windows = layout.windows(cells, scheme.window)
+            coarse[f"{name}/{cells}x{cells}"] = Pooling(tensor, layout, windows)
+        whole[f"{name}/mean"] = Pooling(tensor, layout, mean)
     return fine | coarse | whole
 
 
@@ -114,32 +150,31 @@ def dtype_of(layer: str) -> np.dtype:
     return np.dtype("<f2" if "x" in layer.partition("/")[2] else "<f4")
 
 
-def choose_maps(shapes: Sequence[Shape]) -> list[int]:
-    """Returns which of a network's successive tensors to read, as positions in `shapes`."""
-    sides = [Layout.of(shape).side for shape in shapes]
-    maps = [index for index, side in enumerate(sides) if side > 1]
-    last_of_each_size = {sides[index]: index for index in maps}
-    if len(last_of_each_size) >= MAPS_READ:
-        return sorted(last_of_each_size.values())[-MAPS_READ:]
-    return evenly_spaced(maps)
+def choose_maps(layouts: Sequence[Layout], count: int) -> list[int]:
+    """Returns which of a network's successive tensors to read, as positions in `layouts`."""
+    maps = [index for index, layout in enumerate(layouts) if layout.side > 1]
+    last_of_each_size = {layouts[index].side: index for index in maps}
+    if len(last_of_each_size) >= count:
+        return sorted(last_of_each_size.values())[-count:]
+    return evenly_spaced(maps, count)
 
 
-def evenly_spaced(items: Sequence[Item]) -> list[Item]:
-    """Returns the last item and up to three more: of layers 0 to 12, those are 3, 6, 9 and 12."""
-    if len(items) <= MAPS_READ:
+def evenly_spaced(items: Sequence[Item], count: int) -> list[Item]:
+    """Returns up to `count` items that end with the last. Four of 0 to 12 are 3, 6, 9 and 12."""
+    if len(items) <= count:
         return list(items)
-    return [items[(len(items) - 1) * part // MAPS_READ] for part in range(1, MAPS_READ + 1)]
+    return [items[(len(items) - 1) * part // count] for part in range(1, count + 1)]
 
 
 def is_vector(shape: Shape) -> bool:
     return len(shape) > 1 and sum(length > 1 for length in shape[1:]) <= 1
 
 
-def _along(length: int, cells: int) -> np.ndarray:
+def _along(length: int, cells: int, spread: float) -> np.ndarray:
     if cells == 1:
         return np.full((1, length), 1 / length)
     positions = (np.arange(length) + 0.5) / length * cells
     centres = np.arange(cells)[:, None] + 0.5
-    weights = np.exp(-0.5 * ((positions - centres) / _WINDOW) ** 2)
+    weights = np.exp(-0.5 * ((positions - centres) / spread) ** 2)
     weights[weights < 1e-6] = 0  # Products of such weights are subnormal, and slow.
     return weights / weights.sum(axis=1, keepdims=True)

@@ -1,0 +1,97 @@
+"""How a picture is prepared for a pretrained network, as a value that is stored with the model."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from PIL import Image
+
+Order = Literal["rgb", "bgr", "grey"]
+Resample = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
+
+_CARD = 256  # The side of the test cards that show what an image processor does.
+
+
+class ImageInput(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Resizes a picture, and computes (pixel - mean) / std.
+
+    Attributes:
+        crop: None for the whole picture, which is stretched to fit. A number keeps proportions and
+            only the centre. It is the part of the largest such cut that is kept, along each side.
+        white: the value of a white pixel, before `mean` and `std` apply.
+        resample: Pillow's filter. Format 3 does not state it, so its default must never change.
+    """
+
+    height: int
+    width: int
+    channels_first: bool
+    order: Order
+    crop: float | None
+    white: float
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    resample: Resample = "bicubic"
+
+    @classmethod
+    def observed(cls, prepare: Callable[[Image.Image], np.ndarray], resample: Any) -> "ImageInput":
+        """Reads a preparation off test cards, since each image processor has its own settings."""
+
+        def prepared(values: Any, width: int = _CARD) -> np.ndarray:
+            card = np.broadcast_to(values, (_CARD, width, 3)).astype(np.uint8)
+            return prepare(Image.fromarray(card)).astype(np.float64)
+
+        _, height, width = prepared(0).shape
+        black, white, red = (
+            prepared(colour)[:, height // 2, width // 2] for colour in (0, 255, [255, 0, 0])
+        )
+        order: Order = "grey" if len(black) == 1 else "rgb" if red[0] > black[0] else "bgr"
+        mean, std = (
+            tuple(float(f"{value:.6g}") for value in values)
+            for values in (-black / (white - black), 1 / (white - black))
+        )
+
+        def part_kept(ramp: np.ndarray, averaged_axis: int) -> float:
+            line = prepared(ramp, 2 * _CARD)[0].mean(axis=averaged_axis) * std[0]
+            return float(np.polyfit(np.arange(len(line)), line, 1)[0] * len(line) * 255 / 256)
+
+        down = part_kept(np.arange(_CARD)[:, None, None], 1)
+        across = part_kept(np.arange(2 * _CARD)[:, None] // 2, 0)
+        crop = min(round(max(down, across), 3), 1) if min(down, across) < 0.98 else None
+        name: Any = Image.Resampling(resample).name.lower()
+        return cls(height, width, True, order, crop, 1.0, mean, std, name)
+
+    def __str__(self) -> str:
+        mean, std = ("/".join(f"{value:g}" for value in each) for each in (self.mean, self.std))
+        part = "the whole picture" if self.crop is None else f"the centre (crop={self.crop:g})"
+        return (
+            f"{part} at {self.height}x{self.width} pixels, with order={self.order}, "
+            f"white={self.white:g}, mean={mean} and std={std}"
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        channels = 1 if self.order == "grey" else 3
+        if self.channels_first:
+            return channels, self.height, self.width
+        return self.height, self.width, channels
+
+    def __call__(self, picture: Image.Image) -> np.ndarray:
+        values = (self._pixels(picture) * (self.white / 255) - self.mean) / self.std
+        return (values.transpose(2, 0, 1) if self.channels_first else values).astype(np.float32)
+
+    def _pixels(self, picture: Image.Image) -> np.ndarray:
+        resample = Image.Resampling[self.resample.upper()]
+        resized = picture.resize((self.width, self.height), resample, self._box(*picture.size))
+        if self.order == "grey":
+            return np.asarray(resized.convert("L"))[..., None]
+        return np.asarray(resized)[..., ::-1] if self.order == "bgr" else np.asarray(resized)
+
+    def _box(self, width: int, height: int) -> tuple[float, float, float, float]:
+        """Returns the left, top, right and bottom of what is kept of a picture."""
+        if self.crop is None:
+            return 0, 0, width, height
+        scale = self.crop * min(width / self.width, height / self.height)
+        left = max(0, (width - scale * self.width) / 2)
+        top = max(0, (height - scale * self.height) / 2)
+        return left, top, width - left, height - top

@@ -1,0 +1,57 @@
+"""A stored base keeps the pooling and the preparation of pictures that it was trained with."""
+
+import json
+
+import msgspec
+import numpy as np
+import pretrained_samples as made
+import pytest
+from samples import REPOSITORY
+
+import abstraction_jax as aj
+from abstraction_jax.models.pretrained import opening, pooling
+
+pytest.importorskip("onnxruntime", reason="ONNX bases need the onnx extra")
+
+FORMAT_3 = REPOSITORY / "tests" / "fixtures" / "format_3" / "pretrained"
+X, Y = made.stripes(12)
+PHOTOS = [made.photo(), made.photo(50, 120)]
+
+
+def change_the_defaults(monkeypatch):
+    other = msgspec.structs.replace(pooling.DEFAULT, depths=2, window=0.6, contrast_floor=0.1)
+    monkeypatch.setattr(pooling, "DEFAULT", other)
+
+
+@pytest.mark.parametrize("kind", ["onnx", "hub"])
+def test_a_base_of_format_3_keeps_its_id_and_its_answers(kind, monkeypatch, tmp_path):
+    if kind == "hub":
+        pytest.importorskip("transformers", reason="Hugging Face bases need the hub extra")
+    change_the_defaults(monkeypatch)
+    expected = json.loads((FORMAT_3 / "answers.json").read_text())[kind]
+    aj.save(aj.load(FORMAT_3 / f"{kind}.npz"), tmp_path / "again.npz")
+    for path in (FORMAT_3 / f"{kind}.npz", tmp_path / "again.npz"):
+        model = aj.load(path)
+        assert model.columns[0].bases[0].id == expected["id"]
+        found = aj.predict(model, PHOTOS, cache=False).probabilities
+        np.testing.assert_allclose(found, expected["probabilities"], rtol=2e-3)
+
+
+def test_new_defaults_change_new_bases_and_no_stored_one(monkeypatch, tmp_path):
+    net = made.write_classifier(tmp_path / "net.onnx")
+    model = aj.train(X, Y, bases=net)
+    aj.save(model, tmp_path / "model.npz")
+    before = aj.predict(model, PHOTOS, cache=False).probabilities
+    change_the_defaults(monkeypatch)
+    after = aj.predict(aj.load(tmp_path / "model.npz"), PHOTOS, cache=False).probabilities
+    np.testing.assert_array_equal(after, before)
+    assert aj.train(X, Y, bases=net).columns[0].bases[0].id != model.columns[0].bases[0].id
+
+
+def test_a_base_sees_the_edges_unless_it_is_told_to_crop(tmp_path):
+    net = made.write_classifier(tmp_path / "net.onnx")
+    plain, marked = made.photo(200, 64), made.photo(200, 64)
+    marked.paste("red", (0, 0, 10, 64))
+    whole, centre = opening.open_network(net), opening.open_network(f"{net}:crop=1")
+    assert np.abs(whole.prepare(plain) - whole.prepare(marked)).max() > 1
+    np.testing.assert_array_equal(centre.prepare(plain), centre.prepare(marked))
