@@ -7,8 +7,8 @@ from typing import Never, TextIO
 import tqdm
 
 from abstraction_jax import wording
-from abstraction_jax.cli.time_left import TimeLeft
 from abstraction_jax.execution.events import Ended, EpochDone, Event, Note, Planned
+from abstraction_jax.execution.forecast import of_busiest_worker
 
 _SECONDS_BETWEEN_LOG_LINES = 15.0
 _SECONDS_BETWEEN_REDRAWS = 0.2
@@ -42,8 +42,10 @@ class ProgressDisplay:
             self._bar.close()
 
     def _begin(self, plan: Planned) -> None:
-        self._names, self._time_left, self._began = plan.names, TimeLeft(plan), self._clock()
-        self._say(f"Networks to train: {len(plan.names)}.{self._outlook()}")
+        self._plan, self._names, self._began = plan, plan.names, self._clock()
+        self._done = dict.fromkeys(plan.names, 0.0)  # Both count operations, for each group.
+        self._left = {group: work.total for group, work in plan.workloads.items()}
+        self._say(f"Networks to train: {len(plan.names)}.")
         if self._stream.isatty():
             self._bar = tqdm.tqdm(
                 total=1,
@@ -56,7 +58,10 @@ class ProgressDisplay:
     def _epoch(self, event: EpochDone) -> None:
         group, now = event.group, self._clock()
         self._latest[group] = event
-        self._time_left.epoch_done(event)
+        work = self._plan.workloads[group]
+        self._done[group] = (self._done[group] or work.setup) + work.epoch
+        certain = event.epochs_left / len(event.scores)
+        self._left[group] = work.epoch * max(work.epochs - event.epoch, certain)
         due = now - self._logged_at.get(group, float("-inf")) >= _SECONDS_BETWEEN_LOG_LINES
         if self._bar is None and due and event.epochs_left:
             self._logged_at[group] = now
@@ -64,24 +69,35 @@ class ProgressDisplay:
 
     def _end(self, event: Ended) -> None:
         self._ended += 1
-        self._time_left.ended(event.group, bool(event.failure))
+        self._left[event.group] = 0
+        if not (event.failure or self._done[event.group]):  # It needed no epochs.
+            self._done[event.group] = self._plan.workloads[event.group].setup
         latest, count = self._latest.pop(event.group, None), f"[{self._ended}/{len(self._names)}]"
         outcome = "failed" if event.failure else f"done at {_state(latest)}" if latest else "done"
         self._say(f"{count} {self._names[event.group]}: {outcome}.{self._outlook()}")
 
+    def _time_left(self) -> tuple[float, str]:
+        """Returns the fraction of the work that is done, and the time for the rest at this pace."""
+        done, left = (
+            of_busiest_worker(operations.values(), self._plan.workers)
+            for operations in (self._done, self._left)
+        )
+        if not done:
+            return 0.0, ""
+        return done / (done + left), wording.duration((self._clock() - self._began) * left / done)
+
     def _outlook(self) -> str:
-        if self._stream.isatty() or self._ended == len(self._names):
+        _, left = self._time_left()
+        if not left or self._stream.isatty() or self._ended == len(self._names):
             return ""
-        left = self._time_left.seconds(self._clock() - self._began)
-        return f" About {wording.duration(left)} left in all."
+        return f" About {left} left in all."
 
     def _redraw(self) -> None:
         if self._bar is None or (now := self._clock()) - self._drawn_at < _SECONDS_BETWEEN_REDRAWS:
             return
-        self._drawn_at, elapsed = now, now - self._began
-        left = self._time_left.seconds(elapsed)
-        self._bar.n = elapsed / ((elapsed + left) or 1)
-        self._bar.set_description_str(f"about {wording.duration(left)} left", refresh=False)
+        self._drawn_at = now
+        self._bar.n, left = self._time_left()
+        self._bar.set_description_str(f"about {left} left" if left else "starting", refresh=False)
         running = (
             f"{self._names[group].partition(' over ')[0]}: epoch {event.epoch}"
             for group, event in self._latest.items()

@@ -8,26 +8,23 @@ class Note(NamedTuple):
     text: str
 
 
-class Expected(NamedTuple):
-    """What a group has left to do. Times are seconds on the reference core."""
+class Workload(NamedTuple):
+    """The operations that a group is expected to take."""
 
-    fixed: float  # Data, activations, compiling and recording.
-    epoch: float  # Of one member.
-    epochs: float  # A guess, since training stops early.
-    members: int
-    after: tuple[str, ...] = ()  # The groups that it waits for.
-    epochs_done: int = 0
+    setup: float  # For data, activations, compiling and saving.
+    epoch: float  # For an epoch of all its members.
+    epochs: int  # A guess, since training stops early.
 
     @property
-    def seconds(self) -> float:
-        return self.fixed + self.members * (self.epochs - self.epochs_done) * self.epoch
+    def total(self) -> float:
+        return self.setup + self.epochs * self.epoch
 
 
 class Planned(NamedTuple):
     """The groups that will train, in the order of their priority."""
 
     names: dict[str, str]
-    expected: dict[str, Expected]
+    workloads: dict[str, Workload]
     workers: int
 
 

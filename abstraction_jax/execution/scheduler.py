@@ -55,7 +55,7 @@ def build(work: Work, store: Store, allowed: Resources, listener: Listener) -> d
         allowed = dataclasses.replace(allowed, workers=0)
     allotment = allot(allowed, devices, jobs)
     names = {job.id: str(job.first) for job in jobs}
-    listener(Planned(names, forecast.expected(jobs, store, allotment.workers), allotment.workers))
+    listener(Planned(names, forecast.workloads(jobs, store), allotment.workers))
     schedule = Schedule(jobs, allotment, lambda job: host_memory(job, devices), listener)
     if stays_here:
         _work_here(schedule, store)
