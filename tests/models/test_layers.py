@@ -10,7 +10,7 @@ from samples import assert_same_bits, blob_dataset, member, problem, trained
 from abstraction_jax.models import network
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.footprint import footprint_of, parameter_shapes
-from abstraction_jax.models.kinds import centres, convolution, network_of
+from abstraction_jax.models.kinds import centres, convolutional, network_of
 from abstraction_jax.models.network import Inputs
 from abstraction_jax.training import loop
 from abstraction_jax.training.fit import fit
@@ -86,7 +86,7 @@ def test_the_gradients_of_a_convolution_match_scipy_for_each_repetition(window, 
     maps, kernels, slopes = (RANDOM.normal(size=(2, *shape)) for shape in shapes)
 
     def cost(maps, kernel, slopes):
-        return (convolution.convolved(maps, kernel, window, 1, is_fixed=False) * slopes).sum()
+        return (convolutional.convolved(maps, kernel, window, 1) * slopes).sum()
 
     def expected(maps, kernel, slopes):
         return np.sum(slopes * [correlated(image, kernel, window, 1) for image in maps])

@@ -1,6 +1,7 @@
 """The convolutional column: convolutions that alternate with pooling, and then dense layers."""
 
 import functools
+import math
 
 import flax.linen as nn
 import jax
@@ -10,8 +11,7 @@ from jax import Array
 
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
-from abstraction_jax.models.kinds.convolution import convolved
-from abstraction_jax.models.layers import Layer, activate, glorot
+from abstraction_jax.models.layers import Layer, activate, glorot, product
 from abstraction_jax.models.network import Inputs, Network, Params, Thinning, layer_name
 
 _POOL = 2
@@ -72,7 +72,7 @@ class Convolution(nn.Module):
         name = "fixed_kernel" if is_first else "own_kernel"
         kernel = self.param(name, glorot(size, channels * arch["window"] ** 2), (size, channels))
         bias = self.param("bias", nn.initializers.zeros, (channels,), jnp.float32)
-        total = convolved(maps, kernel, arch["window"], arch["stride"], is_fixed=is_first)
+        total = convolved(maps, kernel, arch["window"], arch["stride"])
 
         def activated(total: Array) -> Array:
             return activate(self, arch["activation"], total + bias, (channels,))
@@ -82,6 +82,39 @@ class Convolution(nn.Module):
         if arch["pooling"] == "max" and arch["activation"] != "parametric":
             return activated(_pooled(total, "max"))
         return _pooled(activated(total), arch["pooling"])
+
+
+def convolved(maps: Array, kernel: Array, window: int, stride: int) -> Array:
+    """Convolves (batch, height, width, channels) with a kernel (window values, channels).
+
+    It is one matrix product, since in a compiled loop on a CPU the gradients of `lax.conv` are many
+    times slower. The maps are padded with zeros, so that no image is too small.
+    """
+    windows = _windows(maps, window, stride)
+    return product(windows.reshape(-1, len(kernel)), kernel).reshape(*windows.shape[:-1], -1)
+
+
+def _windows(maps: Array, window: int, stride: int) -> Array:
+    """Returns each window's values as channels."""
+    sides = maps.shape[1:3]
+    padding = jax.lax.padtype_to_pads(sides, (window, window), (stride, stride), "SAME")
+    # Without the barrier, XLA would compute the maps again for each place in the window.
+    windows = jax.lax.optimization_barrier(_padded(_padded(maps, 1, *padding[0]), 2, *padding[1]))
+    for axis in (2, 1):  # One axis at a time copies fewer and longer runs of values.
+        reach = stride * (math.ceil(maps.shape[axis] / stride) - 1) + 1
+        shifted = [jax.lax.slice_in_dim(windows, i, i + reach, stride, axis) for i in range(window)]
+        windows = jnp.concatenate(shifted, axis=-1)
+    return windows
+
+
+def _padded(maps: Array, axis: int, before: int, after: int) -> Array:
+    """Adds zeros along an axis. The ONNX converter takes neither `jnp.pad` nor empty arrays."""
+
+    def zeros(length: int) -> Array:
+        return jnp.zeros((*maps.shape[:axis], length, *maps.shape[axis + 1 :]))
+
+    maps = jnp.concatenate([zeros(before), maps], axis) if before else maps
+    return jnp.concatenate([maps, zeros(after)], axis) if after else maps
 
 
 def _pooled(maps: Array, pooling: str) -> Array:
@@ -103,7 +136,7 @@ def _largest(cells: Array) -> Array:
 
 @_largest.defjvp
 def _largest_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    """The first of equal values wins. JAX's own rule shares among them, at a third of a step."""
+    """The first of equal values gets the whole gradient. JAX's rule splits it, and is slower."""
     (cells,), (cells_dot,) = primals, tangents
     corners = [cells[:, :, row, :, column] for row in range(_POOL) for column in range(_POOL)]
     largest = functools.reduce(jnp.maximum, corners)
