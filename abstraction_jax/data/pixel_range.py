@@ -1,6 +1,6 @@
 """Which value is white in an array. Training settles it, and later arrays are held to that.
 
-No example is read in two ways, whatever batch it comes in. A batch can only get it refused.
+An image is always read in the same way. The rest of its batch decides only whether it is refused.
 """
 
 from typing import NamedTuple
@@ -13,9 +13,8 @@ WHITES = (1.0, 16.0, 255.0, 65535.0)
 
 _OVERSHOOT = 0.1  # Resampling can leave values a little outside their range.
 _FAR_OUTSIDE = 2  # Times the training range.
-_IMPLAUSIBLE = 1e-12  # The chance of drawing such a batch from the training images.
-_MANY = 10  # So many images are not all that dark by chance.
-_VALUES_AT_ONCE = 1_000_000
+_MANY = 10  # A batch of so many images is not all dark, or all bright, by chance.
+_PARTS = 100  # An array is examined in parts, so that no copy of it is needed.
 
 
 class PixelRange(NamedTuple):
@@ -23,18 +22,22 @@ class PixelRange(NamedTuple):
 
     Attributes:
         whole: whether they were all whole numbers.
-        lookalikes: the share of the images that would by themselves pass for another range.
+        has_outliers: whether some image would, by itself, seem to be scaled in another way.
     """
 
     low: float
     high: float
     dtype: str
     whole: bool
-    lookalikes: float = 0.0
+    has_outliers: bool = False
 
     @classmethod
     def of(cls, arrays: list[np.ndarray]) -> "PixelRange":
-        return _Extents.of(arrays).range(arrays[0].dtype)
+        low, high = float(min(map(np.min, arrays))), float(max(map(np.max, arrays)))
+        parts = (part for a in arrays if a.dtype.kind == "f" for part in np.array_split(a, _PARTS))
+        whole = all((part == np.round(part)).all() for part in parts)
+        found = cls(low, high, arrays[0].dtype.name, whole)
+        return found._replace(has_outliers=any(_outliers(a, found).any() for a in arrays))
 
     @property
     def is_signed(self) -> bool:
@@ -87,8 +90,7 @@ def white_of(
     """Returns the white of new images, for a task that was trained with `white`."""
     if stated and (stated == white or not (trained and trained.is_signed)):
         return stated
-    extents = _Extents.of([images])
-    given = extents.range(images.dtype)
+    given = PixelRange.of([images])
     if trained is None:  # Formats 1 and 2 stored only the white, which was 1 for any odd range.
         if white == given.usual_white == 1:
             return white
@@ -96,7 +98,7 @@ def white_of(
     if not stated:
         if converted := _white_by_type(given, trained, white):
             return converted
-        if not _is_unlike(given, extents, trained, white):
+        if not _is_unlike(images, given, trained, white):
             return white
     advice = "Scale them alike, or say which value is white: pixel_max=VALUE."
     if trained.is_signed:
@@ -114,53 +116,33 @@ def _white_by_type(given: PixelRange, trained: PixelRange, white: float) -> floa
     return 1.0 if is_divided or given.dtype == "bool" else None
 
 
-def _is_unlike(given: PixelRange, each: "_Extents", trained: PixelRange, white: float) -> bool:
+def _is_unlike(images: np.ndarray, given: PixelRange, trained: PixelRange, white: float) -> bool:
     """Tells images that were scaled in another way from those that are only dark or bright."""
     if given.high > _FAR_OUTSIDE * max(white, trained.high):
         return True
     if given.is_signed and given.low < _FAR_OUTSIDE * trained.low:
         return True
-    if white <= 1 and not trained.is_signed:
+    if not trained.is_signed and (white <= 1 or trained.starts_at_black_and_fits(1)):
         return False
-    is_blank = (each.low == 0) & (each.high == 0)
+    outliers = _outliers(images, trained)
     if given.dtype != trained.dtype and not trained.is_signed:
-        # In another batch, these would be taken for integers that were divided by their white.
-        if given.is_float and not trained.is_float and (each.within_unit & ~is_blank).any():
+        # In a batch of their own, such images would be read as running from 0 to 1.
+        if given.is_float and not trained.is_float and outliers.any():
             return True
-        if given.usual_white < min(trained.usual_white, white) and (~is_blank).sum() >= _MANY:
+        if given.usual_white < min(trained.usual_white, white) and len(outliers) >= _MANY:
             return True
-    lookalikes = each.lookalikes(trained.is_signed)[~is_blank]
-    return bool(lookalikes.all()) and trained.lookalikes ** len(lookalikes) < _IMPLAUSIBLE
+    if given.whole and not trained.is_signed:  # They are dark, and were not divided by their white.
+        return False
+    return bool(outliers.all()) and len(outliers) >= (_MANY if trained.has_outliers else 1)
 
 
-class _Extents(NamedTuple):
-    """Each example's lowest and highest value, and whether it has only whole numbers."""
+def _outliers(images: np.ndarray, trained: PixelRange) -> np.ndarray:
+    """Marks, among the images that are not blank, those that seem to have another range.
 
-    low: np.ndarray
-    high: np.ndarray
-    whole: np.ndarray
-
-    @classmethod
-    def of(cls, arrays: list[np.ndarray]) -> "_Extents":
-        found = []
-        for array in arrays:
-            step = max(_VALUES_AT_ONCE // array[0].size, 1)
-            for some in np.split(array, range(step, len(array), step)):
-                rows = some.reshape(len(some), -1)
-                fractions = rows != np.round(rows) if rows.dtype.kind == "f" else rows[:, :0]
-                found.append((rows.min(axis=1), rows.max(axis=1), ~fractions.any(axis=1)))
-        low, high, whole = map(np.concatenate, zip(*found, strict=True))
-        return cls(low.astype(np.float64), high.astype(np.float64), whole)
-
-    def range(self, dtype: np.dtype) -> PixelRange:
-        low, high = float(self.low.min()), float(self.high.max())
-        found = PixelRange(low, high, dtype.name, bool(self.whole.all()))
-        return found._replace(lookalikes=float(self.lookalikes(found.is_signed).mean()))
-
-    @property
-    def within_unit(self) -> np.ndarray:
-        return (self.low >= -_OVERSHOOT) & (self.high <= 1 + _OVERSHOOT)
-
-    def lookalikes(self, among_signed: bool) -> np.ndarray:
-        """Marks the examples that seem never to have been centred, or to run from 0 to 1."""
-        return self.low >= 0 if among_signed else self.within_unit & ~self.whole
+    After training on signed values, those are the images that were never centred. Otherwise they
+    are those that run from 0 to 1.
+    """
+    axes = tuple(range(1, images.ndim))
+    low, high = images.min(axes), images.max(axes)
+    marked = low >= 0 if trained.is_signed else (low >= -_OVERSHOOT) & (high <= 1 + _OVERSHOOT)
+    return marked[(low != 0) | (high != 0)]

@@ -164,3 +164,12 @@ def test_emnist_is_turned_upright_except_for_an_older_model(tmp_path):
     data = decoded(tmp_path)
     np.testing.assert_array_equal(data.inputs[..., 0], X)
     np.testing.assert_allclose(prepared(format_2(data.card), tmp_path)[..., 0].mT, X / 255)
+
+
+def test_a_single_uncentred_image_is_refused_unless_training_had_one_like_it():
+    with pytest.raises(UserError, match="Scale them alike"):
+        prepared(CARDS["signed"], SCALES["unit"][:1])
+    card = task(np.concatenate([SCALES["unit"][:1], SCALES["signed"][1:]]), Y).card
+    np.testing.assert_allclose(prepared(card, SCALES["unit"][:1])[..., 0], X[:1] / 255, atol=1e-6)
+    with pytest.raises(UserError, match="Scale them alike"):
+        prepared(card, SCALES["unit"][:10])
