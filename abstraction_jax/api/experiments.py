@@ -149,7 +149,6 @@ def _tables(
     tables += [comparison.comparison(rows, published_for), comparison.old_tasks(rows, results)]
     for chain in (chain for each in selection.experiments for chain in each.sequences):
         tables += sequences.tables(chain, by_run, results, "sequence")
-    tables.append(comparison.cross_validation(rows))
     tables += [transfer.table(each, "controls") for each in compared]
     return [table for table in tables if table.rows]
 

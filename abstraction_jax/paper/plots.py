@@ -1,8 +1,5 @@
 """The error of the paper's conditions, against the number of bases and of parameters."""
 
-from collections.abc import Sequence
-
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
@@ -10,10 +7,9 @@ from abstraction_jax.paper.study import Study, scratch
 from abstraction_jax.planning.tasks import PAPER_SIZES
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.plots import charts
-from abstraction_jax.report.plots.charts import COLOURS
 from abstraction_jax.stimulus.generator import TASKS
 
-_BLOCKS = {"BA-0-50-50": "o", "BA-0-0-50": "s", "BA-100-50-50": "^"}
+_BLOCKS = ("BA-0-50-50", "BA-0-0-50", "BA-100-50-50")
 
 
 def error_against_bases(study: Study) -> Figure:
@@ -25,20 +21,19 @@ def error_against_bases(study: Study) -> Figure:
         for i, arch in enumerate(_BLOCKS):
             shown = _full_size(study, task, arch)
             positions = [len(condition.first.base_names) + 0.12 * (i - 1) for condition in shown]
-            _points(panel, positions, shown, arch, COLOURS[i], _BLOCKS[arch])
+            charts.errors(panel, positions, shown, ls="", label=arch, **charts.style(i))
         panel.set(xticks=range(1, 6), xlim=(0.5, 5.5), ylim=(0, 1.1 * panel.get_ylim()[1]))
     return charts.with_legend(figure)
 
 
 def error_against_parameters(study: Study) -> Figure:
-    figure, panels = charts.panels(
-        list(TASKS), study.marked("trainable parameters"), "test error, %"
-    )
+    x_label = study.marked("trainable parameters")
+    figure, panels = charts.panels(list(TASKS), x_label, "test error, %")
     for task, panel in panels.items():
-        series = [(arch, arch, COLOURS[i], _BLOCKS[arch]) for i, arch in enumerate(_BLOCKS)]
-        for prefix, label, colour, marker in [*series, ("NN", "from scratch", "0.35", "D")]:
-            shown = _full_size(study, task, prefix)
-            _points(panel, [c.first.trainable_params for c in shown], shown, label, colour, marker)
+        for i, arch in enumerate([*_BLOCKS, "NN"]):
+            shown, label = _full_size(study, task, arch), "from scratch" if arch == "NN" else arch
+            sizes = [condition.first.trainable_params for condition in shown]
+            charts.errors(panel, sizes, shown, ls="", label=label, **charts.style(i))
         panel.set(xscale="log", xlim=(7e3, 3.2e5), ylim=(0, 1.1 * panel.get_ylim()[1]))
         panel.set_xticks([1e4, 3e4, 1e5, 3e5], ["10k", "30k", "100k", "300k"])
         panel.xaxis.set_minor_formatter(NullFormatter())
@@ -52,14 +47,3 @@ def _full_size(study: Study, task: str, arch_prefix: str) -> list[Condition]:
         if (key.task, key.train_size) == (task, PAPER_SIZES.train)
         and key.arch.startswith(arch_prefix)
     ]
-
-
-def _points(
-    panel: Axes, x: Sequence[float], shown: list[Condition], label: str, colour: str, marker: str
-) -> None:
-    """Draws each condition's mean, with a bar from its best to its worst repetition."""
-    if shown:
-        panel.vlines(
-            x, [min(c.errors) for c in shown], [max(c.errors) for c in shown], colour, lw=1
-        )
-        panel.plot(x, [c.mean for c in shown], marker, color=colour, markersize=4.5, label=label)

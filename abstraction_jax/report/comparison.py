@@ -15,24 +15,18 @@ from abstraction_jax.store.results import Row
 Published = Callable[[Row], str]  # What others report for a row's condition, or nothing.
 
 
-def comparison(
-    rows: Sequence[Row],
-    published: Published,
-    name: str = "results",
-    title: str = "Every network: test error, %",
-) -> Table:
+def comparison(rows: Sequence[Row], published: Published) -> Table:
     used_as_base = {run for row in rows for run in row.base_runs.split("+")}
 
     def is_base(condition: conditions.Condition) -> bool:
         return not condition.first.bases and any(row.run in used_as_base for row in condition.rows)
 
-    # Bases first, and then each task's blocks next to its networks from scratch.
-    grouped = sorted(conditions.group(rows), key=lambda c: (not is_base(c), c.first.task))
-    lines, averaged = [], {condition.first.condition for condition in grouped}
-    lost = collections.Counter(row.condition for row in conditions.diverged(rows))
+    # Bases come first, and then each task's blocks next to its networks from scratch.
+    grouped = sorted(conditions.pooled(rows), key=lambda c: (not is_base(c), c.first.task))
+    lines = []
     for condition, settings in zip(grouped, conditions.differences(grouped), strict=True):
-        first = condition.first
-        low, high = wilson_interval(condition.mean, first.test_size)
+        first, folds = condition.first, {row.fold for row in condition.rows}
+        low, high = wilson_interval(condition.mean, condition.test_examples)
         cells = {
             "task": first.task,
             "role": "base" if is_base(condition) else first.method,
@@ -42,6 +36,7 @@ def comparison(
             "examples": f"{first.train_size:,}",
             "parameters": f"{first.trainable_params:,}",
             "runs": str(len(condition.rows)),
+            "folds": f"{len(folds)} of {first.folds}" if first.fold else "",
             "validation": f"{statistics.fmean(row.valid_error for row in condition.rows):.1f}",
             "test error": condition.summary,
             "balanced": "" if condition.balanced is None else f"{condition.balanced:.1f}",
@@ -49,42 +44,31 @@ def comparison(
             "majority": "" if first.has_stimuli else f"{first.majority_error:.1f}",
             "published": published(first),
         }
-        if lost[first.condition]:
-            cells["runs"] += f", {lost[first.condition]} diverged"
         lines.append(cells)
-    for row in (row for row in conditions.diverged(rows) if row.condition not in averaged):
+    for row in conditions.diverged(rows):
         cells = {"task": row.task, "role": row.method, "network": row.arch, "bases": row.bases}
-        lines.append(
-            cells | {"runs": f"0, {lost[row.condition]} diverged", "test error": "diverged"}
-        )
-        averaged.add(row.condition)
+        lines.append(cells | {"runs": "1", "test error": "diverged"})
     note = "Test error is mean (best-worst) over the runs. The interval is for the finite test set."
     if not all(row.has_stimuli for row in rows):
         note += " Majority is the error of always answering the most common class."
     for task, count in {row.task: row.overlap for row in rows if row.overlap}.items():
         note += f" The given splits of {task} overlap: {count:,} test examples were learned from."
-    return Table.of(name, title, lines, note)
+    return Table.of("results", "Every network: test error, %", lines, note)
 
 
 def labelled_comparisons(rows: Sequence[Row], published: Published) -> list[Table]:
     """Returns a table for each label in the sweeps' `table` column."""
+    tables = []
     labels = sorted({label for row in rows for label in row.table.split("+") if label})
-    return [
-        dataclasses.replace(
-            comparison(
-                [row for row in rows if label in row.table.split("+")],
-                published,
-                f"sweep_{position}",
-                f"Sweep table {label}: test error, %",
-            ),
-            label=label,
-        )
-        for position, label in enumerate(labels, start=1)
-    ]
+    for position, label in enumerate(labels, start=1):
+        table = comparison([row for row in rows if label in row.table.split("+")], published)
+        name, title = f"sweep_{position}", f"Sweep table {label}: test error, %"
+        tables.append(dataclasses.replace(table, name=name, title=title, label=label))
+    return tables
 
 
 def recipes(rows: Sequence[Row]) -> Table:
-    """Returns the recipe in force and the size of each split, for each task that has them."""
+    """Returns each recipe that was used, with the sizes of the splits and the tasks that had it."""
     tasks: dict[tuple[str, str], dict[str, None]] = collections.defaultdict(dict)
     for row in (row for row in rows if row.epochs and not row.trial):
         sizes = f"{row.train_size:,} / {row.valid_size:,} / {row.test_size:,}"
@@ -93,42 +77,6 @@ def recipes(rows: Sequence[Row]) -> Table:
         tasks[sizes, recipe][row.task] = None
     lines = [[", ".join(names), sizes, recipe] for (sizes, recipe), names in tasks.items()]
     return Table("recipes", "Data and recipes", ["tasks", "train / valid / test", "recipe"], lines)
-
-
-def searches(rows: Sequence[Row]) -> Table:
-    lines = [
-        [
-            row.task,
-            row.method_label,
-            row.arch,
-            row.bases,
-            f"{row.train_size:,}",
-            f"{row.learning_rate:g}",
-            f"{row.valid_error:.1f}",
-            str(row.epochs),
-        ]
-        for row in sorted(rows, key=lambda row: (row.task, row.train_size, row.method_label))
-        if row.trial
-    ]
-    header = ["task", "method", "network", "bases", "examples", "rate", "validation", "epochs"]
-    return Table("trials", "Trials: validation error, %", header, lines, folded=True)
-
-
-def cross_validation(rows: Sequence[Row]) -> Table:
-    """Pools the folds of each experiment, in which every example was a test example once."""
-    lines = []
-    for folds in conditions.by_experiment(conditions.group(row for row in rows if row.fold)):
-        row = folds[0].first
-        names = [row.task, row.method_label if row.is_control else row.arch, row.offered_bases]
-        errors, sizes = [fold.mean for fold in folds], [fold.first.test_size for fold in folds]
-        mean = statistics.fmean(errors, sizes)
-        low, high = wilson_interval(mean, sum(sizes))
-        summary = conditions.summarise(mean, min(errors), max(errors))
-        finished = f"{len(folds)} of {row.folds}"
-        lines.append([*names, finished, summary, f"{low:.1f}-{high:.1f}"])
-    header = ["task", "network", "bases", "folds", "test error", "95% interval"]
-    note = "Test error is over the finished folds together, with the best and worst fold."
-    return Table("cross_validation", "Cross-validated error, %", header, lines, note)
 
 
 def old_tasks(rows: Sequence[Row], results: Mapping[str, Result]) -> Table:

@@ -37,12 +37,12 @@ class Condition:
 
     @property
     def test_examples(self) -> int:
-        """Of all its folds together."""
+        """The number of test examples in all its folds together."""
         return sum({row.fold: row.test_size for row in self.rows}.values())
 
     @property
     def shows_its_spread(self) -> bool:
-        """One trained network says nothing of how much the next would differ."""
+        """Whether it has several repetitions, or needs none because no epochs are trained."""
         return len({row.repetition for row in self.rows}) > 1 or not self.first.epochs
 
 
@@ -63,8 +63,17 @@ def diverged(rows: Iterable[Row]) -> list[Row]:
     return [row for row in rows if row.diverged and not row.trial]
 
 
+def pooled(rows: Iterable[Row]) -> list[Condition]:
+    """As `group`, with the folds of each cross-validation as one condition."""
+    return [joined(folds) for folds in by_experiment(group(rows))]
+
+
+def joined(folds: Sequence[Condition]) -> Condition:
+    return Condition(tuple(row for fold in folds for row in fold.rows))
+
+
 def by_experiment(conditions: Iterable[Condition]) -> list[list[Condition]]:
-    """Gathers the folds of each cross-validation. Any other condition stands alone."""
+    """Gathers the folds of each cross-validation, in order. Any other condition stands alone."""
     # Sizes, and the defaults that follow from them, differ a little from fold to fold.
     by_fold = ("fold", "valid_size", "test_size", "patience", "max_epochs", "rate_decay")
     gathered = collections.defaultdict(list)
@@ -75,14 +84,18 @@ def by_experiment(conditions: Iterable[Condition]) -> list[list[Condition]]:
         gathered[key].append(condition)
     experiments = []
     for folds in gathered.values():
-        # A fold that comes twice means experiments that differ in size or patience.
+        # If a fold comes twice, these are several experiments that differ in size or patience.
         is_one = len({fold.first.fold for fold in folds}) == len(folds)
+        folds.sort(key=lambda fold: fold.first.fold or 0)
         experiments += [folds] if is_one else [[fold] for fold in folds]
     return experiments
 
 
 def differences(conditions: Sequence[Condition]) -> list[str]:
-    """Returns, for each condition, the settings that set it apart from others of its name."""
+    """Returns, for each condition, the settings that set it apart from others of its name.
+
+    Where no setting does, the digest of the data or of the condition stands in.
+    """
 
     def name(row: Row) -> tuple[object, ...]:
         return row.task, row.method, row.arch, row.bases, row.train_size
@@ -107,7 +120,7 @@ def differences(conditions: Sequence[Condition]) -> list[str]:
 
 
 def _described(row: Row, names: Sequence[str]) -> str:
-    """Of many settings that differ, each row names those that it has switched on."""
+    """If several settings differ, a row names only those that are not off or zero in it."""
     shown = [name for name in names if row.setting(name) or len(names) == 1]
     texts = (row.setting(n) if n.endswith("_settings") else f"{n}={row.setting(n)}" for n in shown)
     return " ".join(texts)

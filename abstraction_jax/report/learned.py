@@ -2,18 +2,22 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from abstraction_jax.report.page import Item, Picture, Section
-from abstraction_jax.report.plots import pictures as plots
+import numpy as np
+from matplotlib import colormaps
+
+from abstraction_jax.report.page import Gallery, Item, Section
+from abstraction_jax.report.plots.contact_sheet import contact_sheet
 from abstraction_jax.store import pictures as stored
 from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row
 from abstraction_jax.store.workdir import Store
-from abstraction_jax.training.pictures import FirstLayer
+from abstraction_jax.training.pictures import FirstLayer, ReusedUnit
 
 _MOST_BLOCKS = 6
 _MOST_FIRST_LAYERS = 8
+_COLUMNS = 8
 _RELIANCE = (
-    "Each row is one unit of a base, with the task's images that excite it most. A block's "
+    "Each strip is one unit of a base, with the task's images that excite it most. A block's "
     "reliance on a unit is how far the log-odds of the right class would move, on average and to "
     "first order, if the unit were held at its mean. Depth 1 is the last hidden layer."
 )
@@ -40,17 +44,21 @@ def _reused(rows: Sequence[Row], store: Store) -> list[Item]:
         (row for row in rows if row.is_block),
         key=lambda row: (-len(row.base_names), -row.train_size, row.valid_error),
     )
-    pictures: list[Item] = []
+    galleries: list[Item] = []
     for row in _each_task_first(blocks):
-        if len(pictures) < _MOST_BLOCKS and (units := stored.read(store, row.run).reused):
-            caption = (
+        if len(galleries) < _MOST_BLOCKS and (units := stored.read(store, row.run).reused):
+            title = (
                 f"The base units that {row.arch} relies on most for {row.task}, after "
-                f"{row.train_size:,} examples (run {row.run[:8]}). Its bases are "
-                f"{', '.join(row.base_names)}."
+                f"{row.train_size:,} examples (run {row.run[:8]})"
             )
-            figure = plots.reused(units, f"Reused by {row.arch} for {row.task[-24:]}")
-            pictures.append(Picture(f"reused_{len(pictures) + 1}", caption, figure))
-    return pictures
+            galleries.append(Gallery(title, [_unit_picture(unit) for unit in units]))
+    return galleries
+
+
+def _unit_picture(unit: ReusedUnit) -> tuple[bytes, str, str]:
+    layer = f"depth {unit.layer}" if unit.layer.isdigit() else unit.layer
+    caption = f"{unit.base}, {layer}, unit {unit.unit}"
+    return contact_sheet(unit.pictures, _COLUMNS), caption, f"reliance {unit.reliance:.2g}"
 
 
 def _first_layers(rows: Sequence[Row], store: Store) -> list[Item]:
@@ -59,19 +67,19 @@ def _first_layers(rows: Sequence[Row], store: Store) -> list[Item]:
     for row in _each_task_first(sorted(rows, key=lambda r: (r.run not in read, r.valid_error))):
         if len(layers) < _MOST_FIRST_LAYERS:
             layers |= {each.column: each for each in stored.read(store, row.run).first_layers}
-    return [
-        Picture(f"first_layer_{number}", _caption(layer), plots.first_layer(layer))
-        for number, layer in enumerate(list(layers.values())[:_MOST_FIRST_LAYERS], start=1)
-    ]
+    pictures = [layer_picture(layer) for layer in list(layers.values())[:_MOST_FIRST_LAYERS]]
+    return [Gallery("The units with the largest weights", pictures)] if pictures else []
 
 
-def _caption(layer: FirstLayer) -> str:
-    count = len(layer.pictures)
-    some = f"the {count} of its {layer.units:,} units with the largest weights"
-    return (
-        f"The first layer of {layer.arch} on {layer.task} (column {layer.column[:8]}): "
-        f"{some if count < layer.units else f'its {count} units'}."
-    )
+def layer_picture(layer: FirstLayer) -> tuple[bytes, str, str]:
+    is_colour = layer.pictures.shape[-1] == 3
+    weights = layer.pictures if is_colour else layer.pictures.mean(axis=-1, keepdims=True)
+    peaks = np.abs(weights).max(axis=(1, 2, 3), keepdims=True)
+    shades = 0.5 + 0.5 * weights / np.where(peaks > 0, peaks, 1)
+    tiles = shades if is_colour else colormaps["RdBu_r"](shades[..., 0])[..., :3]
+    sheet = contact_sheet(np.round(255 * tiles).astype(np.uint8), _COLUMNS)
+    detail = f"{len(tiles)} of {layer.units:,} units (column {layer.column[:8]})"
+    return sheet, f"{layer.arch} on {layer.task}", detail
 
 
 def _each_task_first(rows: Iterable[Row]) -> list[Row]:

@@ -14,7 +14,7 @@ from abstraction_jax.report import (
     transfer,
 )
 from abstraction_jax.report.page import Gallery, Item, Picture, Section, label_of
-from abstraction_jax.report.plots import charts, few_examples, importance, trade_offs
+from abstraction_jax.report.plots import charts, few_examples, importance
 from abstraction_jax.report.plots.contact_sheet import contact_sheet
 from abstraction_jax.report.plots.learning_curves import learning_curves
 from abstraction_jax.store.records import Result
@@ -64,11 +64,9 @@ def sections(
         found.append(Section(f"Sequence {number}", matrix))
     tables = [
         comparison.comparison(rows, published),
-        comparison.cross_validation(rows),
         *comparison.labelled_comparisons(rows, published),
         comparison.old_tasks(rows, results),
         comparison.recipes(rows),
-        comparison.searches(rows),
         diagnostics.table(rows),
     ]
     details = [dataclasses.replace(table, folded=True) for table in tables if table.rows]
@@ -126,15 +124,6 @@ def _controls(found: Sequence[transfer.BlockAndControls]) -> list[Item]:
     for number, each in enumerate(found, start=1):
         table = transfer.table(each, f"controls_{number}")
         items.append(dataclasses.replace(table, folded=len(found) > _MOST_OPEN_COMPARISONS))
-    # Probes differ neither in what they forget nor, by much, in size.
-    varied = (each for each in found if len({c.control.first.method for c in each.contrasts}) > 1)
-    if wide := list(varied)[: charts.MOST_PANELS]:
-        forgetting = "What each method forgets of the old tasks, beside its error on the new one."
-        size = "How many parameters each method trains, beside its error on the new task."
-        items += [
-            Picture("against_forgetting", forgetting, trade_offs.against_forgetting(wide)),
-            Picture("against_size", size, trade_offs.against_parameters(wide)),
-        ]
     return items
 
 
@@ -142,19 +131,14 @@ def _few_examples(rows: Sequence[Row]) -> list[Item]:
     if not (found := few_examples.curves(rows)):
         return []
     caption = "Mean error, with a bar from best to worst. Validation labels count as examples."
-    picture = Picture("few_examples", caption, few_examples.plot(found))
-    return [picture, table] if (table := few_examples.table(found)).rows else [picture]
+    return [Picture("few_examples", caption, few_examples.plot(found))]
 
 
 def _importance(rows: Sequence[Row], results: Mapping[str, Result]) -> list[Item]:
     if not (blocks := importance.measured(rows, results)):
         return []
-    items: list[Item] = []
-    if named := [block for block in blocks if block.has_named_layers]:
-        items.append(Picture("which_layer", importance.BARS_CAPTION, importance.bars(named)))
-    if ours := [block for block in blocks if not block.has_named_layers]:
-        items.append(Picture("which_base", importance.CAPTION, importance.heat_maps(ours)))
-    return [*items, importance.table(blocks)]
+    picture = Picture("which_base", importance.CAPTION, importance.bars(blocks))
+    return [picture, importance.table(blocks)]
 
 
 def _samples(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -> list[Item]:

@@ -17,11 +17,10 @@ def table(
     rows: Sequence[Row], compared: Sequence[transfer.BlockAndControls], published: Published
 ) -> Table:
     """Summarises the conditions that were asked for, with the folds of each together."""
-    folds = conditions.by_experiment(conditions.group(rows))
+    shown = conditions.pooled(rows)
     if len(compared) == 1:
-        folds.sort(key=lambda each: not each[0].first.is_block)
-    shown = [Condition(tuple(row for fold in each for row in fold.rows)) for each in folds]
-    settings = conditions.differences([each[0] for each in folds])
+        shown.sort(key=lambda each: not each.first.is_block)
+    settings = conditions.differences(shown)
     contrasts = {c.control.first.condition: c for each in compared for c in each.contrasts}
     has_tasks = len({each.first.task for each in shown}) > 1
     has_sizes = len({each.first.train_size for each in shown}) > 1

@@ -37,7 +37,7 @@ class Contrast(NamedTuple):
         return self.in_words("ahead", "behind")
 
     def in_words(self, if_ahead: str, if_behind: str) -> str:
-        """Returns the word for where the block stands, and none from a single repetition."""
+        """Says whether the block is ahead. One repetition is too few, and gives an empty text."""
         words = {1: (if_ahead, True), -1: (if_behind, False), 0: ("unclear", None)}
         return Judged.of(*words[self.lead]) if self.is_repeated else ""
 
@@ -65,21 +65,21 @@ def comparisons(
 
     made = []
     for folds in conditions.by_experiment(filter(controls_of, found.values())):
-        folds.sort(key=_fold)
-        contrasts = []
+        block, contrasts = conditions.joined(folds), []
         for rival in conditions.by_experiment(c for fold in folds for c in controls_of(fold)):
             if len(rival) == len(folds):
-                rival.sort(key=_fold)
-                control, estimate = _joined(rival), difference(folds, rival, store)
-                is_repeated = control.shows_its_spread and _joined(folds).shows_its_spread
+                control, estimate = conditions.joined(rival), difference(folds, rival, store)
+                is_repeated = control.shows_its_spread and block.shows_its_spread
                 contrasts.append(Contrast(control, estimate, is_repeated))
-        # Of the probes, the best comes first, so that the verdict is not won against a weak one.
-        contrasts.sort(
-            key=lambda each: each.control.mean * (each.control.first.method == PROBE.name)
-        )
-        contrasts.sort(key=lambda contrast: list(CONTROLS).index(contrast.control.first.method))
-        made += [BlockAndControls(_joined(folds), contrasts)] if contrasts else []
+        contrasts.sort(key=_place)
+        made += [BlockAndControls(block, contrasts)] if contrasts else []
     return sorted(made, key=lambda each: (each.block.first.task, each.block.first.train_size))
+
+
+def _place(contrast: Contrast) -> tuple[int, float]:
+    """The best of the probes comes first, so that the verdict is not won against a weak one."""
+    name = contrast.control.first.method
+    return list(CONTROLS).index(name), contrast.control.mean if name == PROBE.name else 0
 
 
 def difference(ours: Sequence[Condition], theirs: Sequence[Condition], store: Store) -> Estimate:
@@ -90,14 +90,6 @@ def difference(ours: Sequence[Condition], theirs: Sequence[Condition], store: St
         return np.stack([np.concatenate(repetition) for repetition in zip(*each, strict=False)])
 
     return Estimate.paired(wrong(ours), wrong(theirs))
-
-
-def _fold(condition: Condition) -> int:
-    return condition.first.fold or 0
-
-
-def _joined(folds: Sequence[Condition]) -> Condition:
-    return Condition(tuple(row for fold in folds for row in fold.rows))
 
 
 def verdict(comparison: BlockAndControls) -> str:

@@ -1,7 +1,6 @@
 """What was learned: first layers as pictures, and the units of its bases that a block relies on."""
 
 import functools
-import itertools
 import math
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from jax import Array
 
 from abstraction_jax.compiling import jit_for_few_calls
 from abstraction_jax.data.dataset import Split
-from abstraction_jax.models.base import EXAMPLES_AT_ONCE, Base, Lateral, Stored, nothing_stored
+from abstraction_jax.models.base import Base, Stored, nothing_stored
 from abstraction_jax.models.model import Column, numbered
 from abstraction_jax.models.network import Inputs, Network, Params, apply, layer_name
 from abstraction_jax.models.preprocessing import Preprocessing
@@ -22,8 +21,6 @@ PICTURES_OF_A_LAYER = 24
 REUSED_UNITS = 8
 IMAGES_OF_A_UNIT = 8
 
-_MOST_EXAMPLES = 2000
-_MOST_ACTIVATIONS = 2**23  # That are held at once.
 _LONGEST_SIDE = 64
 
 
@@ -68,7 +65,7 @@ def first_layer(column: Base) -> FirstLayer | None:
 def reused_units(
     block: Column, examples: Split, stored: Stored = nothing_stored
 ) -> list[ReusedUnit]:
-    """Returns the units of its bases that a block relies on most, judged on the first examples.
+    """Returns the units of its bases that a block relies on most, judged on the first 500 examples.
 
     The reliance on a unit with activation a is the mean of |(a - mean a) * d odds / d a|, where
     odds are the log-odds of the right class. That is how far they would move, to first order, if
@@ -76,15 +73,18 @@ def reused_units(
     """
     if not (block.depths and block.task.has_images):
         return []
-    sample, lateral = _sample(block, examples, stored)
-    slopes, found = _slopes(block, sample, lateral), []
+    sample, lateral = next(block.reading(examples, stored))
+    lateral = {depth: np.asarray(units, np.float32) for depth, units in lateral.items()}
+    inputs = Inputs(sample.inputs if block.arch.reads_input else None, lateral)
+    slopes = _slopes(block.network, block.preprocessing, block.params, inputs, sample.labels)
+    slopes, found = jax.device_get(slopes), []
     names = numbered([base.name for base in block.bases])
     layers = [
         (name, base, layer)
         for name, base in zip(names, block.bases, strict=True)
         for layer in base.layers
     ]
-    # Laid out as the activations are, the number of each unit's layer.
+    # Passing each layer's number in place of its activations tells which layer a unit is from.
     numbers: dict[str, dict[str, np.ndarray]] = {base.id: {} for base in block.bases}
     for number, (_, base, layer) in enumerate(layers):
         numbers[base.id][layer] = np.full((1, base.layers[layer]), number)
@@ -101,28 +101,8 @@ def reused_units(
     return [unit for unit in found[:REUSED_UNITS] if unit.reliance > 0]
 
 
-def _sample(block: Column, examples: Split, stored: Stored) -> tuple[Split, Lateral]:
-    units = sum(sum(base.layers.values()) for base in block.bases)
-    chunks = max(min(_MOST_EXAMPLES, _MOST_ACTIVATIONS // units) // EXAMPLES_AT_ONCE, 1)
-    parts = [read for _, read in itertools.islice(block.reading(examples, stored), chunks)]
-    lateral = {
-        d: np.concatenate([part[d] for part in parts], dtype=np.float32) for d in block.depths
-    }
-    return examples.take(slice(chunks * EXAMPLES_AT_ONCE)), lateral
-
-
-def _slopes(block: Column, sample: Split, lateral: Lateral) -> Lateral:
-    given = Inputs(sample.inputs if block.arch.reads_input else None, lateral), sample.labels
-    size, parts = min(len(sample), EXAMPLES_AT_ONCE), []
-    for start in range(0, len(sample), size):
-        rows = np.minimum(start + np.arange(size), len(sample) - 1)
-        some = jax.tree.map(lambda array, rows=rows: array[rows], given)
-        parts.append(_slopes_of_odds(block.network, block.preprocessing, block.params, *some))
-    return {d: np.concatenate([part[d] for part in parts])[: len(sample)] for d in lateral}
-
-
 @functools.partial(jit_for_few_calls, static_argnums=0)
-def _slopes_of_odds(
+def _slopes(
     network: Network, preprocessing: Preprocessing, params: Params, inputs: Inputs, labels: Array
 ) -> dict[int, Array]:
     x = None if inputs.x is None else preprocessing(inputs.x)

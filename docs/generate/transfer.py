@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from abstraction_jax.report import sequences, transfer
 from abstraction_jax.report.conditions import Condition
-from abstraction_jax.report.plots import charts, few_examples, importance, trade_offs
+from abstraction_jax.report.plots import charts, few_examples, importance
 from abstraction_jax.report.table import Bold
 from abstraction_jax.report.transfer import BlockAndControls
 from abstraction_jax.stimulus.generator import sister
-from docs.generate import pages
+from docs.generate import pages, savings, trade_offs
 from docs.generate.launched import Launched, publish
 
 _SIZES = 4  # The smallest ones, at which the block saves the most.
@@ -28,7 +28,7 @@ def write(workdir: str) -> None:
         "few_examples": few_examples.plot(plain),
         "against_forgetting": trade_offs.against_forgetting(without),
         "against_size": trade_offs.against_parameters(without),
-        "which_base": importance.heat_maps(importance.measured(blocks, robust.results)),
+        "which_base": importance.bars(importance.measured(blocks, robust.results)),
     }
     pages.write_figures({name: charts.png(figure) for name, figure in figures.items()})
 
@@ -88,12 +88,12 @@ def _sequence(study: Launched) -> str:
 
 
 def _savings(curves: Sequence[few_examples.Curve]) -> str:
-    pairs = few_examples.matches(curves)
+    pairs = savings.matches(curves)
     lines = [
         [
             block.first.task,
             "left out" if block.lacks_sister else "yes" if _has_sister(block.points[0]) else "none",
-            *(f"{p.mean:.1f}%, {few_examples.saving(p, scratch)}" for p in block.points[:_SIZES]),
+            *(f"{p.mean:.1f}%, {savings.saving(p, scratch)}" for p in block.points[:_SIZES]),
         ]
         for block, scratch in pairs
     ]

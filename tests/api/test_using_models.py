@@ -159,8 +159,10 @@ def test_cross_validation_pools_its_folds(here):
     settings = SMALL | {"arch": "NN-8-6", "max_epochs": 1}
     outcome = aj.run(here / "workdir", task=here / "set.npz", folds=3, **settings)
     assert [(row.fold, row.test_size) for row in outcome.rows] == [(1, 40), (2, 40), (3, 40)]
-    (pooled,) = next(table for table in outcome.tables if table.name == "cross_validation").rows
-    assert pooled[4].startswith(f"{np.mean([row.test_error for row in outcome.rows]):.1f} (")
+    table = next(table for table in outcome.tables if table.name == "results")
+    (pooled,) = (dict(zip(table.header, line, strict=True)) for line in table.rows)
+    mean = np.mean([row.test_error for row in outcome.rows])
+    assert pooled["folds"] == "3 of 3" and pooled["test error"].startswith(f"{mean:.1f} (")
 
 
 def test_the_defaults_learn_the_digits():

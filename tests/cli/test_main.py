@@ -100,7 +100,7 @@ def test_the_report_shows_what_was_learned_and_saves_each_plot_as_a_pdf(job):
     captions = re.findall(r'class="plot".*?<figcaption>(.*?)<', page, re.DOTALL)
     plots = sorted((job[0] / "workdir" / "tables").glob("*.png"))
     assert len(set(captions)) == len(plots)
-    assert {"reused_1", "first_layer_1", "first_layer_2"} <= {path.stem for path in plots}
+    assert "reliance" in page and len(re.findall(r"\d units \(column ", page)) >= 2
     assert all(path.with_suffix(".pdf").read_bytes().startswith(b"%PDF") for path in plots)
 
 

@@ -3,11 +3,12 @@
 import dataclasses
 import math
 import re
+import sys
 
 import numpy as np
 import pytest
 import scipy.stats
-from samples import REPOSITORY, TINY, blobs, noise_dataset, read_csv, untrained
+from samples import REPOSITORY, TINY, blobs, noise_dataset, untrained
 
 import abstraction_jax as aj
 from abstraction_jax.execution import scheduler
@@ -27,6 +28,9 @@ from abstraction_jax.store import results
 from abstraction_jax.store.results import Row
 from abstraction_jax.store.workdir import Store
 from abstraction_jax.training.recipe import Recipe
+
+sys.path.append(str(REPOSITORY))
+from docs.generate import savings
 
 ARCHITECTURE = REPOSITORY / "docs" / "architecture.md"
 PAPER = {"task": "ang_crs", "arch": "BA-0-0-50", "bases": "ang_crs_ln,crs_ncrs", "controls": "all"}
@@ -107,9 +111,8 @@ def test_the_report_gives_a_verdict_and_pictures_and_leaves_trials_out(everythin
     table, tables = everything.tables[-1], folder / "workdir" / "tables"
     assert table.title.startswith("On new, with 140 examples, the block ") and len(table.rows) == 10
     assert table.title in (folder / "workdir" / "report.html").read_text()
-    for name in ("against_forgetting", "against_size", "which_base"):
-        assert (tables / f"{name}.png").stat().st_size
-    assert "1e+06" in (tables / "trials.md").read_text()
+    assert (tables / "which_base.png").stat().st_size
+    assert "1e+06" not in (tables / "results.md").read_text()
     stored = results.read(folder / "workdir" / "results.csv")
     assert set(everything.rows) <= set(stored)
 
@@ -290,14 +293,10 @@ def test_the_examples_that_scratch_needs_are_interpolated_and_count_validation_l
         for n, e in zip((20, 2000, 200_000), errors[m], strict=True)
     ]
     found = few_examples.curves(rows)
-    assert [line[-2:] for line in few_examples.table(found).rows] == [
-        ["1,000", "10x"],
-        ["100,000", "10x"],
-        ["", "over 1.0x"],
-    ]
-    assert few_examples.labels_to_reach(45, found[0]) == 0
-    assert few_examples.labels_to_reach(9, found[0]) == math.inf
+    ((block, scratch),) = savings.matches(found)
+    assert [savings.saving(point, scratch) for point in block.points] == ["10x", "10x", "over 1.0x"]
+    assert savings.labels_to_reach(45, scratch) == 0
+    assert savings.labels_to_reach(9, scratch) == math.inf
     results.write(tmp_path / "results.csv", rows)
     aj.write_report(tmp_path)
-    assert len(read_csv(tmp_path / "tables" / "examples_needed.csv")) == 3
     assert (tmp_path / "tables" / "few_examples.png").stat().st_size

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 from samples import noise_dataset, untrained
 
-from abstraction_jax.report.plots import charts
-from abstraction_jax.report.plots import pictures as plots
+from abstraction_jax.report.learned import layer_picture
+from abstraction_jax.report.plots.contact_sheet import contact_sheet
 from abstraction_jax.training.pictures import first_layer, reused_units
 
 DATA = noise_dataset()
@@ -73,8 +73,11 @@ def test_a_first_layer_shows_its_largest_weights_first_with_positive_ones_in_red
     column = untrained("NN-7-6-5", DATA).columns[-1]
     kernel = column.params["depth_3"]["fixed_kernel"]
     kernel[4] = np.repeat([5, -5], 8)  # The upper half of the image, and the lower.
-    picture = Image.open(io.BytesIO(charts.png(plots.first_layer(first_layer(column)))))
-    (red, _, blue, _), (low_red, _, low_blue, _) = (
-        picture.getpixel((30, picture.height - above)) for above in (55, 15)
-    )
+    picture = Image.open(io.BytesIO(layer_picture(first_layer(column))[0]))
+    (red, _, blue), (low_red, _, low_blue) = (picture.getpixel((30, y)) for y in (20, 80))
     assert red > 2 * blue and low_blue > 2 * low_red
+
+
+def test_images_of_many_bands_are_shown_as_their_mean():
+    images = np.random.default_rng(0).random((2, 8, 8, 13))
+    assert contact_sheet(images) == contact_sheet(images.mean(axis=3, keepdims=True))

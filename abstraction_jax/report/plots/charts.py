@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from abstraction_jax.models.model import numbered
+from abstraction_jax.report.conditions import Condition
 from abstraction_jax.store.results import Row
 
 MOST_PANELS = 24
@@ -54,6 +55,14 @@ def panels(titles: Sequence[str], x_label: str, y_label: str) -> tuple[Figure, d
     return figure, axes
 
 
+def errors(panel: Axes, x: Sequence[float], shown: Sequence[Condition], **style: Any) -> None:
+    """Draws each condition's mean error, with a bar from its best to its worst repetition."""
+    if shown:
+        best, worst = [min(c.errors) for c in shown], [max(c.errors) for c in shown]
+        panel.vlines(x, best, worst, style["color"], lw=1)
+        panel.plot(x, [c.mean for c in shown], markersize=4, **style)
+
+
 def with_legend(figure: Figure) -> Figure:
     entries: dict[str, Artist] = {}
     for panel in figure.axes:
@@ -62,12 +71,7 @@ def with_legend(figure: Figure) -> Figure:
     columns = 4 if len(figure.axes) > 1 else 2
     figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(entries) / columns))
     legend = figure.legend(
-        entries.values(),
-        entries,
-        loc="outside upper center",
-        ncols=columns,
-        frameon=False,
-        fontsize=9,
+        entries.values(), entries, loc="outside upper center", ncols=columns, frameon=False
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
@@ -87,5 +91,5 @@ def _saved(figure: Figure, **options: Any) -> bytes:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # A user's name in another script.
         figure.savefig(file, **options)
-    figure.set_layout_engine(None)  # The layout takes half the time, and serves the next file too.
+    figure.set_layout_engine(None)  # Laying out is slow, so the next file reuses this layout.
     return file.getvalue()

@@ -17,17 +17,18 @@ def contact_sheet(images: np.ndarray, columns: int | None = None) -> bytes:
 
     By default the number of columns is even, so that alternating classes each keep to their own.
     """
+    if images.shape[3] not in (1, 3):
+        images = images.mean(axis=3, keepdims=True)
     if images.dtype != np.uint8:
         images = (255 * (images - images.min()) / (np.ptp(images) or 1)).astype(np.uint8)
     columns = columns or min(len(images), 2 * math.ceil(math.sqrt(len(images) / 2)))
     scale = _CELL_PIXELS / max(images.shape[1:3])
     height, width = (max(round(side * scale), 1) for side in images.shape[1:3])
     size = (columns * (width + _GAP), math.ceil(len(images) / columns) * (height + _GAP))
-    sheet = Image.new(
-        "L" if images.shape[3] == 1 else "RGB", (size[0] - _GAP, size[1] - _GAP), "white"
-    )
+    mode = "L" if images.shape[3] == 1 else "RGB"
+    sheet = Image.new(mode, (size[0] - _GAP, size[1] - _GAP), "white")
     for i, image in enumerate(images):
-        cell = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+        cell = Image.fromarray(image[..., 0] if mode == "L" else image)
         corner = (i % columns * (width + _GAP), i // columns * (height + _GAP))
         sheet.paste(cell.resize((width, height), Image.Resampling.NEAREST), corner)
     file, notes = io.BytesIO(), PngImagePlugin.PngInfo()

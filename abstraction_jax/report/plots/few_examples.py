@@ -1,8 +1,6 @@
-"""Error against the number of labelled examples, and how many scratch needs to match a block."""
+"""Error against the number of labelled examples."""
 
 import collections
-import itertools
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,12 +10,11 @@ from matplotlib.ticker import EngFormatter
 from abstraction_jax.report import conditions
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.plots import charts
-from abstraction_jax.report.table import Table
 from abstraction_jax.stimulus import generator
 from abstraction_jax.store.results import SETTINGS, Row
 
 _FEWEST_SIZES = 3
-# These may follow the size of the training set along one curve.
+# These settings follow the size of the training set, so they may vary along one curve.
 _PACE = {"valid_size", "learning_rate", "rate_decay", "batch_size", "patience", "max_epochs"}
 _OF_ONE_METHOD = {"network_settings", "dropout", "ewc_strength", "best_bases"}
 
@@ -52,7 +49,7 @@ def curves(rows: Sequence[Row]) -> list[Curve]:
     for condition in conditions.group(rows):
         row = condition.first
         of_method = map(row.setting, sorted(_OF_ONE_METHOD))
-        found[_study(row), row.asked_network, *of_method].append(condition)
+        found[study_of(row), row.asked_network, *of_method].append(condition)
     return [
         Curve(sorted(points, key=lambda point: point.first.train_size))
         for points in found.values()
@@ -60,58 +57,10 @@ def curves(rows: Sequence[Row]) -> list[Curve]:
     ]
 
 
-def _study(row: Row) -> tuple[object, ...]:
+def study_of(row: Row) -> tuple[object, ...]:
+    """Returns the task and the settings that all the methods of one study have in common."""
     shared = (name for name in SETTINGS if name not in {*_PACE, *_OF_ONE_METHOD, "search_rates"})
     return (row.task, bool(row.search_rates), *map(row.setting, shared))
-
-
-def labels_to_reach(error: float, curve: Curve) -> float:
-    """Interpolates on a log scale to where a curve first gets down to an error.
-
-    Returns 0 if its first point is there already, and infinity if none is.
-    """
-    points = list(zip(curve.labels, (point.mean for point in curve.points), strict=True))
-    if points[0][1] <= error:
-        return 0
-    for (fewer, above), (more, below) in itertools.pairwise(points):
-        if below <= error:
-            return float(fewer * (more / fewer) ** ((above - error) / (above - below)))
-    return math.inf
-
-
-def matches(found: Sequence[Curve]) -> list[tuple[Curve, Curve]]:
-    """Returns each block's curve with the curves from scratch of the same study."""
-    blocks, plain = [c for c in found if c.first.is_block], [c for c in found if c.first.is_scratch]
-    pairs = itertools.product(blocks, plain)
-    return [(a, b) for a, b in pairs if _study(a.first) == _study(b.first)]
-
-
-def saving(point: Condition, scratch: Curve) -> str:
-    """Says how many times as many labelled examples scratch needs for a block's error."""
-    used = point.first.train_size + point.first.valid_size
-    needed = labels_to_reach(point.mean, scratch)
-    ratio = min(max(needed, scratch.labels[0]), scratch.labels[-1]) / used
-    bound = "at most " if needed == 0 else "over " if needed == math.inf else ""
-    return f"{bound}{ratio:,.{0 if ratio >= 10 else 1}f}x"
-
-
-def table(found: Sequence[Curve]) -> Table:
-    lines = []
-    for block, scratch in matches(found):
-        for point, labels in zip(block.points, block.labels, strict=True):
-            needed = labels_to_reach(point.mean, scratch)
-            count = f"{float(f'{needed:.2g}'):,.0f}" if 0 < needed < math.inf else ""
-            names = [
-                block.first.task,
-                block.first.arch,
-                block.first.offered_bases,
-                scratch.first.arch,
-            ]
-            lines.append([*names, f"{labels:,}", point.summary, count, saving(point, scratch)])
-    header = ["task", "block", "bases", "scratch", "examples", "block's error", "scratch needs"]
-    note = "Examples are for training and validation together. The bases' own are not counted."
-    title = "How many examples scratch needs to match the block"
-    return Table("examples_needed", title, [*header, "ratio"], lines, note, len(lines) > 30)
 
 
 def plot(found: Sequence[Curve]) -> Figure:
@@ -123,17 +72,13 @@ def plot(found: Sequence[Curve]) -> Figure:
         shown.sort(key=lambda curve: (methods.index(curve.first.method_label), curve.lacks_sister))
         names = [curve.name for curve in shown]
         for i, curve in enumerate(shown):
-            row, points, name = curve.first, curve.points, curve.name
+            row, name = curve.first, curve.name
             style = charts.style(methods.index(row.method_label))
             if names.count(name) > 1:
-                name, style = (
-                    f"{name}, {row.arch} {row.offered_bases}"[:60],
-                    charts.style(len(methods) + i),
-                )
+                name = f"{name}, {row.arch} {row.offered_bases}"[:60]
+                style = charts.style(len(methods) + i)
             style |= {"ls": "--", "mfc": "white"} if curve.lacks_sister else {}
-            panel.plot(curve.labels, [p.mean for p in points], ms=4, label=name, **style)
-            best, worst = ([extreme(p.errors) for p in points] for extreme in (min, max))
-            panel.vlines(curve.labels, best, worst, style["color"], lw=1)
+            charts.errors(panel, curve.labels, curve.points, label=name, **style)
         panel.set(xscale="log", ylim=(0, None))
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     return charts.with_legend(figure)

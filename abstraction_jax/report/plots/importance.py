@@ -1,9 +1,8 @@
-"""Which base mattered, as heat maps or bars, and as a table."""
+"""Which base mattered, as bars and as a table."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from abstraction_jax.report.plots import charts
@@ -12,33 +11,18 @@ from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row
 
 CAPTION = (
-    "The rise in the first repetition's validation error, in points, when a base's activations are "
-    "replaced by their mean. For a closed form it is the leave-one-out error. Depth 1 is the last "
-    "hidden layer."
-)
-BARS_CAPTION = (
     "The rise in error, in points, when a whole base (dark) or one of its layers is replaced by "
     "its mean. It is measured on validation examples, or for a closed form by leaving each example "
-    "out. Layers can stand in for each other. layer3/7x7 is layer 3, pooled to a grid of 7 by 7."
+    "out. Layers can stand in for each other. A number is a depth, where 1 is the last hidden "
+    "layer, and layer3/7x7 is layer 3, pooled to a grid of 7 by 7."
 )
 _MOST_BARS = 14
-_MOST_MAPS = 12
-_MOST_BASES_IN_A_MAP = 12
+_MOST_BLOCKS = 12
 
 
 class Measured(NamedTuple):
     row: Row
     rises: Mapping[str, Mapping[str, float]]  # By base, and then by layer or "all".
-
-    @property
-    def has_named_layers(self) -> bool:
-        """Those of a pretrained base have names, and ours have depths."""
-        return any(not (n.isdigit() or n == "all") for each in self.rises.values() for n in each)
-
-    @property
-    def layers(self) -> list[str]:
-        depths = {depth for rises in self.rises.values() for depth in rises} - {"all"}
-        return [*sorted(depths, key=int, reverse=True), "all"]
 
 
 def measured(rows: Sequence[Row], results: Mapping[str, Result]) -> list[Measured]:
@@ -59,11 +43,11 @@ def table(blocks: Sequence[Measured]) -> Table:
         for depth, rise in by_depth.items()
     ]
     header = ["task", "network", "examples", "run", "base", "layer", "rise"]
-    return Table("which_base", "Rise in error without a base", header, lines, CAPTION, folded=True)
+    return Table("which_base", "Rise in error without a base", header, lines, folded=True)
 
 
 def bars(blocks: Sequence[Measured]) -> Figure:
-    blocks = blocks[:_MOST_MAPS]
+    blocks = blocks[:_MOST_BLOCKS]
     figure, panels = charts.panels(charts.titles([b.row for b in blocks]), "rise in error", "")
     for block, panel in zip(blocks, panels.values(), strict=True):
         every = [(base, *each) for base, rises in block.rises.items() for each in rises.items()]
@@ -75,28 +59,5 @@ def bars(blocks: Sequence[Measured]) -> Figure:
         labels = [f"{base.rpartition('/')[2][-20:]}: {layer}" for base, layer, _ in shown]
         panel.set_yticks(range(len(shown)), labels, size=8, parse_math=False)
         panel.invert_yaxis()
-        panel.grid(visible=False)
-    return figure
-
-
-def heat_maps(blocks: Sequence[Measured]) -> Figure:
-    blocks = blocks[:_MOST_MAPS]
-    titles = charts.titles([block.row for block in blocks])
-    figure, panels = charts.panels(titles, "depth of the base's layer", "base")
-    for block, panel in zip(blocks, panels.values(), strict=True):
-        rises = block.rises
-        names = sorted(sorted(rises, key=lambda name: -rises[name]["all"])[:_MOST_BASES_IN_A_MAP])
-        values = np.array([[rises[name].get(d, np.nan) for d in block.layers] for name in names])
-        top = max(np.nanmax(values), 1)
-        panel.imshow(values, cmap="Blues", vmin=0, vmax=top, aspect="auto")
-        for (line, column), value in np.ndenumerate(values):
-            text = "" if np.isnan(value) else f"{round(value, 1) + 0:.1f}"
-            colour = "white" if value > 0.6 * top else "black"
-            label = panel.text(column, line, text, color=colour, size=9, ha="center", va="center")
-            label.set_in_layout(False)  # It is inside the panel, and measuring it takes time.
-        panel.set_xticks(range(len(block.layers)), block.layers)
-        panel.set_yticks(
-            range(len(names)), [name[-24:] for name in names], size=9, parse_math=False
-        )
         panel.grid(visible=False)
     return figure
