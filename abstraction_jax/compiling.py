@@ -13,10 +13,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FEW_VALUES = 200_000
 _FOR_A_GPU = {
-    # Trying out kernels takes most of the compiling, and may choose others in the next process.
+    # Autotuning takes most of the compile time, and may choose other kernels in each process.
     "xla_gpu_autotune_level": 0,
     "xla_gpu_enable_triton_gemm": False,
-    # No kernel of a small step fills the device, so those that can should run side by side.
+    # No kernel of a small step fills the device, so independent kernels run side by side.
     "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
 }
 

@@ -1,4 +1,4 @@
-"""Expands `--flagfile`. absl's own reader silently loses a setting after several common slips."""
+"""Expands `--flagfile`. absl's own reader silently drops a flag on a slightly wrong line."""
 
 import re
 from collections.abc import Iterator, Sequence

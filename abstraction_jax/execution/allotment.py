@@ -13,7 +13,7 @@ from abstraction_jax.planning import costs
 from abstraction_jax.planning.jobs import Job, within_memory
 
 _GROUPS_ON_AN_ACCELERATOR = 32
-_USABLE_SHARE_OF_AN_ACCELERATOR = 0.85  # The rest is for what compiled programs need as they run.
+_USABLE_FRACTION_OF_A_DEVICE = 0.85  # The rest is for what compiled programs need as they run.
 _MOST_WORKERS_ON_A_GPU = 3
 
 
@@ -22,12 +22,12 @@ class Allotment(NamedTuple):
     pack: int
     host_bytes: int  # For the jobs of all workers together.
     device_bytes: int  # For the jobs of one worker.
-    on_each_gpu: int = 1  # The workers that share a GPU.
+    on_each_gpu: int = 1  # How many workers share a GPU.
 
 
 def _device_room(resources: Resources, devices: Devices) -> int:
     if devices.memory:
-        return int(_USABLE_SHARE_OF_AN_ACCELERATOR * devices.memory)
+        return int(_USABLE_FRACTION_OF_A_DEVICE * devices.memory)
     return resources.room_for_one_job
 
 

@@ -13,13 +13,13 @@ from jax._src.hardware_utils import num_available_tpu_chips_and_device_id
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.layers import PRECISION
 
-_JAXS_SHARE_OF_A_GPU = 0.75
+_GPU_MEMORY_FRACTION = 0.75  # What JAX takes by default.
 _MEMORY_VARIABLES = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
 
 
 class Devices(NamedTuple):
     platform: str
-    number: int  # Of TPUs, the chips: some have two devices each, but one process must own both.
+    number: int  # For TPUs it counts chips, since one process must own all of a chip's devices.
     memory: int | None  # Of each accelerator.
 
 
@@ -67,7 +67,7 @@ def confinement(devices: Devices, slot: int, on_each_gpu: int = 1) -> dict[str, 
         return {"TPU_VISIBLE_CHIPS": tpu_chips()[slot], "CLOUD_TPU_TASK_ID": "0", **bounds}
     variables = {}
     if on_each_gpu > 1:
-        variables[_MEMORY_VARIABLES[0]] = str(_JAXS_SHARE_OF_A_GPU / on_each_gpu)
+        variables[_MEMORY_VARIABLES[0]] = str(_GPU_MEMORY_FRACTION / on_each_gpu)
     if devices.number > 1:
         visible, gpu = os.environ.get("CUDA_VISIBLE_DEVICES"), slot % devices.number
         variables["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
@@ -75,7 +75,7 @@ def confinement(devices: Devices, slot: int, on_each_gpu: int = 1) -> dict[str, 
 
 
 def can_be_shared(devices: Devices) -> bool:
-    """Each process also needs memory beside JAX's, and a share set by the user may leave none."""
+    """Workers share a GPU only if the user has not set how much of its memory each one takes."""
     return devices.platform == "gpu" and not any(map(os.environ.get, _MEMORY_VARIABLES))
 
 

@@ -41,7 +41,7 @@ class Resources(Settings):
 
     @property
     def room_for_data(self) -> int:
-        """While it is read or predicted on, which is before any worker starts."""
+        """The bytes for data while it is read or predicted on, when no worker is running."""
         return self.budget - PARENT_BYTES
 
     @property

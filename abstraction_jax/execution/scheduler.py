@@ -28,7 +28,8 @@ from abstraction_jax.store.workdir import Store
 
 _POLL_SECONDS = 0.5
 _RETRY_SECONDS = 1.0
-_MOST_CLOSED_FORMS_HERE = 8  # They use all cores, and so few take less time than starting workers.
+# A closed form uses all cores. Solving this many takes less time than starting workers would.
+_MOST_CLOSED_FORMS_HERE = 8
 
 
 class Work(NamedTuple):
@@ -90,7 +91,7 @@ def copy_inputs(
 ) -> None:
     """Puts users' data, code and saved bases where workers find them, and runs pretrained bases.
 
-    Those need the original pictures, which only this process has.
+    Pretrained bases need the original pictures, which only this process has.
     """
     runs = with_prerequisites(job.first for job in jobs)
     code.keep(runs, store)
@@ -111,7 +112,7 @@ def copy_inputs(
 
 
 def _awaited(base: Run, store: Store) -> bool:
-    """Tells whether a base is finished, once nobody is training it."""
+    """Waits until no process is training a base, and tells whether it is finished."""
     if store.is_finished(base):
         return True
     with store.group_lock(base.group, wait=True):
@@ -119,7 +120,7 @@ def _awaited(base: Run, store: Store) -> bool:
 
 
 def _stays_here(allowed: Resources, jobs: Sequence[Job]) -> bool:
-    """Workers could not use an accelerator that this process holds, as it does after `train`."""
+    """Tells whether to train in this process, as it must if it already holds an accelerator."""
     is_solved = all(job.first.arch.is_closed_form for job in jobs)
     if allowed.workers is None and is_solved and len(jobs) <= _MOST_CLOSED_FORMS_HERE:
         return True
@@ -158,7 +159,7 @@ class Schedule:
         self._not_before: dict[str, float] = {}
 
     def next_pack(self, running: Sequence[Job], idle: int = 1) -> list[Job]:
-        """Returns ready jobs of one shape that fit, and leaves other idle devices their share."""
+        """Returns ready jobs of one shape that fit, and leaves some for the other idle devices."""
         ready = self._ready(running)
         host = self._allotment.host_bytes - sum(map(self._host_memory, running))
         device = self._allotment.device_bytes
@@ -199,10 +200,11 @@ class Schedule:
             awaited = self.left.keys() & {base.group for base in job.first.prerequisites}
             if not awaited and now >= self._not_before.get(job.id, 0):
                 ready.append(job)
-            # One that waits for its own shape, as a search does for its trials, cannot join them.
+            # A job is ready soon if all that it waits for is running. A job that waits for jobs of
+            # its own shape, such as a search for its trials, can never be in a pack with them.
             elif awaited and all(taken.get(each) not in (None, job.shape) for each in awaited):
                 soon.add(job.shape)
-        # A small pack takes almost as long as a large one, so it waits for those about to join.
+        # A small pack takes almost as long as a full one, so it waits for jobs that are ready soon.
         sizes = collections.Counter(job.shape for job in ready)
         return [j for j in ready if j.shape not in soon or sizes[j.shape] >= self._allotment.pack]
 

@@ -21,7 +21,7 @@ class Entry(NamedTuple):
 
 
 def note(store: Store, jobs: Iterable[Job], failure: str = "") -> None:
-    """Leaves a note of each group for `entries`."""
+    """Records that jobs were asked for, or why they failed, so that `entries` can list them."""
     with store.locked():
         for job in jobs:
             content = {"name": str(job.first), "runs": [r.id for r in job.runs], "failure": failure}

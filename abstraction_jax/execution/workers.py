@@ -33,9 +33,9 @@ class Worker:
 
     Attributes:
         device: the number of its accelerator, which others may share, or of its own core.
-        jobs: those that it has now.
+        jobs: the jobs that it is working on.
         is_ready: whether it has opened its device.
-        fault: why it could not, in which case it is never used.
+        fault: why it could not open its device, in which case it is never used.
     """
 
     def __init__(self, store: Store, devices: Devices, slot: int, on_each_gpu: int) -> None:
@@ -50,7 +50,7 @@ class Worker:
         return not (self.jobs or self.fault)
 
     def give(self, jobs: list[Job]) -> None:
-        """Jobs wait here until the worker is ready, since a large message would block."""
+        """Sends jobs to the worker once it is ready. Before that, sending many would block."""
         self.jobs = jobs
         if self.is_ready and not self._process.is_alive():
             self.stop()
@@ -60,7 +60,7 @@ class Worker:
             self.connection.send(jobs)
 
     def events(self) -> Iterator[Event]:
-        """Yields what has arrived. If the process died, its jobs fail and another one starts."""
+        """Yields the events that have arrived. If the process has died, its jobs fail."""
         if not self.is_ready and self.connection.poll():
             answer = _first_answer(self.connection)
             if isinstance(answer, str):

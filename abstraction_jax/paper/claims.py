@@ -182,12 +182,12 @@ class _Judge:
 
     def c8(self) -> list[Part]:
         def unchanged(key: Key) -> Verdict:
-            changes = (
-                [row.forgetting for row in self._found[key].rows] if key in self._found else []
-            )
+            if key not in self._found:
+                return Verdict.NOT_RUN
+            changes = [row.forgetting for row in self._found[key].rows]
             if any(changes):
                 return Verdict.FAILS
-            return Verdict.HOLDS if changes and None not in changes else Verdict.NOT_RUN
+            return Verdict.NOT_RUN if None in changes else Verdict.HOLDS
 
         tables = {f"Table {n}": every(map(unchanged, keys(n))) for n in range(2, 9)}
         return [_all("no old task's test error changes in any block's model", tables)]
@@ -222,8 +222,7 @@ _CLAIMS = {
 
 
 def judge(study: Study) -> list[Claim]:
-    """The claims are about the paper's numbers of examples, so a reduced study has no verdicts."""
-    if study.is_reduced:
+    if study.is_reduced:  # The claims are about the paper's own numbers of examples.
         return []
     return [
         Claim(f"C{number}", statement, rule(_Judge(study)))
@@ -240,17 +239,11 @@ def tables(study: Study) -> list[Table]:
         for claim in claims
         for part in claim.parts
     ]
+    header = ["claim", "the paper says", "verdict", "parts"]
+    part_header = ["claim", "part", "verdict", "comparisons"]
     return [
-        Table(
-            "verdicts", "Verdicts", ["claim", "the paper says", "verdict", "parts"], verdicts, RULE
-        ),
-        Table(
-            "verdict_parts",
-            "What each verdict rests on",
-            ["claim", "part", "verdict", "comparisons"],
-            parts,
-            folded=True,
-        ),
+        Table("verdicts", "Verdicts", header, verdicts, RULE),
+        Table("verdict_parts", "What each verdict rests on", part_header, parts, folded=True),
     ]
 
 

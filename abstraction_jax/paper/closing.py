@@ -1,4 +1,4 @@
-"""What a command ends on when it has run some of the paper."""
+"""The tables that a command prints last, if it has run some of the paper's conditions."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from abstraction_jax.store.results import Row
 
 
 def closing_table(rows: Sequence[Row], labels: Sequence[str]) -> list[Table]:
-    """Returns what sums up a command's rows better than a list of them would, if anything does."""
+    """Returns the one table of the paper that was asked for, a reduced paper's trend, or none."""
     found = studies(rows)  # The one with the paper's own settings is first.
     for study in found:
         for table in tables.numbered_tables(study):

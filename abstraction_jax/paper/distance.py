@@ -47,30 +47,20 @@ def distances(study: Study) -> Iterator[Distance]:
 
 def table(study: Study) -> Table:
     lines = [
-        [
-            each.key.arch,
-            each.key.task,
-            ", ".join(each.key.bases),
-            each.role,
-            f"{each.ours:.1f}",
-            f"{each.theirs:.1f}",
-            f"{each.of_error:+.0%}",
-            "" if each.of_ratio is None else f"{each.of_ratio:+.0%}",
-        ]
+        {
+            "network": each.key.arch,
+            "task": each.key.task,
+            "bases": ", ".join(each.key.bases),
+            "role": each.role,
+            "ours": f"{each.ours:.1f}",
+            "published": f"{each.theirs:.1f}",
+            "distance": f"{each.of_error:+.0%}",
+            "against scratch": "" if each.of_ratio is None else f"{each.of_ratio:+.0%}",
+        }
         for each in distances(study)
     ]
-    header = [
-        "network",
-        "task",
-        "bases",
-        "role",
-        "ours",
-        "published",
-        "distance",
-        "against scratch",
-    ]
     title = "Distance from the published values"
-    return Table("distance", title, header, lines, f"{summary(study)} {_NOTE}")
+    return Table.of("distance", title, lines, f"{summary(study)} {_NOTE}")
 
 
 def summary(study: Study) -> str:

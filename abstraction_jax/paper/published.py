@@ -52,7 +52,7 @@ def summary(key: Key) -> str:
 
 
 def _conditions() -> dict[Key, dict[str, Any]]:
-    """Users who have the paper add values to this file, so it is read as their files are."""
+    """Users may add values to this file in a spreadsheet, so it is read like any file of theirs."""
     path, found = shipped.folder("third_party") / "published_errors.csv", {}
     for number, cells in spreadsheet.read(path, ("table", *Key._fields, *_ERRORS)).rows.items():
         has_errors = any(name in cells for name in _ERRORS)

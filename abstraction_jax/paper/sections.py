@@ -29,15 +29,15 @@ def _section(study: Study, variance: Table) -> Section:
         spread = ", and its bar runs from best to worst" if study.repetitions > 1 else ""
         point = f"A point is one condition on {study.examples()} examples{spread}."
         plain = f"The grey {'band' if spread else 'line'} is scratch."
-        band = f"Error against the number of bases. {point} {plain} {study.reduction}".strip()
-        bars = (
-            f"Error against the number of trainable parameters. {point} {study.reduction}".strip()
-        )
+        band = f"Error against the number of bases. {point} {plain} {study.reduction}"
+        bars = f"Error against the number of trainable parameters. {point} {study.reduction}"
         items += [
-            Picture("error_against_bases", band, plots.error_against_bases(study)),
-            Picture("error_against_parameters", bars, plots.error_against_parameters(study)),
+            Picture("error_against_bases", band.strip(), plots.error_against_bases(study)),
+            Picture(
+                "error_against_parameters", bars.strip(), plots.error_against_parameters(study)
+            ),
         ]
-    if study.blocks and not study.is_reduced:  # It applies the verdicts' rule.
+    if study.blocks and not study.is_reduced:  # Its bold type is a verdict.
         items.append(tables.differences(study))
     if study.blocks:
         items.append(tables.computation(study))
@@ -46,7 +46,7 @@ def _section(study: Study, variance: Table) -> Section:
     if not study.changes:
         return Section("The paper", items, tables.legend(study))
     title = f"The paper's conditions, with {study.changes}"
-    # Named by its settings, so that one study's files never stay behind in another's folder.
+    # The folder is named by the settings, so that two studies never write to the same one.
     words = "_".join(re.findall(r"[A-Za-z0-9]+", study.changes))[:60]
     mark = digest(study.changes)[:6]
     if study.is_reduced:

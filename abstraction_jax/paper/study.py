@@ -39,21 +39,21 @@ class Study:
 
     Attributes:
         changes: the settings that differ from the defaults. It is empty for the paper's.
-        found: by the paper's own keys, whatever the share.
-        share: of the paper's training examples that each network got, the bases included.
+        found: the conditions by the paper's keys, which name its full sizes even if reduced.
+        fraction: the fraction of the paper's training examples that each network and base got.
     """
 
     changes: str
     found: dict[Key, Condition]
-    share: float = 1.0
+    fraction: float = 1.0
 
     @property
     def is_reduced(self) -> bool:
-        return self.share < 1
+        return self.fraction < 1
 
     @property
     def repetitions(self) -> int:
-        """How many a condition has, unless its cell says otherwise."""
+        """The usual number of repetitions. A table's cell names any other number."""
         counts = (len(condition.rows) for condition in self.found.values())
         return statistics.mode(counts) if self.is_reduced else PAPER_REPETITIONS
 
@@ -63,15 +63,15 @@ class Study:
         if not self.is_reduced:
             return ""
         return (
-            f"This is a reduced paper, with {100 * self.share:.3g}% of the training examples, so "
-            "it neither confirms nor refutes the paper's claims."
+            f"This is a reduced paper, with {100 * self.fraction:.3g}% of the training examples, "
+            "so it neither confirms nor refutes the paper's claims."
         )
 
     def marked(self, title: str) -> str:
         return f"{title} (reduced paper)" if self.is_reduced else title
 
     def examples(self, in_the_paper: int = PAPER_SIZES.train) -> str:
-        return f"{round(self.share * in_the_paper):,}"
+        return f"{round(self.fraction * in_the_paper):,}"
 
     @property
     def blocks(self) -> dict[Key, Condition]:
@@ -105,7 +105,7 @@ def recomputed(row: Row) -> float:
 
 
 def published_for(row: Row) -> str:
-    """Returns the paper's value, if the row's settings are its own but for seeds and wiring."""
+    """Returns the published value, if the row has the paper's settings but for seeds and wiring."""
     changed = {name for name in _changed(row) if not str(row.setting(name)).startswith("wiring=")}
     comparable = changed <= {"seed", "data_seed"} and not row.base_settings
     return published.summary(published.key_of(row)) if comparable and not row.is_control else ""
@@ -122,17 +122,17 @@ def _defaults_at_its_size(row: Row) -> dict[str, Any]:
 
 
 def _place_in_the_paper(row: Row) -> tuple[Key, float] | None:
-    """Returns the condition that a row stands for, and its share of that one's examples."""
+    """Returns the paper's condition that a row stands for, and the fraction of examples it had."""
     if (key := published.key_of(row)) in published.tables():
         return key, 1.0
-    # The paper's bases have the full training set, so theirs tells what the share is.
+    # In the paper every base has the full training set, so the bases' size gives the fraction.
     of_bases = re.search(r"base_train_size=(\d+)", row.base_settings)
     full = int(of_bases[1]) if of_bases else PAPER_SIZES.train if row.bases else row.train_size
-    share = full / PAPER_SIZES.train
+    fraction = full / PAPER_SIZES.train
     for theirs in published.tables():
-        is_scaled = share < 1 and abs(share * theirs.train_size - row.train_size) < 1
+        is_scaled = fraction < 1 and abs(fraction * theirs.train_size - row.train_size) < 1
         if is_scaled and theirs == key._replace(train_size=theirs.train_size):
-            return theirs, share
+            return theirs, fraction
     return None
 
 
@@ -142,18 +142,19 @@ def studies(rows: Sequence[Row]) -> list[Study]:
     for condition in conditions.group(rows):
         row = condition.first
         if row.has_stimuli and not row.is_control and (place := _place_in_the_paper(row)):
-            key, share = place
-            changed = _changed(row, _defaults_at_its_size(row)) if share < 1 else _changed(row)
+            key, fraction = place
+            changed = _changed(row, _defaults_at_its_size(row)) if fraction < 1 else _changed(row)
             texts = (f"{n}={getattr(row, n)}".removeprefix("network_settings=") for n in changed)
-            families[share, " ".join(texts), row.base_settings][key] = condition
+            families[fraction, " ".join(texts), row.base_settings][key] = condition
 
     found = []
-    for share, ours, of_bases in sorted(families, key=lambda family: (-family[0], *family[1:])):
-        # Networks without bases have no base settings and no wiring, and serve all such studies.
+    for fraction, ours, of_bases in sorted(families, key=lambda family: (-family[0], *family[1:])):
+        # A network from scratch has no bases or wiring, so studies that differ in those share it.
         unwired = " ".join(each for each in ours.split() if "wiring=" not in each)
-        others = families.get((share, unwired, ""), {})
+        others = families.get((fraction, unwired, ""), {})
         plain = {key: condition for key, condition in others.items() if not key.bases}
-        study = Study(f"{ours} {of_bases}".strip(), plain | families[share, ours, of_bases], share)
+        own = families[fraction, ours, of_bases]
+        study = Study(f"{ours} {of_bases}".strip(), plain | own, fraction)
         if not (study.changes or study.is_reduced) or len(study.blocks) >= 2:
             found.append(study)
     return found

@@ -1,4 +1,4 @@
-"""Four-valued answers, and how they combine."""
+"""The verdict on a comparison, which may be undecided, and how verdicts combine."""
 
 import enum
 from collections.abc import Iterable

@@ -44,14 +44,14 @@ class Section(NamedTuple):
     title: str
     items: Sequence[Item]
     introduction: str = ""
-    folder: str = ""  # Where its exported files go, below the others.
+    folder: str = ""  # The folder inside tables/ to which its items are exported.
     lead: str = ""  # A finding, in large type.
 
 
 def write(
     store: Store, content: list[Section], rows: Sequence[Row], labels: Collection[str] = ()
 ) -> None:
-    """With `labels`, it exports only the tables that have them."""
+    """Writes the page and exports its items: all, or only the tables with one of `labels`."""
     for section in content:
         for item in section.items:
             if not labels or label_of(item) in labels:

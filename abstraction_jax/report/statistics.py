@@ -33,7 +33,7 @@ class Estimate:
 
     @classmethod
     def of(cls, values: Sequence[float], test_size: int | None = None) -> "Estimate":
-        """From two or more repetitions. With `test_size`, the values are errors in percent."""
+        """Takes two or more repetitions. With `test_size`, the values are errors in percent."""
         mean, count = float(np.mean(values)), len(values)
         spread = (float(np.var(values, ddof=1)) / count, count - 1)
         return cls(mean, (spread,), mean * (100 - mean) / test_size if test_size else 0.0)
@@ -75,7 +75,7 @@ class Estimate:
     def interval(self) -> tuple[float, float]:
         """Returns the 95% t interval, with Welch and Satterthwaite's degrees of freedom."""
         variance = self.test_variance + sum(variance for variance, _ in self.spreads)
-        shakiness = sum(variance**2 / freedom for variance, freedom in self.spreads)
-        freedom = min(variance**2 / shakiness, 1e9) if shakiness else 1e9
+        denominator = sum(variance**2 / freedom for variance, freedom in self.spreads)
+        freedom = min(variance**2 / denominator, 1e9) if denominator else 1e9
         half = scipy.special.stdtrit(freedom, _QUANTILE) * math.sqrt(variance)
         return self.mean - half, self.mean + half

@@ -32,7 +32,7 @@ class Judged(Bold):
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """`name` is that of its exported files."""
+    """Rows of text under a header. Its exported files are called `name`."""
 
     name: str
     title: str
@@ -40,8 +40,8 @@ class Table:
     rows: Sequence[Sequence[str]]
     note: str = ""
     folded: bool = False  # On a page, show only its title until it is opened.
-    caption: str = ""  # For exported files, if title and note lean on the rest of the page.
-    label: str = ""  # By which `--tables` asks for it.
+    caption: str = ""  # Replaces the note in exported files, which must stand alone.
+    label: str = ""  # The name by which `--tables` asks for it.
 
     @classmethod
     def of(cls, name: str, title: str, lines: Sequence[Mapping[str, str]], note: str) -> "Table":

@@ -1,4 +1,4 @@
-"""Rejection sampling of figures: vmapped kernels propose and test, and the host keeps in order."""
+"""Rejection sampling of figures. The device proposes and tests them, and the host picks."""
 
 import dataclasses
 import functools

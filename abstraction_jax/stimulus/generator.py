@@ -145,7 +145,7 @@ def _draw(
 
     indices = first + jnp.arange(len(segments))
     backdrops = jax.vmap(lambda i: drawing.random_backdrop(jax.random.fold_in(key, i)))(indices)
-    # Outside the loop below, in which XLA would redo it for every pixel.
+    # The strokes are made outside the loop below, where XLA would redo them for every pixel.
     strokes = jax.vmap(drawing.rasterise, in_axes=(0, None))(segments, line_width)
     # With a batch size, `lax.map` is a loop over vmapped batches.
     return jax.lax.map(one, (strokes, backdrops), batch_size=at_once)

@@ -26,7 +26,7 @@ MOST_SEGMENTS = 16
 
 _JOINED = 0.01  # An end that is this near a segment, in pixels, forms a corner or a junction.
 _CANDIDATES_TO_JUDGE_BY = 2**18
-_FEWEST_KEPT = 26  # Of those: one in 10,000.
+_FEWEST_KEPT = 26  # That is one in 10,000 of those candidates.
 
 
 def sample(propose: Proposer, label: int, key: Array, chunk: int) -> Iterator[np.ndarray]:
@@ -88,7 +88,7 @@ def _proposed(propose: Proposer, label: int, key: Array) -> tuple[Array, Array]:
 
 
 def _rules(segments: Array) -> dict[str, Array]:
-    """Tells whether a figure meets each of the paper's rules, by what is wrong if it does not."""
+    """Tells whether a figure meets each of the paper's rules. The keys describe the faults."""
     inside = (segments >= MARGIN) & (segments <= IMAGE_SIZE - MARGIN)
     lengths = jnp.linalg.norm(segments[:, 1] - segments[:, 0], axis=1)
     to_each = jax.vmap(geometry.squared_distance, in_axes=(None, 0))

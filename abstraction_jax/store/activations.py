@@ -15,7 +15,7 @@ from abstraction_jax.models.pretrained.network import PretrainedNetwork, among
 from abstraction_jax.store.workdir import Store
 
 _ARRAY, _RECORD = "layers.npy", "layers.json"
-_SHARE_UNCOUNTED = 0.01
+_FRACTION_UNCOUNTED = 0.01
 
 
 class ActivationStore:
@@ -24,12 +24,12 @@ class ActivationStore:
     def __init__(self, store: Store) -> None:
         self._store, self._pretrained = store, store.pretrained()
         self._opened: dict[Path, Layers | None] = {}
-        self._spare = 0.0  # Bytes.
+        self._spare = 0.0  # The bytes that may be added before the files are counted again.
 
     def __call__(self, base: Base, examples: Split) -> Layers | None:
         if isinstance(base, PretrainedNetwork):
             return self._pretrained(base, examples)
-        # Devices round differently, and a run must not depend on which came first.
+        # Devices round differently, so each kind of device keeps activations of its own.
         described = [base.id, examples.digest, jax_state.platform()]
         originals = (network.keys(examples) for network in among(base.bases))
         folder = self._store.activations / digest(described, *originals)
@@ -47,10 +47,8 @@ class ActivationStore:
             for _, found in in_chunks([base], examples, self._but(base)):
                 layers = found[base.id]
                 if row is None:
-                    row = np.dtype(
-                        [(name, "<f4", units.shape[1:]) for name, units in layers.items()]
-                    )
-                    header = {"descr": row.descr, "fortran_order": False, "shape": (len(examples),)}
+                    row = [(name, "<f4", units.shape[1:]) for name, units in layers.items()]
+                    header = {"descr": row, "fortran_order": False, "shape": (len(examples),)}
                     np.lib.format.write_array_header_2_0(file, header)
                 content = np.concatenate(list(layers.values()), axis=1).tobytes()
                 checksum = zlib.crc32(content, checksum)
@@ -59,6 +57,7 @@ class ActivationStore:
         return _read(folder)
 
     def _but(self, new: Base) -> Stored:
+        """Looks up every base except the one whose activations are being computed."""
         return lambda base, examples: None if base is new else self(base, examples)
 
     def _make_room(self, needed: int) -> bool:
@@ -73,8 +72,8 @@ class ActivationStore:
             while needed <= budget < needed + sum(sizes.values()):
                 del sizes[oldest := next(iter(sizes))]
                 shutil.rmtree(oldest.parent, ignore_errors=True)
-            # Others may write too, so only a little of what is left may go without a new count.
-            self._spare = _SHARE_UNCOUNTED * (budget - needed - sum(sizes.values()))
+            # Other processes write here too, so the files are soon counted again.
+            self._spare = _FRACTION_UNCOUNTED * (budget - needed - sum(sizes.values()))
             return needed <= budget
 
 

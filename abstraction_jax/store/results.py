@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping
+from dataclasses import MISSING
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,6 @@ from abstraction_jax.stimulus.style import Style
 from abstraction_jax.store.records import Result
 from abstraction_jax.store.workdir import Store
 from abstraction_jax.training.recipe import Recipe
-
-
-def _optional(default: Any) -> Any:
-    """Declares a column that files of an older format lack."""
-    return dataclasses.field(default=default, metadata={"optional": True})
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -45,24 +41,24 @@ class Row:
     model: str = ""
     table: str = ""
     majority_error: float
-    balanced_error: float | None = _optional(None)
-    overlap: int = _optional(0)
+    balanced_error: float | None = None
+    overlap: int = 0
     forgetting: float | None = None
     train_flops: int
     base_flops: int = 0
-    trial: bool = _optional(False)
-    diverged: bool = _optional(False)
-    start: str = _optional("")
-    search_rates: str = _optional("")
-    best_bases: int = _optional(0)
-    ewc_strength: float = _optional(0.0)
-    network_settings: str = _optional("")
-    dead_units: str = _optional("")
-    first_gradient: str = _optional("")
-    gradient: str = _optional("")
-    zero_weights: float | None = _optional(None)
-    confidence: float | None = _optional(None)
-    far_confidence: float | None = _optional(None)
+    trial: bool = False
+    diverged: bool = False
+    start: str = ""
+    search_rates: str = ""
+    best_bases: int = 0
+    ewc_strength: float = 0.0
+    network_settings: str = ""
+    dead_units: str = ""
+    first_gradient: str = ""
+    gradient: str = ""
+    zero_weights: float | None = None
+    confidence: float | None = None
+    far_confidence: float | None = None
     recipe: Recipe  # It has a column for each setting, as has the style.
     data_seed: int = 0
     style: Style | None = None  # None on users' data.
@@ -101,7 +97,7 @@ class Row:
         return tuple(sorted(filter(None, self.bases.split("+"))))
 
     def setting(self, name: str) -> Any:
-        """Returns one of `SETTINGS`. A rate that a search chose is a result, and no setting."""
+        """Returns one of `SETTINGS`, or None for a learning rate that a search chose."""
         return None if name == "learning_rate" and self.search_rates else getattr(self, name)
 
     @property
@@ -160,6 +156,11 @@ SETTINGS = (
     *RECIPE,
     *STYLE,
 )
+# Cells of these columns may be empty, but a file that lacked the whole column would be misread.
+_IN_EVERY_FORMAT = (
+    *("bases", "seed", "repetition", "forgetting", "base_flops", "data_seed", "fold", "folds"),
+    *("base_settings", "base_runs", "device", "format"),
+)
 _NUMBER_LISTS = ("search_rates", "dead_units", "first_gradient", "gradient")
 
 
@@ -177,16 +178,11 @@ def in_order(rows: Iterable[Row]) -> list[Row]:
 
 
 def _row(run: str, result: Result, labels: Mapping[str, list[str]]) -> Row:
-    settled, history, inside, task = (
-        result.settled,
-        result.history,
-        result.inside,
-        result.settled.task,
-    )
+    settled, history, inside = result.settled, result.history, result.inside
+    task = settled.task
     changes = [old.after - old.before for old in result.old_tasks if not old.relearned]
-    shares = {
-        name: getattr(inside, name) for name in ("zero_weights", "confidence", "far_confidence")
-    }
+    measures = ("zero_weights", "confidence", "far_confidence")
+    percentages = {name: getattr(inside, name) for name in measures}
     # A closed form has no validation split. It leaves out its training examples in turn.
     validated = task.get("valid_size") or task["train_size"]
     cells = dict(
@@ -222,7 +218,7 @@ def _row(run: str, result: Result, labels: Mapping[str, list[str]]) -> Row:
         dead_units=_spaced(inside.dead, ".1f"),
         first_gradient=_spaced(inside.first_gradient, ".2e"),
         gradient=_spaced(inside.gradient, ".2e"),
-        **{name: share and round(share, 2) for name, share in shares.items()},
+        **{name: value and round(value, 2) for name, value in percentages.items()},
         base_settings=result.base_settings,
         run=run,
         base_runs="+".join(settled.bases),
@@ -259,7 +255,7 @@ def merge(ours: Iterable[Row], others: Mapping[str, Iterable[Row]]) -> list[Row]
 
 
 def _data_names(row: Row) -> list[object]:
-    """Rows that share any of these names must have the same data."""
+    """Returns keys for a row's data. Rows with a key in common must have the same data."""
     if not row.has_stimuli:
         return [row.run]
     # A GPU rounds differently, so its images may differ from a CPU's, but not within a condition.
@@ -273,9 +269,8 @@ def write(path: Path, rows: Iterable[Row]) -> None:
 
 def read(path: Path) -> list[Row]:
     columns, cells = spreadsheet.read(path, COLUMNS)
-    plain = {name: field for name, field in _FIELDS.items() if name in COLUMNS}
-    needed = [name for name, field in plain.items() if field.default is dataclasses.MISSING]
-    if lacking := [n for n, field in plain.items() if n not in columns and not field.metadata]:
+    needed = [n for n, field in _FIELDS.items() if n in COLUMNS and field.default is MISSING]
+    if lacking := [name for name in (*needed, *_IN_EVERY_FORMAT) if name not in columns]:
         raise UserError(f"{path} is not a results file: it lacks the column {lacking[0]}.")
     rows = []
     for number, row in cells.items():
@@ -283,9 +278,8 @@ def read(path: Path) -> list[Row]:
             files.require_known_format(path, _typed("format", row.get("format", "0")))
             if empty := [name for name in (*needed, "format") if name not in row]:
                 raise UserError(f"{empty[0]} is empty.")
-            rows.append(
-                Row.from_cells({name: _typed(name, row[name]) for name in COLUMNS if name in row})
-            )
+            typed = {name: _typed(name, row[name]) for name in COLUMNS if name in row}
+            rows.append(Row.from_cells(typed))
         except UserError as error:
             raise UserError(f"{path}, row {number}: {error}") from error
     return rows

@@ -13,7 +13,7 @@ from abstraction_jax.training.epoch import EpochPlan, GroupInputs, GroupState, S
 from abstraction_jax.training.objective import Learner
 from abstraction_jax.training.recipe import Recipe
 
-_RUNAWAY_LOSS = 1e8  # Guessing costs a few units. NaN also fails the comparison with this.
+_RUNAWAY_LOSS = 1e8  # A network that only guesses has a loss of a few units.
 WORK_OF_A_SECOND = 6e10  # Roughly the operations that one core of a CPU does in that time.
 
 Clock = Callable[[], float]
@@ -113,7 +113,7 @@ def train(
         width = max(len(group.active if shrink else group.histories) for group in groups)
         arguments = epoch_arguments([groups[i] for i in running], width)
         if (size := (tuple(running), width)) not in programs:
-            # JAX caches this by shape. It is done ahead only to keep it out of the epoch's time.
+            # Compiling ahead keeps that time out of the epoch's. JAX caches the program by shape.
             programs[size] = run_epoch.lower(learner, *arguments).compile(options)
         started = clock()
         results = programs[size](*arguments)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -103,7 +103,7 @@ def reused_units(
 
 @functools.partial(jit_for_few_calls, static_argnums=0)
 def _slopes(
-    network: Network, preprocessing: Preprocessing, params: Params, inputs: Inputs, labels: Array
+    network: Network, preprocessing: Preprocessing, params: Params, inputs: Inputs, labels: Any
 ) -> dict[int, Array]:
     x = None if inputs.x is None else preprocessing(inputs.x)
 

@@ -13,7 +13,7 @@ from abstraction_jax.variants import definitions, registry
 
 
 class Code:
-    """Making one runs the files, so that models and runs which need them can be used."""
+    """Runs the files when it is created, so that models and runs which need them can be used."""
 
     def __init__(self, paths: Location | Sequence[Location] = ()) -> None:
         self._names = {path: registry.load(_read(files.path_of(path))) for path in listed(paths)}
@@ -23,7 +23,7 @@ class Code:
         return [name for names in self._names.values() for name in names]
 
     def full_name(self, name: str) -> str:
-        """Returns the full name of what the files call `name`. Any other stays as it is."""
+        """Adds the digest to a name that the files define, and returns any other name as it is."""
         found = {names[name]: path for path, names in self._names.items() if name in names}
         if len(found) > 1:
             first, second, *_ = found.values()

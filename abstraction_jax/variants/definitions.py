@@ -63,9 +63,9 @@ def _has_no_effect(node: ast.stmt) -> bool:
 def _defined(node: ast.stmt, ours: set[str]) -> set[str]:
     match node:
         case ast.FunctionDef() | ast.ClassDef():
-            # A decorator of the file's own may enter the function in a table that others read.
-            is_entered = any(_names(decorator) & ours for decorator in node.decorator_list)
-            return set() if is_entered else {node.name}
+            # A decorator from the same file may register the function where other code reads it.
+            is_registered = any(_names(decorator) & ours for decorator in node.decorator_list)
+            return set() if is_registered else {node.name}
         case ast.Import([alias]) | ast.ImportFrom(names=[alias]) if alias.name != "*":
             return {alias.asname or alias.name.partition(".")[0]}
         case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):

@@ -81,7 +81,8 @@ def blaming(name: str = "") -> Iterator[None]:
     """Turns an exception from a user's code into one line that says where it is.
 
     Args:
-        name: of a variant that is at fault even if none of its lines is, as for wrong arguments.
+        name: the variant to blame if the traceback never enters the user's file, as happens when
+            its function takes the wrong arguments.
     """
     try:
         yield

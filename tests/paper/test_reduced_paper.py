@@ -59,7 +59,7 @@ def test_the_launch_file_quotes_its_published_runs():
 
 def test_a_reduced_paper_is_one_study_apart_from_the_full_one():
     full, larger, smaller = studies(made_up() + reduced(0.2) + reduced(0.6))
-    assert [study.share for study in (full, larger, smaller)] == [1, 0.6, 0.2]
+    assert [study.fraction for study in (full, larger, smaller)] == [1, 0.6, 0.2]
     assert full.found == studies(made_up())[0].found
     assert set(larger.found) == set(smaller.found) == set(published.tables())
     assert claims.judge(smaller) == [] and not any(map(published_for, reduced(0.2)))

@@ -20,7 +20,8 @@ def lay_out(jobs: list[Job], groups_per_task: int, max_array_size: int) -> list[
     # Bases get arrays of their own, so that blocks do not wait for networks that they never read.
     needed = {base.group for job in jobs for base in job.first.prerequisites}
     waves = collections.defaultdict(list)
-    for job in sorted(jobs, key=lambda job: str(job.shape)):  # Alike, to share one program.
+    # Jobs of one shape go into the same task, where they can share a compiled program.
+    for job in sorted(jobs, key=lambda job: str(job.shape)):
         waves[level[job.id], job.id not in needed].append(job)
     return [
         array

@@ -8,7 +8,8 @@ import subprocess
 from abstraction_jax.errors import UserError
 
 DEFAULT_MAX_ARRAY_SIZE = 1001
-# These would filter our query, or pass the allocation that we submit from off as the job's own.
+# Slurm's programs do not get these variables. The first would filter our query of the queue, and
+# the others would make a job take the allocation that we submit from for its own.
 _HIDDEN = ("SQUEUE_", "SLURM_MEM_PER_", "SLURM_CPUS_")
 
 

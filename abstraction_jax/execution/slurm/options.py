@@ -30,7 +30,7 @@ class Slurm(Settings):
     @property
     def options(self) -> list[str]:
         try:
-            # Being quiet would only hide the job's id from us.
+            # With --quiet, sbatch would not print the job's id, which we need.
             return [each for each in shlex.split(self.sbatch) if each not in ("--quiet", "-Q")]
         except ValueError as error:
             raise UserError(f"Cannot read the sbatch options {self.sbatch!r}: {error}.") from error

@@ -35,7 +35,7 @@ def write(path: Path, runs: Iterable[Run]) -> None:
         }
         for run in needed
     }
-    # Once for each task, since many runs share one, and it has a number for every example.
+    # A task's fingerprints are long and many runs share them, so they are written only once.
     tasks = {run.task for run in needed if isinstance(run.task, UserTask)}
     seen = {task.content: base64.b64encode(task.card.seen).decode() for task in tasks}
     asked = [run.id for run in runs]
@@ -50,7 +50,7 @@ def read(path: Path, store: Store) -> list[Run]:
     runs: dict[str, Run] = {}
     for name, entry in content["runs"].items():
         runs[name] = known[name] = Run(
-            _task(entry["task"], content.get("seen", {})),
+            _task(entry["task"], content["seen"]),
             Architecture.parse(entry["arch"], **entry.get("network", {})),
             Recipe(**entry["recipe"]),
             bases=tuple(known[base] for base in entry.get("bases", ())),
@@ -73,5 +73,5 @@ def _task(entry: dict[str, Any], seen: dict[str, str]) -> Task:
     sizes = Sizes(*entry["sizes"])
     if "style" in entry:
         return StimulusTask(entry["name"], sizes, Style.from_stored(entry["style"]))
-    card = TaskCard.from_json(entry["card"], base64.b64decode(seen.get(entry["content"], "")))
+    card = TaskCard.from_json(entry["card"], base64.b64decode(seen[entry["content"]]))
     return UserTask(**{**entry, "card": card, "sizes": sizes})

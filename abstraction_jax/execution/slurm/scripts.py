@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 SIGNAL_OPTION = "--signal=B:USR1@60"
-_MOST_RESTARTS = 100  # So that a job whose limit is too short to reach a checkpoint still ends.
+# A job whose time limit is too short to reach a checkpoint would otherwise restart for ever.
+_MOST_RESTARTS = 100
 
 
 def training(folder: Path, flags: Sequence[str], setup: str) -> str:

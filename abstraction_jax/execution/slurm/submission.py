@@ -65,7 +65,7 @@ def submit(
         for index, task in enumerate(() if dry_run else tasks):
             requests.write(folder / f"{index}.json", task)
         indices = f"--array=0-{len(tasks) - 1}" + (f"%{slurm.throttle}" if slurm.throttle else "")
-        # The copies, so that an edit does not reach jobs that are waiting.
+        # Jobs load copies of the user's code, so that an edit does not reach those that wait.
         needed = [f"--code={','.join(copies)}"] if (copies := code.copies(runs)) else []
         script = scripts.training(folder, [workdir, *flags, *needed], slurm.setup)
         what = f"{len(runs)} networks in {len(tasks)} tasks"
@@ -73,9 +73,8 @@ def submit(
         holder |= {run.id: previous for run in runs}
         if not dry_run:
             elements = {f"{previous}_{i}": [r.id for r in task] for i, task in enumerate(tasks)}
-            files.write_json(
-                folder / "submitted.json", {"tasks": elements, "cluster": submitter.cluster}
-            )
+            record = {"tasks": elements, "cluster": submitter.cluster}
+            files.write_json(folder / "submitted.json", record)
     script = scripts.report([workdir, f"--locks={store.locks}"], slurm.setup)
     submitter.send(submitter.new_folder(), script, set(holder.values()), "the report")
     return submitter.lines

@@ -26,7 +26,7 @@ def style(series: int) -> dict[str, Any]:
 
 
 def titles(rows: Sequence[Row]) -> list[str]:
-    """Returns a different title for each block, and says no more than tells them apart."""
+    """Returns a title for each block: its task, and whatever differs between the blocks."""
     parts: list[Callable[[Row], str]] = [
         lambda row: f"{row.train_size:,} examples",
         lambda row: row.arch,
@@ -68,7 +68,8 @@ def with_legend(figure: Figure) -> Figure:
     for panel in figure.axes:
         handles, labels = panel.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    columns = 4 if len(figure.axes) > 1 else 2
+    characters = 10 * figure.get_figwidth()  # About as many fit across the figure.
+    columns = max(int(characters / (6 + max(map(len, entries), default=0))), 1)
     figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(entries) / columns))
     legend = figure.legend(
         entries.values(), entries, loc="outside upper center", ncols=columns, frameon=False
@@ -89,7 +90,7 @@ def pdf(figure: Figure) -> bytes:
 def _saved(figure: Figure, **options: Any) -> bytes:
     file = io.BytesIO()
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # A user's name in another script.
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A name may be in any script.
         figure.savefig(file, **options)
     figure.set_layout_engine(None)  # Laying out is slow, so the next file reuses this layout.
     return file.getvalue()

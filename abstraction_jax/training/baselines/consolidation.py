@@ -3,7 +3,7 @@
     strength / 2 * sum_i F_i (w_i - old w_i)^2,
 
 where F_i is the Fisher information of weight i, summed over the earlier tasks. With SGD,
-strength * F_i is at most 1 / rate: a step would overshoot on a stiffer spring, and soon diverge.
+strength * F_i is at most 1 / rate: with more, a step would overshoot the old weight and diverge.
 """
 
 import dataclasses
@@ -27,9 +27,9 @@ from abstraction_jax.training.objective import Learner
 FISHER_EXAMPLES = 4096
 
 
-class Springs(NamedTuple):
-    stiffness: Params
-    rest: Params
+class Penalty(NamedTuple):
+    importance: Params  # strength * F
+    old: Params
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,22 +41,22 @@ class Consolidation(FineTuning):
 
     @property
     def learner(self) -> Learner:
-        return _with_springs(super().learner)
+        return _with_penalty(super().learner)
 
-    def _past(self) -> Springs:
+    def _past(self) -> Penalty:
         most = 1 / self.recipe.learning_rate if self.recipe.optimizer == "sgd" else np.inf
         each = [fisher(column, split) for column, split in self.old_tasks]
-        stiffness = jax.tree.map(lambda *f: np.minimum(self.strength * sum(f), most), *each)
-        return Springs(stiffness, self._inherited())
+        importance = jax.tree.map(lambda *f: np.minimum(self.strength * sum(f), most), *each)
+        return Penalty(importance, self._inherited())
 
 
 @functools.cache
-def _with_springs(learner: Learner) -> Learner:
-    def energy(params: Params, springs: Springs, _: Batch) -> Array:
-        terms = jax.tree.map(lambda w, k, rest: k * (w - rest) ** 2, trunk(params), *springs)
+def _with_penalty(learner: Learner) -> Learner:
+    def term(params: Params, penalty: Penalty, _: Batch) -> Array:
+        terms = jax.tree.map(lambda w, k, old: k * (w - old) ** 2, trunk(params), *penalty)
         return jnp.asarray(optax.tree.sum(terms) / 2)
 
-    return learner.plus(energy)
+    return learner.plus(term)
 
 
 def fisher(column: Column, split: Split, at_once: int = 16) -> Params:

@@ -13,9 +13,9 @@ from abstraction_jax.training.recipe import Recipe
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class FineTuning(Problem):
-    """`old` has a column for each task so far, all with the same hidden layers.
+    """`old` has a column for each task so far, and so has the result. All share hidden layers.
 
-    So has the result. The old output layers are no part of the parameters, so nothing moves them.
+    The old output layers are not among the parameters, so they never change.
     """
 
     old: Model

@@ -1,7 +1,7 @@
 """Multitask training: one trunk learns the new task and all the earlier ones together.
 
 The trunk starts from an old network, or a few examples of the new task would be learned by heart
-long before it had learned the others. Output layers that come with it stay as they are, and each
+long before it had learned the others. That network's output layers stay as they are, and each
 other earlier task gets a new one. The earlier tasks together weigh as much as the new task.
 """
 
@@ -27,7 +27,7 @@ from abstraction_jax.training.objective import Learner, mean_loss
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Multitask(FineTuning):
-    """`old_tasks` has the task of each column of `old`, and then any others."""
+    """`old_tasks` has the task of each column of `old`, and then those of the other bases."""
 
     old_tasks: Sequence[tuple[Column, Split]]
 

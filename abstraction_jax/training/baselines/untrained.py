@@ -23,7 +23,7 @@ def untrained(bases: tuple[Base, ...], examples: Split, seed: int) -> tuple[Base
             continue
         card = dataclasses.replace(column.task, name=f"untrained {column.name}")
         ancestors = tuple(fresh[base.id] for base in column.bases if base.id in fresh)
-        # With no more examples than units, even k-means leaves centres where they fall.
+        # Given no more examples than units, k-means cannot move a centre, so nothing is learned.
         count = min(column.network.EXAMPLES_TO_INITIALISE, max(column.arch.widths), len(examples))
         sample = examples.take(slice(count))
         source = make_source(sample, column.arch, column.preprocessing, ancestors, None)
