@@ -35,6 +35,12 @@ def usual_cache(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
+def without_plots(monkeypatch):
+    """Leaves the report's plots unrendered, since that takes longer than a tiny training."""
+    monkeypatch.setattr("abstraction_jax.report.plots.charts._saved", lambda *_, **__: b"")
+
+
+@pytest.fixture
 def command(capsys, tmp_path, monkeypatch):
     """Runs the command line in this process, in a new folder. Returns status, stdout and stderr."""
     from abstraction_jax.main import main

@@ -115,7 +115,7 @@ def _mistakes(rows: Sequence[Row], results: Mapping[str, Result], store: Store) 
 def _curves(rows: Sequence[Row], results: Mapping[str, Result]) -> list[Item]:
     if not conditions.group(row for row in rows if row.run in results and row.epochs):
         return []
-    caption = "Each run's validation error. The dot marks the epoch whose weights were kept."
+    caption = "Each run's validation error. A marker shows the epoch whose weights were kept."
     return [Picture("learning_curves", caption, learning_curves(rows, results))]
 
 

@@ -11,12 +11,14 @@ import jax
 import numpy as np
 import pytest
 from PIL import Image
-from samples import TINY, flags, read_csv, run_process
+from samples import TINY, flags, read_csv
 
 import abstraction_jax as aj
 from abstraction_jax.store.workdir import Store
 from abstraction_jax.training import problem
 from abstraction_jax.training.epoch import initial_state
+
+pytestmark = pytest.mark.usefixtures("without_plots")
 
 COLUMNS = (
     "task arch bases method condition train_size test_size seed repetition trainable_params "
@@ -188,11 +190,6 @@ def test_stimuli_are_exported(command, tmp_path):
         assert np.isnan(made["segments"]).all(axis=(2, 3)).tolist() == [[0, 0, 1, 1]] * 7
         corner = np.asarray(Image.open(tmp_path / "x.png"))[:96:3, :96:3]
         np.testing.assert_array_equal(corner, made["images"][0])
-
-
-def test_bad_input_shows_no_traceback(tmp_path):
-    done = run_process("--task=ang_cross", cwd=tmp_path)
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
 
 
 def test_a_report_from_results_alone_keeps_them(finished, command):

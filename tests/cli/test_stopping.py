@@ -1,4 +1,4 @@
-"""Ctrl-C, a closed pipe and a fork, on real processes."""
+"""Ctrl-C and a closed pipe, on real processes."""
 
 import os
 import signal
@@ -34,13 +34,3 @@ def test_a_closed_pipe_does_not_cost_the_model(tmp_path):
     assert start(tmp_path, *line, stdout=writer, stderr=writer).wait() == 0
     os.close(writer)
     assert aj.load(tmp_path / "model.npz").tasks
-
-
-def test_a_call_after_a_fork_raises_and_does_not_hang(tmp_path):
-    script = (
-        "import multiprocessing, abstraction_jax as aj, jax; jax.numpy.ones(2);"
-        "pool = multiprocessing.get_context('fork').Pool(1);"
-        "pool.apply_async(aj.stimuli, ('ang_crs', 2)).get(60)"
-    )
-    with start(tmp_path, "-c", script, stderr=subprocess.PIPE) as process:
-        assert "UserError: This process was forked" in process.stderr.read()

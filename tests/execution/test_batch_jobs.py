@@ -20,6 +20,8 @@ from abstraction_jax.planning.runs import with_prerequisites
 from abstraction_jax.planning.sweep import plan_sweep
 from abstraction_jax.store.workdir import Store
 
+pytestmark = pytest.mark.usefixtures("without_plots")
+
 
 @pytest.fixture(scope="module")
 def paper():

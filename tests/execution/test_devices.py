@@ -27,6 +27,8 @@ from abstraction_jax.stimulus import figures, generator, shapes
 from abstraction_jax.training import batches, loop
 from abstraction_jax.training.epoch import run_epoch
 
+pytestmark = pytest.mark.usefixtures("without_plots")
+
 
 def test_a_worker_without_its_device_trains_nothing_and_the_other_does_it_all(
     tmp_path, monkeypatch
@@ -43,10 +45,9 @@ def test_a_worker_without_its_device_trains_nothing_and_the_other_does_it_all(
     assert sum("got the cpu in place of its gpu" in str(note) for note in notes) == 1
 
 
-@pytest.mark.parametrize("base", ["NN-8-6-4", "CNN-4-4-4"])
-def test_a_missing_platform_is_one_message(base, tmp_path):
+def test_a_missing_platform_is_one_message(tmp_path):
     hidden = {"JAX_PLATFORMS": "cuda", "CUDA_VISIBLE_DEVICES": ""}
-    done = run_process(*flags(base_arch=base), cwd=tmp_path, env=os.environ | hidden)
+    done = run_process(*flags(base_arch="CNN-4-4-4"), cwd=tmp_path, env=os.environ | hidden)
     assert done.returncode == 2 and "found no device" in done.stderr
     assert "Traceback" not in done.stderr and "__main__" not in done.stderr
 

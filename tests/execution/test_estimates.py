@@ -16,6 +16,8 @@ from abstraction_jax.planning import jobs
 from abstraction_jax.planning.selection import Selection
 from abstraction_jax.store.workdir import Store
 
+pytestmark = pytest.mark.usefixtures("without_plots")
+
 
 def test_workers_share_the_jobs_but_split_none():
     assert [forecast.of_busiest_worker([10, 10, 16], n) for n in (1, 2, 3)] == [36, 18, 16]

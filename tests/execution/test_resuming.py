@@ -15,6 +15,8 @@ from abstraction_jax.execution import runner
 from abstraction_jax.execution.events import EpochDone, Note
 from abstraction_jax.store.workdir import Store
 
+pytestmark = pytest.mark.usefixtures("without_plots")
+
 PLAIN = TINY | {"arch": "NN-8-6-4", "bases": None}
 # Its members stop at different epochs.
 GROUP = PLAIN | {"repetitions": 3, "max_epochs": 12, "patience": 3, "momentum": 0.5}

@@ -7,6 +7,8 @@ from abstraction_jax.planning.runs import with_prerequisites
 from abstraction_jax.planning.selection import Selection
 from abstraction_jax.planning.sweep import plan_sweep
 
+pytestmark = pytest.mark.usefixtures("without_plots")
+
 CLEAN = (
     "task,arch,bases,learning_rate,train_size\n"
     "ang_crs,BA-0-0-50,blt_srp+crs_ncrs,0.02,2500\n"

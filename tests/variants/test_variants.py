@@ -29,6 +29,8 @@ from abstraction_jax.training.fit import fit
 from abstraction_jax.variants import registry
 from abstraction_jax.variants.code import Code
 
+pytestmark = pytest.mark.usefixtures("without_plots")
+
 PAGE = (REPOSITORY / "docs" / "variants.md").read_text()
 MINE = "\n\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))
 (SCRIPT,) = re.findall(r"```sh\n(.*?)```", PAGE.replace("\\\n", ""), re.DOTALL)
