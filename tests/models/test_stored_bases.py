@@ -55,3 +55,12 @@ def test_a_base_sees_the_edges_unless_it_is_told_to_crop(tmp_path):
     whole, centre = opening.open_network(net), opening.open_network(f"{net}:crop=1")
     assert np.abs(whole.prepare(plain) - whole.prepare(marked)).max() > 1
     np.testing.assert_array_equal(centre.prepare(plain), centre.prepare(marked))
+
+
+def test_a_hub_base_has_one_id_when_examined_remembered_or_loaded(tmp_path):
+    pytest.importorskip("transformers", reason="Hugging Face bases need the hub extra")
+    name = f"hf:{FORMAT_3 / 'vit'}"
+    examined = opening.open_network(name)
+    remembered = opening.open_network(name, [json.loads(json.dumps(opening.summary(examined)))])
+    aj.save(aj.train(X, Y, bases=name), tmp_path / "model.npz")
+    assert examined.id == remembered.id == aj.load(tmp_path / "model.npz").columns[0].bases[0].id

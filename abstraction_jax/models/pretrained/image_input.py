@@ -13,7 +13,7 @@ Resample = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"
 _CARD = 256  # The side of the test cards that show what an image processor does.
 
 
-class ImageInput(msgspec.Struct, frozen=True, omit_defaults=True):
+class ImageInput(msgspec.Struct, frozen=True):
     """Resizes a picture, and computes (pixel - mean) / std.
 
     Attributes:

@@ -178,4 +178,7 @@ class OnnxModel(PretrainedNetwork):
 
 
 def _identify(content: bytes, image_input: ImageInput | None) -> str:
-    return digest([hashlib.sha256(content).hexdigest(), msgspec.to_builtins(image_input)])
+    stated = msgspec.to_builtins(image_input)
+    if stated:
+        del stated["resample"]  # Format 3's digests leave it out. It is part of the id.
+    return digest([hashlib.sha256(content).hexdigest(), stated])
