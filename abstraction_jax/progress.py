@@ -16,6 +16,7 @@ def bar(action: str, total: int) -> "tqdm.tqdm[Never]":
         total=total,
         unit=" examples",
         delay=_SILENT_SECONDS,
+        disable=total <= 1,  # Making a bar would be a good part of the time for one answer.
         mininterval=0.1 if sys.stderr.isatty() else _SECONDS_BETWEEN_LOG_LINES,
     )
 

@@ -22,8 +22,12 @@ class Numbers(tuple[float, ...]):
     """The type of a list of numbers. The word none is the empty one."""
 
 
+class Objects(tuple[object, ...]):
+    """The type of a list of names, in which Python may also give the things themselves."""
+
+
 class Setting(NamedTuple):
-    type: type  # str, int, float, bool, Numbers, or tuple for a list of names
+    type: type  # str, int, float, bool, Numbers, tuple for names, object or Objects
     help: str
     limits: Limits | None = None
     choices: tuple[str, ...] = ()
@@ -104,13 +108,16 @@ def parse(wanted: type, name: str, value: object) -> Any:
     if wanted is Numbers:
         texts = (text for text in parse(tuple, name, value) if text.lower() != "none")
         return tuple(parse(float, name, text) for text in texts)
-    if wanted is tuple:
+    if wanted in (tuple, Objects):
         items = value.split(",") if isinstance(value, str) else listed(value)
-        return tuple(text for item in items if (text := str(item).strip()))
+        found = (parse(str if wanted is tuple else object, name, item) for item in items)
+        return tuple(item for item in found if not isinstance(item, str) or item)
+    if wanted is object and not (isinstance(value, str | os.PathLike) or callable(value)):
+        return value
     text = os.fspath(value) if isinstance(value, os.PathLike) else str(value).strip()
     if callable(value):
         raise UserError(f"{name} takes a name. Give the file that defines it as code=FILE.py.")
-    if wanted is str:
+    if wanted in (str, object):
         return text
     if wanted is bool and text.lower() in _TRUTH:
         return _TRUTH[text.lower()]

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from abstraction_jax.data.dataset import Dataset, Split, TaskCard
+from abstraction_jax.data.card import TaskCard
+from abstraction_jax.data.dataset import Dataset, Split
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.report.table import Table
 from abstraction_jax.training import loop

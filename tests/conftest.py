@@ -11,8 +11,8 @@ hypothesis.settings.load_profile("quick")
 
 
 def pytest_configure(config):
-    # Compiling takes most of the suite's time, so all its processes share a cache that lasts one
-    # run, and skip the slow optimisations. This must happen before JAX is imported.
+    # Compiling takes most of the suite's time, so all its processes share a cache, which by default
+    # lasts one run, and skip the slow optimisations. This must happen before JAX is imported.
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
     # Many tests compare bits, or start workers beside a process that has used JAX.
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
@@ -20,7 +20,8 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones lack the flag.
             os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
-        folder = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp()
+        folder = tempfile.mkdtemp()
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", folder)
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     config.addinivalue_line("filterwarnings", "ignore:Error reading persistent compilation cache")

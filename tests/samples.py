@@ -10,7 +10,8 @@ import jax
 import numpy as np
 from PIL import Image
 
-from abstraction_jax.data.dataset import Dataset, Split, TaskCard
+from abstraction_jax.data.card import TaskCard
+from abstraction_jax.data.dataset import Dataset, Split
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.model import Model, columns_of
 from abstraction_jax.training.fit import fit

@@ -8,6 +8,10 @@ from samples import REPOSITORY, blobs, read_csv
 
 import abstraction_jax as aj
 from abstraction_jax.cli import usage
+from abstraction_jax.data import kinds as input_kinds
+from abstraction_jax.data.cuts import Cut
+from abstraction_jax.data.examples import UNSPLIT, Examples
+from abstraction_jax.data.user_data import UserData
 from abstraction_jax.models import architecture, kinds
 from abstraction_jax.store.results import COLUMNS
 
@@ -87,6 +91,19 @@ def test_a_new_kind_of_column_takes_one_file_and_one_line(tmp_path, monkeypatch)
     x, y = blobs()
     aj.save(aj.train(x, y, arch="RES-6-6", max_epochs=40), tmp_path / "base.npz")
     assert aj.evaluate(aj.load(tmp_path / "base.npz"), x, y).error < 10
+
+
+def test_a_new_kind_of_input_takes_one_file_and_one_line(tmp_path, monkeypatch):
+    names = {}
+    exec(code(DOCS / "architecture.md", "python")[-2], names)
+    monkeypatch.setattr(input_kinds, "KINDS", {"notes": names["Notes"], **input_kinds.KINDS})
+    paths = [tmp_path / f"{row}.txt" for row in range(12)]
+    for row, path in enumerate(paths):
+        path.write_text(f"note {row % 10}")
+    notes = UserData.decode("notes", {UNSPLIT: Examples("notes", paths, np.arange(12) % 2)})
+    assert "read as notes" in notes.describe()[0] and "Copies" in notes.describe()[2]
+    test = notes.task(Cut("notes"), {}).test.originals
+    assert test.example(0) == test.shown(0) == paths[test.rows[0]].read_text()
 
 
 def test_the_tutorials_commands_run(command, tmp_path):

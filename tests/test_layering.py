@@ -9,7 +9,7 @@ from samples import REPOSITORY
 PACKAGE = REPOSITORY / "abstraction_jax"
 FLOORS = [
     *("variants", "data", "stimulus", "models", "training", "planning", "store"),
-    *("execution", "report", "paper", "api", "cli"),
+    *("learning", "execution", "report", "paper", "api", "cli"),
 ]
 IMPURE = {"absl", "logging", "os", "pathlib", "sys", "time", "abstraction_jax.files"}
 READS_FILES = (

@@ -5,20 +5,21 @@ import struct
 
 import numpy as np
 
+from abstraction_jax.data import kinds
 from abstraction_jax.data.cuts import Cut
-from abstraction_jax.data.preparing import Checked
+from abstraction_jax.data.kinds.contract import Reading
 from abstraction_jax.data.readers import reading
 from abstraction_jax.data.user_data import UserData
-from abstraction_jax.planning.catalog import Catalog
+from abstraction_jax.planning.catalog import Catalog, Supplied
 
 
 def load(path, cut="", **options):
     catalog = Catalog()
-    return catalog.datasets[catalog.task(f"{path}{cut}", options).content]
+    return catalog.datasets[catalog.task(Supplied(f"{path}{cut}"), options)]
 
 
 def decoded(x, y=None, **options):
-    return UserData.decode("x", reading.collect("x", x, y, labelled=True), **options)
+    return UserData.decode("x", reading.collect("x", x, y, labelled=True), Reading(**options))
 
 
 def task(x, y=None, **options):
@@ -28,8 +29,8 @@ def task(x, y=None, **options):
 def prepared(card, inputs, pixel_max=None):
     """Returns what a task's network is given for new inputs."""
     parts = reading.collect("new", inputs, None, False, card.columns).values()
-    chunks = (chunk for part in parts for chunk in Checked.of(card, part, pixel_max).chunks())
-    return np.concatenate([chunk.inputs for chunk in chunks])
+    checked = [kinds.of(card).checked(card, part, pixel_max) for part in parts]
+    return np.concatenate([p.for_columns(chunk.array) for p in checked for chunk in p.decoded()])
 
 
 def npz(folder, **arrays):

@@ -61,8 +61,7 @@ def _pretrained_passes(
     for task, name in {(job.first.task, b.id) for job in jobs for b in job.first.pretrained}:
         (network,) = networks.among([catalog.bases[name]])
         if isinstance(task, UserTask):
-            data = catalog.datasets[task.content]
-            examples = data.train.joined(data.valid).joined(data.test)
+            examples = catalog.datasets[task].whole
             absent = kept.absent(network, examples)
             count, added = len(absent.keys() - added.keys()), added | absent
         else:  # The stimuli are not drawn yet, and any images of their size take as long.

@@ -12,6 +12,7 @@ import numpy as np
 from abstraction_jax.api import inference, training
 from abstraction_jax.data import arrays, examples, labels
 from abstraction_jax.errors import UserError
+from abstraction_jax.planning.options import STYLE
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
@@ -19,11 +20,13 @@ try:
 except ImportError as error:
     raise ImportError("BlockClassifier needs scikit-learn: install the extra `sklearn`.") from error
 
-_KEYWORDS = ("bases", "name", "class_weight", "cache", "memory_gb", *training.SETTINGS)
+_LEFT_OUT = {*STYLE, "class_weight"} - {"data_seed"}  # X is never a task of stimuli.
+_KEYWORDS = ["bases", "name", "cache", "memory_gb", "random_state"]
+_KEYWORDS += [name for name in training.SETTINGS if name not in _LEFT_OUT]
 # scikit-learn finds an estimator's parameters in the signature of its constructor.
 _Parameters: Any = dataclasses.make_dataclass(
     "_Parameters",
-    [(name, Any, None) for name in (*_KEYWORDS, "random_state")],
+    [*((name, Any, None) for name in _KEYWORDS), ("class_weight", Any, "auto")],
     repr=False,
     eq=False,
 )
@@ -32,9 +35,9 @@ _Parameters: Any = dataclasses.make_dataclass(
 class BlockClassifier(ClassifierMixin, BaseEstimator, _Parameters):  # type: ignore[misc]
     """A block on `bases`, or without them a plain network.
 
-    It takes the keywords of `train`, where None stands for the default, and `random_state` in place
-    of `seed`. X may be an array, a data frame, or a list of paths or PIL images. After `fit`,
-    `model_` is the model, which `save` writes.
+    It takes the keywords of `train`, and `random_state` in place of `seed`. None stands for the
+    default, but as `class_weight` it means no weights. X may be an array, a data frame, or a list
+    of paths or PIL images. After `fit`, `model_` is the model, which `save` writes.
 
     >>> from sklearn.model_selection import cross_val_score
     >>> scores = cross_val_score(aj.BlockClassifier(bases=model), x, y, cv=2)
@@ -55,6 +58,7 @@ class BlockClassifier(ClassifierMixin, BaseEstimator, _Parameters):  # type: ign
         settings = {
             name: value for name, value in self.get_params(False).items() if value is not None
         }
+        settings["class_weight"] = self.class_weight
         if "random_state" in settings:
             settings["seed"] = _seed(settings.pop("random_state"))
         self.model_ = training.train(inputs, y, **settings)

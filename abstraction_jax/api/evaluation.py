@@ -4,15 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from abstraction_jax.api import inference
-from abstraction_jax.data import splitting, user_data
-from abstraction_jax.data.dataset import TaskCard, seen_by
-from abstraction_jax.data.examples import Collection
+from abstraction_jax.api.inference import Questions, answer
+from abstraction_jax.data import kinds, splitting, user_data
+from abstraction_jax.data.card import TaskCard, seen_by
+from abstraction_jax.data.kinds.contract import InputKind
 from abstraction_jax.data.labels import Label, number_classes
-from abstraction_jax.data.preparing import Checked
 from abstraction_jax.errors import UserError
-from abstraction_jax.execution.resources import Resources
-from abstraction_jax.models.model import Column, Model, require_model
+from abstraction_jax.models.model import Model
 from abstraction_jax.report.statistics import wilson_interval
 from abstraction_jax.store.pretrained import Cache
 
@@ -69,52 +67,49 @@ def evaluate(
     >>> score.error < 10, score.confusion.shape
     (True, (2, 2))
     """
-    require_model(model)
-    column, room = model.columns[model.position(task)], Resources(memory_gb=memory_gb).room_for_data
-    card = column.task
-    collection = user_data.in_order(inference.collect(card, inputs, labels, True, room))
-    scored = "all examples"
-    if "test" in collection:
-        collection, scored = {"test": collection["test"]}, "the test split"
-    parts = inference.check(card, collection, pixel_max)
+    questions = Questions.of(model, inputs, task, pixel_max, memory_gb, labels, labelled=True)
+    column, parts, scored = questions.column, user_data.in_order(questions.parts), "all examples"
+    if "test" in parts:
+        parts, scored = {"test": parts["test"]}, "the test split"
+    card, questions = column.task, Questions(column, parts)
+    collection = {name: part.examples for name, part in parts.items()}
     classes, positions = number_classes(user_data.labels_of(collection))
-    truths = _positions_in(card, classes, parts[0].examples.source)[positions]
+    truths = _positions_in(card, classes, next(iter(collection.values())).source)[positions]
+    hashes = np.concatenate([chunk.hashes for part in parts.values() for chunk in part.decoded()])
 
-    learners = [each.task for each in Model.of(column).columns if not each.task.is_table]
-    wanted, seen = truths != _UNKNOWN, seen_by(learners)
-    contents, answers, confidence = _answer(column, parts, wanted, seen, cache)
-    is_seen = wanted & np.isin(contents, seen)
-    if (held_out := _held_out(card, collection, parts, positions, contents)) is not None:
+    learners = [each.task for each in Model.of(column).columns]
+    seen = seen_by(each for each in learners if kinds.of(each).has_copies(each))
+    wanted = truths != _UNKNOWN
+    is_seen = wanted & np.isin(hashes, seen)
+    if (held_out := _held_out(card, parts, positions, hashes)) is not None:
         wanted, scored = wanted & held_out, "the test examples that its training held out"
     elif is_seen.any():
         scored = "the examples that it has not seen" if scored == "all examples" else scored
     if not (wanted & ~is_seen).any():
         scored, is_seen = "examples that it learned from, so this is no test", np.zeros_like(wanted)
-        _, answers, confidence = _answer(column, parts, wanted, seen[:0], cache)
+    wanted &= ~is_seen
+    if not kinds.of(card).has_copies(card) and held_out is None:
+        equal = np.isin(hashes[wanted], seen_by([card])).sum()
+        scored += f", of which {equal:,} equal a row that it learned from" if equal else ""
 
-    rows = np.flatnonzero(wanted & ~is_seen)
-    if (
-        card.is_table
-        and held_out is None
-        and (equal := np.isin(contents[rows], seen_by([card])).sum())
-    ):
-        scored += f", of which {equal:,} equal a row that it learned from"
-    names = np.array(
-        [n for p in parts for n in p.examples.names_of(range(len(p.examples)))], object
-    )
-    known = np.array(card.classes)
+    names, answers, confidence = [], [], []
+    for some in answer(questions.only(wanted), cache):
+        names += some.inputs
+        answers += some.probabilities.argmax(axis=1).tolist()
+        confidence += some.probabilities.max(axis=1).tolist()
+    truths, known = truths[wanted], np.array(card.classes)
     confusion = np.zeros((len(known),) * 2, np.int64)
-    np.add.at(confusion, (truths[rows], answers[rows]), 1)
-    error = 100 * (len(rows) - int(confusion.trace())) / len(rows)
+    np.add.at(confusion, (truths, answers), 1)
+    error = 100 * (len(truths) - int(confusion.trace())) / len(truths)
     return Evaluation(
         error,
-        wilson_interval(error, len(rows)),
-        100 * (len(rows) - int(np.bincount(truths[rows]).max())) / len(rows),
+        wilson_interval(error, len(truths)),
+        100 * (len(truths) - int(np.bincount(truths).max())) / len(truths),
         confusion,
         card.classes,
         scored,
         int(is_seen.sum()),
-        Answers(names[rows], known[truths[rows]], known[answers[rows]], confidence[rows]),
+        Answers(np.array(names, object), known[truths], known[answers], np.array(confidence)),
     )
 
 
@@ -131,41 +126,17 @@ def _positions_in(card: TaskCard, classes: tuple[Label, ...], source: str) -> np
     return positions
 
 
-def _answer(
-    column: Column, parts: list[Checked], wanted: np.ndarray, seen: np.ndarray, cache: Cache
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns all contents, and the answer and its probability where wanted and not seen."""
-    contents, answers, confidence = (np.zeros(len(wanted), t) for t in (np.uint64, int, float))
-    start = 0
-    for chunk in inference.chunks(parts):
-        assert chunk.originals is not None
-        rows, found = np.arange(start, start + len(chunk)), chunk.originals.contents
-        contents[rows], start = found, start + len(chunk)
-        is_new = np.searchsorted(seen, found, "left") == np.searchsorted(seen, found, "right")
-        if (asked := wanted[rows] & is_new).any():
-            shares = inference.probabilities(column, chunk.take(asked), cache)
-            answers[rows[asked]], confidence[rows[asked]] = shares.argmax(1), shares.max(1)
-    return contents, answers, confidence
-
-
 def _held_out(
-    card: TaskCard,
-    collection: Collection,
-    parts: list[Checked],
-    labels: np.ndarray,
-    contents: np.ndarray,
+    card: TaskCard, parts: dict[str, InputKind], labels: np.ndarray, hashes: np.ndarray
 ) -> np.ndarray | None:
     """Marks the task's test examples, if this is the very data that it drew them from."""
     draw = card.held_out
     if not (draw and draw.with_test):
         return None
-    if draw.source != user_data.identity_of([part.examples for part in parts], labels):
+    if draw.source != user_data.identity_of(list(parts.values()), labels):
         return None
-    kept_copies_together = card.seen and not card.is_table
+    kept_copies_together = card.seen and kinds.of(card).has_copies(card)
     rows = splitting.split_rows(
-        user_data.rows_of(collection),
-        labels,
-        *draw[1:],
-        contents=contents if kept_copies_together else None,
+        user_data.rows_of(parts), labels, *draw[1:], groups=hashes if kept_copies_together else None
     )
     return np.isin(np.arange(len(labels)), rows["test"])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +10,8 @@ from abstraction_jax import files
 from abstraction_jax.api import dry_run as dry_runs
 from abstraction_jax.api import model_files
 from abstraction_jax.api.reports import rebuild
-from abstraction_jax.data.dataset import TaskCard
+from abstraction_jax.data.card import TaskCard
+from abstraction_jax.data.originals import Originals
 from abstraction_jax.errors import UserError
 from abstraction_jax.execution import scheduler, status
 from abstraction_jax.execution.events import Event, Listener, Note, to_all
@@ -19,15 +21,17 @@ from abstraction_jax.execution.slurm.options import Slurm
 from abstraction_jax.execution.tensorboard import TensorBoard
 from abstraction_jax.files import Location
 from abstraction_jax.models import model_file
-from abstraction_jax.models.model import Column, numbered
+from abstraction_jax.models.model import in_order, numbered
 from abstraction_jax.paper.closing import closing_table
 from abstraction_jax.paper.study import published_for
 from abstraction_jax.planning import jobs as graph
 from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.runs import Run
 from abstraction_jax.planning.selection import Selection
+from abstraction_jax.planning.tasks import Task, UserTask
 from abstraction_jax.report import comparison, mistakes, sequences, summary, transfer
 from abstraction_jax.report.table import Table
+from abstraction_jax.store import previews
 from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row
 from abstraction_jax.store.workdir import Store
@@ -35,6 +39,7 @@ from abstraction_jax.training import fit
 from abstraction_jax.training.recipe import Recipe
 
 _LOG = logging.getLogger("abstraction_jax")
+_MOST_VALUES_HELD = 100_000_000
 
 
 class Outcome(NamedTuple):
@@ -91,18 +96,19 @@ def run(
     if export:
         model_files.require_nothing_lost(export, _planned_tasks(selection), overwrite, replaced)
     work = None if dry_run else scheduler.missing_work(selection.runs, store, resources)
-    for line in selection.notes:
+    for line in selection.catalog.descriptions + selection.advice:
         listener(Note(line))
     if dry_run:
         return Outcome([], [dry_runs.table(selection, store, resources)], [])
 
-    failed = {}
+    failed, originals = {}, _light_originals(selection.catalog)
     if work:
         store.remember()
         scheduler.copy_inputs(work.jobs, selection.catalog, store, lambda t: listener(Note(t)))
         selection = dataclasses.replace(selection, catalog=Catalog())  # Frees the user's data.
         failed = scheduler.build(work, store, resources, listener)
     store.remember(selection.experiments)
+    _keep_previews(selection, originals, store)
     all_rows, results = rebuild(store, tables=selection.tables)
     asked = {run.id for run in selection.runs}
     rows = [row for row in all_rows if row.run in asked]
@@ -118,6 +124,22 @@ def run(
 def _select(store: Store, resources: Resources, settings: dict[str, Any]) -> Selection:
     examined = store.pretrained().examined()
     return Selection.of(room=resources.room_for_data, examined=examined, **settings)
+
+
+def _light_originals(catalog: Catalog) -> dict[Task, Originals]:
+    """Returns the examples as they were given, but for arrays too large to hold in training."""
+    return {
+        task: data.originals
+        for task, data in catalog.datasets.items()
+        if sum(task.sizes) * math.prod(task.card.array_shape) < _MOST_VALUES_HELD
+    }
+
+
+def _keep_previews(selection: Selection, originals: dict[Task, Originals], store: Store) -> None:
+    for run in filter(store.is_finished, selection.runs):
+        if isinstance(run.task, UserTask) and run.task in originals and not run.control:
+            rows = mistakes.rows_shown(store.test_arrays(run.id))
+            previews.keep(store, run.task.content, originals[run.task], rows)
 
 
 def _failures(
@@ -150,7 +172,7 @@ def _tables(
     for chain in (chain for each in selection.experiments for chain in each.sequences):
         tables += sequences.tables(chain, by_run, results, "sequence")
     tables += [transfer.table(each, "controls") for each in compared]
-    return [table for table in tables if table.rows]
+    return [table for table in tables if table.rows or table.name == answer.name]
 
 
 def _with_recall(
@@ -230,11 +252,7 @@ def _export_path(out: Location, selection: Selection, store: Store) -> Path:
 def _planned_tasks(selection: Selection) -> dict[str, TaskCard]:
     """Returns the `cards` of the model that the one experiment will end with."""
     last = selection.experiments[0].folds[0][-1].runs[0]
-    found = []
-    for each in (*last.bases, last):
-        if isinstance(each, Run):
-            found.append((len(each.bases), each.task.card))
-        elif isinstance(column := selection.catalog.bases.get(each.id), Column):
-            found += [] if column.retired else [(len(column.bases), column.task)]
-    cards = [card for _, card in sorted(found, key=lambda pair: pair[0])]
+    saved = (selection.catalog.bases[each.id] for each in last.bases if not isinstance(each, Run))
+    cards = [column.task for column in in_order(saved) if not column.retired]
+    cards += [run.task.card for run in (*sorted(last.trained_bases, key=lambda r: r.level), last)]
     return dict(zip(numbered([card.name for card in cards]), cards, strict=True))

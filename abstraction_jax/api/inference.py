@@ -1,20 +1,23 @@
 """Using a trained model."""
 
+import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from abstraction_jax import progress
-from abstraction_jax.data.dataset import Split, TaskCard
-from abstraction_jax.data.examples import Collection, require_room
+from abstraction_jax.data import kinds, user_data
+from abstraction_jax.data.dataset import Split
+from abstraction_jax.data.examples import require_room
+from abstraction_jax.data.kinds.contract import InputKind
 from abstraction_jax.data.labels import Label
-from abstraction_jax.data.preparing import Checked
+from abstraction_jax.data.originals import Originals
 from abstraction_jax.data.readers import reading
-from abstraction_jax.data.readers.decoding import EXAMPLES_IN_A_CHUNK
 from abstraction_jax.execution.resources import Resources
-from abstraction_jax.models.model import Column, Model, require_model
+from abstraction_jax.models.column import Column
+from abstraction_jax.models.model import Model, require_model
 from abstraction_jax.models.pretrained.network import among
 from abstraction_jax.planning.options import parse_all
 from abstraction_jax.store.pretrained import Cache, opened_cache
@@ -50,61 +53,83 @@ def predict(
     >>> answers.probabilities.shape, answers.classes
     ((3, 2), (0, 1))
     """
-    require_model(model)
-    column, room = model.columns[model.position(task)], _room(memory_gb)
-    classes = column.task.classes
-    parts = check(column.task, collect(column.task, inputs, None, False, room), pixel_max)
-    shape = (sum(len(part.examples) for part in parts), len(classes))
-    require_room("The table of probabilities", 8 * shape[0] * shape[1], room)
+    questions = Questions.of(model, inputs, task, pixel_max, memory_gb)
+    classes = questions.column.task.classes
+    require_room("The table of probabilities", 8 * len(questions) * len(classes), _room(memory_gb))
     names: list[str] = []
-    shares = np.empty(shape)
-    for some in predictions(column, parts, cache):
-        shares[len(names) : len(names) + len(some.inputs)] = some.probabilities
+    probabilities = np.empty((len(questions), len(classes)))
+    for some in answer(questions, cache):
+        probabilities[len(names) : len(names) + len(some.inputs)] = some.probabilities
         names += some.inputs
-    return Prediction(names, np.array(classes)[shares.argmax(axis=1)], shares, classes)
+    labels = np.array(classes)[probabilities.argmax(axis=1)]
+    return Prediction(names, labels, probabilities, classes)
 
 
-def predictions(
-    column: Column, parts: Sequence[Checked], cache: Cache = False
-) -> Iterator[Prediction]:
-    """Yields the answers for a few inputs at a time."""
-    classes = np.array(column.task.classes)
-    # Only pretrained bases need to recognise an example, to find it in the cache.
-    for chunk in chunks(parts, with_contents=bool(among(column.bases))):
-        assert chunk.originals is not None
-        shares = probabilities(column, chunk, cache)
-        labels = classes[shares.argmax(axis=1)]
-        yield Prediction(chunk.originals.names, labels, shares, column.task.classes)
+@dataclasses.dataclass(frozen=True)
+class Questions:
+    """Inputs that are known to suit the column that will answer them, by the split they came in."""
+
+    column: Column
+    parts: dict[str, InputKind]
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        inputs: Any,
+        task: str | None = None,
+        pixel_max: float | None = None,
+        memory_gb: float | None = None,
+        labels: Any = None,
+        labelled: bool = False,
+    ) -> "Questions":
+        require_model(model)
+        parse_all({"pixel_max": pixel_max})
+        column, room = model.columns[model.position(task)], _room(memory_gb)
+        card = column.task
+        found = reading.collect(
+            "the inputs", inputs, labels, labelled, card.columns, card.label, room
+        )
+        return cls(
+            column, {n: kinds.of(card).checked(card, p, pixel_max) for n, p in found.items()}
+        )
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts.values()))
+
+    def only(self, wanted: np.ndarray) -> "Questions":
+        """Keeps the examples that are marked, counting through all the parts."""
+        parts = {}
+        for name, rows in user_data.rows_of(self.parts).items():
+            if wanted[rows].any():
+                examples = self.parts[name].examples.take(np.flatnonzero(wanted[rows]))
+                parts[name] = dataclasses.replace(self.parts[name], examples=examples)
+        return Questions(self.column, parts)
+
+    def chunks(self, with_hashes: bool) -> Iterator[Split]:
+        """Yields a few examples at a time, with labels of -1."""
+        with progress.bar("Predicting", len(self)) as bar:
+            for part in self.parts.values():
+                start = 0
+                for array, hashes in part.decoded(with_hashes):
+                    rows, start = start + np.arange(len(array)), start + len(array)
+                    originals = Originals((part,), rows, hashes, rows, part.alteration)
+                    yield Split(part.for_columns(array), np.full(len(rows), -1), originals)
+                    bar.update(len(rows))
 
 
-def probabilities(column: Column, examples: Split, cache: Cache) -> np.ndarray:
-    """Runs each base once, and decodes each picture once for all of them."""
-    if not among(column.bases):
-        return column.probabilities(examples)
-    with opened_cache(cache) as stored:
-        stored.fill(column.bases, examples)
-        return column.probabilities(examples, stored)
-
-
-def collect(card: TaskCard, inputs: Any, labels: Any, labelled: bool, room: float) -> Collection:
-    return reading.collect("the inputs", inputs, labels, labelled, card.columns, card.label, room)
-
-
-def check(card: TaskCard, collection: Collection, pixel_max: float | None) -> list[Checked]:
-    """Refuses, before any long work, inputs that the task cannot take."""
-    parse_all({"pixel_max": pixel_max})
-    return [Checked.of(card, part, pixel_max) for part in collection.values()]
-
-
-def chunks(parts: Sequence[Checked], with_contents: bool = True) -> Iterator[Split]:
-    found = (chunk for part in parts for chunk in part.chunks(with_contents))
-    if (count := sum(len(part.examples) for part in parts)) <= EXAMPLES_IN_A_CHUNK:
-        yield from found
-        return
-    with progress.bar("Predicting", count) as bar:
-        for chunk in found:
-            yield chunk
-            bar.update(len(chunk))
+def answer(questions: Questions, cache: Cache = False) -> Iterator[Prediction]:
+    """The one route from a model and inputs to answers. It yields them a few at a time."""
+    column, classes = questions.column, questions.column.task.classes
+    pretrained = among(column.bases)
+    with opened_cache(cache, is_needed=bool(pretrained)) as stored:
+        # A pretrained base needs an example's hash to find it in the cache.
+        for chunk in questions.chunks(with_hashes=bool(pretrained)):
+            assert chunk.originals is not None
+            stored.fill(pretrained, chunk)  # This decodes each picture once for all of them.
+            probabilities = column.probabilities(chunk, stored)
+            labels = np.array(classes)[probabilities.argmax(axis=1)]
+            yield Prediction(chunk.originals.names, labels, probabilities, classes)
 
 
 @functools.lru_cache  # Finding the machine's limit takes ten times as long as one answer.

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abstraction_jax import files
-from abstraction_jax.data.dataset import TaskCard
+from abstraction_jax.data import kinds
+from abstraction_jax.data.card import TaskCard
 from abstraction_jax.data.labels import Label
-from abstraction_jax.data.preparing import describe_shape
 from abstraction_jax.errors import UserError
 from abstraction_jax.files import Location
 from abstraction_jax.models import editing, model_file
-from abstraction_jax.models.model import Column, Model, require_model
+from abstraction_jax.models.column import Column
+from abstraction_jax.models.model import Model, require_model
 from abstraction_jax.models.pretrained import libraries
 from abstraction_jax.variants.code import Code
 
@@ -70,7 +71,7 @@ def inspect(model: Model) -> list[TaskSummary]:
         return TaskSummary(
             names[column.id],
             card.classes,
-            describe_shape(card.shape),
+            kinds.of(card).describe(card),
             card.columns,
             str(column.arch),
             tuple(bases),

@@ -12,7 +12,7 @@ from abstraction_jax.api.inference import Prediction
 from abstraction_jax.cli import model_files
 from abstraction_jax.cli.flags import Command
 from abstraction_jax.cli.outputs import ANSWER_COLUMNS, output_path
-from abstraction_jax.data.skew import is_skewed
+from abstraction_jax.data.class_weights import is_skewed
 from abstraction_jax.errors import UserError
 from abstraction_jax.report.table import Table
 
@@ -23,12 +23,11 @@ _MOST_ANSWERS_PRINTED = 20
 def predict(command: Command) -> int:
     command.require("model", "inputs")
     out = output_path(command) if command.out else None
-    model = model_files.load(command)
-    column = model.columns[model.position(command.settings.get("task"))]
-    room = command.resources.room_for_data
-    collection = inference.collect(column.task, command.inputs, None, False, room)
-    parts = inference.check(column.task, collection, command.settings.get("pixel_max"))
-    count, answers = sum(map(len, collection.values())), inference.predictions(column, parts)
+    task, pixel_max = command.settings.get("task"), command.settings.get("pixel_max")
+    questions = inference.Questions.of(
+        model_files.load(command), command.inputs, task, pixel_max, command.resources.memory_gb
+    )
+    column, count, answers = questions.column, len(questions), inference.answer(questions)
     if out:
         header = files.csv_line(["input", "label", *(f"p_{name}" for name in column.task.classes)])
         lines = (line for some in answers for line in _csv_lines(some))
@@ -36,8 +35,8 @@ def predict(command: Command) -> int:
         print(f"Wrote {count:,} predictions to {out}.")
     elif count <= _MOST_ANSWERS_PRINTED:
         for some in answers:
-            for name, label, shares in zip(*some[:3], strict=True):
-                print(f"{name}: {label} ({shares.max():.1%})")
+            for name, label, probabilities in zip(*some[:3], strict=True):
+                print(f"{name}: {label} ({probabilities.max():.1%})")
     else:
         raise UserError(f"{count:,} answers are too many to print. Give --out=FILE.csv.")
     return 0
@@ -52,8 +51,8 @@ def evaluate(command: Command) -> int:
         model, command.inputs, None, task, pixel_max, command.resources.memory_gb, cache=False
     )
     if out:
-        *texts, shares = score.answers
-        rows = zip(*texts, (f"{share:.7g}" for share in shares), strict=True)
+        *texts, confidences = score.answers
+        rows = zip(*texts, (f"{each:.7g}" for each in confidences), strict=True)
         files.write_csv(out, itertools.chain([ANSWER_COLUMNS], rows))
     count = len(score.answers.inputs)
     print(f"Task {model.names[model.position(task)]}, on {score.scored} ({count:,}).")
@@ -66,8 +65,8 @@ def evaluate(command: Command) -> int:
 def _csv_lines(answers: Prediction) -> Iterator[str]:
     # One format for a whole row, since a thousand classes make millions of cells.
     layout = ",%.7g" * len(answers.classes)
-    for name, label, shares in zip(*answers[:3], strict=True):
-        yield files.csv_line([name, label]) + layout % tuple(shares.tolist())
+    for name, label, probabilities in zip(*answers[:3], strict=True):
+        yield files.csv_line([name, label]) + layout % tuple(probabilities.tolist())
 
 
 def _findings(score: Evaluation) -> Iterator[str]:
@@ -94,7 +93,7 @@ def _by_class(score: Evaluation) -> Table:
     if len(names) <= _MOST_CLASSES_PRINTED:
         header = ["true \\ predicted", *names, "recall, %"]
         rows = zip(names, score.confusion, found, strict=True)
-        lines = [[name, *map(str, counts), share] for name, counts, share in rows]
+        lines = [[name, *map(str, counts), percent] for name, counts, percent in rows]
         return Table("confusion", "Confusion matrix", header, lines)
     counts = score.confusion.sum(axis=1)
     worst = np.argsort([recall.get(name, np.inf) for name in score.classes], kind="stable")

@@ -113,8 +113,8 @@ def permuted(inputs: np.ndarray, seed: int) -> np.ndarray:
     return places[:, order].reshape(inputs.shape)
 
 
-def contents(images: np.ndarray, white: float) -> list[bytes]:
-    """Returns digests that a picture keeps in every type of array and every lossless format."""
+def hashes(images: np.ndarray, white: float) -> list[bytes]:
+    """Returns hashes that a picture keeps in every type of array and every lossless format."""
     if images.dtype != np.uint8 or white != 255:
         images = images.astype(np.float32) / np.float32(white)
     found = []

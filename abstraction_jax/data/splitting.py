@@ -26,25 +26,25 @@ def split_rows(
     folds: int = 0,
     with_test: bool = True,
     *,
-    contents: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
     seen: np.ndarray | None = None,
 ) -> Rows:
     """Keeps the splits that are given, and draws the missing ones from the training rows.
 
-    Rows with equal `contents` are copies, and stay together. Those whose contents are among `seen`
-    are not drawn for testing.
+    Rows with equal `groups` stay together. Those that `seen` marks are not drawn for testing, nor
+    is the rest of their group.
     """
     if folds and "test" in given:
         raise UserError("it has a test split of its own, so it cannot be cross-validated")
-    contents = np.arange(len(labels)) if contents is None else contents
+    groups = np.arange(len(labels)) if groups is None else groups
     pool = given[UNSPLIT if UNSPLIT in given else "train"]
     kept = {n: stratified_order(given[n], labels, seed) for n in ("valid", "test") if n in given}
 
-    # The first of each set of copies is drawn for them all.
-    _, firsts, copies = np.unique(contents[pool], return_index=True, return_inverse=True)
+    # The first of each group is drawn for them all.
+    _, firsts, copies = np.unique(groups[pool], return_index=True, return_inverse=True)
     train = stratified_order(np.sort(pool[firsts]), labels, seed)
-    untestable = np.isin(contents, contents[kept.get("valid", pool[:0])])
-    untestable |= seen is not None and np.isin(contents, seen)
+    untestable = np.isin(groups, groups[kept.get("valid", pool[:0])])
+    untestable |= seen is not None and np.isin(groups, groups[seen])
     train = train[np.argsort(~untestable[train], kind="stable")]  # Tests come from the end.
     share = min(HELD_OUT_SHARE, MOST_HELD_OUT / len(train))
     rank, count = _rank_in_class(labels[train])
@@ -67,6 +67,16 @@ def split_rows(
     drawn["train"] = train
     leaders = pool[firsts][copies]
     return {name: _with_copies(rows, pool, leaders) for name, rows in drawn.items()} | kept
+
+
+def folds_of(labels: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """Deals each class's groups out to `count` folds, and returns each example's fold.
+
+    A class of one group cannot be left out, and has -1.
+    """
+    _, firsts, group_of = np.unique(groups, return_index=True, return_inverse=True)
+    rank, size = _rank_in_class(labels[firsts])
+    return np.where(size > 1, rank % count, -1)[group_of]
 
 
 def _with_copies(drawn: np.ndarray, pool: np.ndarray, leaders: np.ndarray) -> np.ndarray:

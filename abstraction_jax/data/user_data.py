@@ -2,24 +2,27 @@
 
 import dataclasses
 import math
-import textwrap
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from abstraction_jax import progress
-from abstraction_jax.data import examples, first_reading, pixels, preparing, splitting
+from abstraction_jax.data import examples, kinds, splitting
+from abstraction_jax.data.card import HeldOut, TaskCard, seen_by
 from abstraction_jax.data.cuts import Cut
-from abstraction_jax.data.dataset import SPLITS, Dataset, HeldOut, Split, TaskCard, seen_by
-from abstraction_jax.data.examples import UNSPLIT, Collection, Examples
+from abstraction_jax.data.dataset import SPLITS, Dataset, Split
+from abstraction_jax.data.examples import UNSPLIT, Collection, Picture
+from abstraction_jax.data.kinds.contract import InputKind, Reading
 from abstraction_jax.data.labels import number_classes, require_learnable
 from abstraction_jax.data.originals import Originals
-from abstraction_jax.data.readers import decoding
 from abstraction_jax.data.splitting import Rows
 from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError
+
+Part = TypeVar("Part")
 
 _MOST_NAMED = 30
 
@@ -37,13 +40,7 @@ class UserData:
 
     @classmethod
     def decode(
-        cls,
-        source: str,
-        collection: Collection,
-        image_size: int | None = None,
-        pixel_max: float | None = None,
-        read_as: str | None = None,
-        room: float = math.inf,
+        cls, source: str, collection: Collection, how: Reading = Reading(), room: float = math.inf
     ) -> "UserData":
         """Settles what the inputs are, and decodes them if they and one task fit `room` bytes."""
         if UNSPLIT not in collection and "train" not in collection:
@@ -51,46 +48,31 @@ class UserData:
         collection = in_order(collection)
         classes, labels = number_classes(labels_of(collection))
         require_learnable(source, classes, labels)
-        card = first_reading.card_of(
-            source, classes, list(collection.values()), image_size, pixel_max, read_as
+        card = kinds.card_of(TaskCard(source, classes, ()), list(collection.values()), how)
+        parts = tuple(
+            kinds.of(card).checked(card, part, card.pixel_max) for part in collection.values()
         )
-        parts = [preparing.Checked.of(card, part, card.pixel_max) for part in collection.values()]
-        inputs, contents = _decode(source, parts, room)
-        checked = tuple(part.examples for part in parts)
-        return cls(
-            dataclasses.replace(card, shape=inputs.shape[1:]),
-            inputs,
-            labels,
-            Originals(checked, np.arange(len(labels)), contents),
-            rows_of(collection),
-            identity_of(checked, labels),
-        )
+        inputs, hashes = _decode(source, parts, room)
+        if card.shape:  # Decoding may have found colour images to be grey.
+            card = dataclasses.replace(card, shape=inputs.shape[1:])
+        rows = np.arange(len(labels))
+        originals = Originals(parts, rows, hashes, hashes if parts[0].has_copies(card) else rows)
+        return cls(card, inputs, labels, originals, rows_of(collection), identity_of(parts, labels))
 
     def describe(self) -> list[str]:
         """Says how the data was read, and what classes it has."""
         card, counts = self.card, np.bincount(self.labels)
-        reading = preparing.describe_shape(card.shape)
-        if card.columns:
-            reading += f" ({textwrap.shorten(', '.join(card.columns), 200, placeholder=' ...')})"
-        elif not (card.has_images or card.is_table):
-            reading += f", each flattened from {card.array_shape} (for images: read_as=images)"
-        elif card.has_images and card.array_shape:
-            black, white = card.rendering[:2]
-            reading += f" with {card.pixel_range}" + (
-                "" if black else f", where {white:g} is white"
-            )
-            reading += " (for features: read_as=features)"
         named = [f"{c} ({count:,})" for c, count in zip(card.classes, counts, strict=True)]
         if len(named) > _MOST_NAMED:
             rest = counts[_MOST_NAMED:]
             named[_MOST_NAMED:] = [f"{len(rest):,} more ({rest.min():,} to {rest.max():,})"]
         lines = [
-            f"{card.name}: {len(self.labels):,} examples, read as {reading}.",
+            f"{card.name}: {len(self.labels):,} examples, read as {self._kind.how_read(card)}.",
             f"{len(counts):,} classes: {', '.join(named)}.",
         ]
-        if not card.is_table and (copies := len(self.labels) - len(np.unique(self._contents))):
+        if self._has_copies and (copies := len(self.labels) - len(np.unique(self._hashes))):
             lines.append(f"Copies of other examples: {copies:,}. No split is drawn between them.")
-        return lines + [note for part in self.originals.parts for note in part.notes]
+        return lines + [note for part in self.originals.parts for note in part.examples.notes]
 
     def task(
         self,
@@ -109,7 +91,7 @@ class UserData:
         kept = self._kept_classes(cut)
         draw = HeldOut(self.identity, data_seed, fold, folds, with_test)
         rows, held_out = self._rows(draw, kept), None if "test" in self.given else draw
-        seen = seen_by(base for base in bases if not base.is_table)
+        seen = seen_by(base for base in bases if kinds.of(base).has_copies(base))
         if not held_out:  # Where the user's own splits overlap, that is reported and not undone.
             seen = np.setdiff1d(seen, self._learned(rows))
         if self._is_among(rows["test"], seen).any():
@@ -130,29 +112,39 @@ class UserData:
             overlap=int(self._is_among(rows["test"], learned).sum()),
             seen=learned.tobytes(),
         )
-        originals = dataclasses.replace(self.originals, rendering=card.rendering)
+        parts = tuple(dataclasses.replace(part, card=card) for part in self.originals.parts)
+        originals = dataclasses.replace(self.originals, parts=parts, alteration=parts[0].alteration)
 
         def split(some: np.ndarray) -> Split:
             labels = np.searchsorted(kept, self.labels[some]).astype(np.int32)
-            return Split(preparing.transform(card, self.inputs[some]), labels, originals.take(some))
+            inputs = self._kind.transformed(card, self.inputs[some])
+            return Split(inputs, labels, originals.take(some))
 
         return Dataset(card, *(split(rows[name]) for name in SPLITS))
 
     @property
-    def _contents(self) -> np.ndarray:
-        return self.originals.contents
+    def _kind(self) -> type[InputKind]:
+        return kinds.of(self.card)
+
+    @property
+    def _has_copies(self) -> bool:
+        return self._kind.has_copies(self.card)
+
+    @property
+    def _hashes(self) -> np.ndarray:
+        return self.originals.hashes
 
     def _learned(self, rows: Rows) -> np.ndarray:
-        return np.union1d(self._contents[rows["train"]], self._contents[rows["valid"]])
+        return np.union1d(self._hashes[rows["train"]], self._hashes[rows["valid"]])
 
-    def _is_among(self, rows: np.ndarray, contents: np.ndarray) -> np.ndarray:
-        return np.isin(self._contents[rows], contents) & (not self.card.is_table)
+    def _is_among(self, rows: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+        return np.isin(self._hashes[rows], hashes) & self._has_copies
 
     def _rows(self, draw: HeldOut, kept: list[int], seen: np.ndarray | None = None) -> Rows:
-        contents = None if self.card.is_table else self._contents
+        marked = None if seen is None else np.isin(self._hashes, seen)
         try:
             rows = splitting.split_rows(
-                self.given, self.labels, *draw[1:], contents=contents, seen=seen
+                self.given, self.labels, *draw[1:], groups=self.originals.groups, seen=marked
             )
         except UserError as error:
             raise UserError(f"{self.card.name}: {error}.") from error
@@ -215,11 +207,11 @@ class UserData:
                 )
 
 
-def in_order(collection: Collection) -> Collection:
+def in_order(collection: Mapping[str, Part]) -> dict[str, Part]:
     return {name: collection[name] for name in (UNSPLIT, *SPLITS) if name in collection}
 
 
-def rows_of(collection: Collection) -> Rows:
+def rows_of(collection: Mapping[str, Sized]) -> Rows:
     ends = np.cumsum([len(part) for part in collection.values()])
     return dict(zip(collection, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
 
@@ -228,30 +220,24 @@ def labels_of(collection: Collection) -> np.ndarray:
     return np.concatenate([part.labels for part in collection.values() if part.labels is not None])
 
 
-def identity_of(parts: Sequence[Examples], labels: np.ndarray) -> str:
+def identity_of(parts: Sequence[InputKind], labels: np.ndarray) -> str:
     """Identifies examples as they were given, whatever size they are scaled to."""
-    contents = [
-        digest("", part.inputs)
-        if isinstance(part.inputs, np.ndarray)
-        else [
-            zlib.crc32(p.read_bytes() if isinstance(p, Path) else p.tobytes()) for p in part.inputs
-        ]
-        for part in parts
-    ]
-    return digest(contents, labels)
+
+    def checksums(inputs: np.ndarray | list[Picture]) -> str | list[int]:
+        if isinstance(inputs, np.ndarray):
+            return digest("", inputs)
+        return [zlib.crc32(p.read_bytes() if isinstance(p, Path) else p.tobytes()) for p in inputs]
+
+    return digest([checksums(part.examples.inputs) for part in parts], labels)
 
 
-def _decode(
-    source: str, parts: list[preparing.Checked], room: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the inputs of all splits as one array, and their contents."""
-    count, inputs, contents = sum(len(part.examples) for part in parts), [], []
+def _decode(source: str, parts: Sequence[InputKind], room: float) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the inputs of all splits as one array, and their hashes."""
+    count, arrays, hashes = sum(map(len, parts)), [], []
     with progress.bar(f"Reading {source}", count) as bar:
-        for chunk in (chunk for p in parts for chunk in decoding.chunks(p.examples, p.target)):
-            examples.require_room(source, 2 * count * chunk.inputs[0].nbytes, room)
-            inputs.append(chunk.inputs)
-            contents.append(chunk.contents)
-            bar.update(len(chunk.inputs))
-    if parts[0].target and all(pixels.nearly_bytes(chunk).all() for chunk in inputs):
-        inputs = [pixels.as_bytes(chunk) for chunk in inputs]
-    return decoding.join(inputs), np.concatenate(contents)
+        for chunk in (chunk for part in parts for chunk in part.decoded()):
+            examples.require_room(source, 2 * count * chunk.array[0].nbytes, room)
+            arrays.append(chunk.array)
+            hashes.append(chunk.hashes)
+            bar.update(len(chunk.hashes))
+    return parts[0].joined(arrays) if parts[0].card.shape else np.vstack(arrays), np.hstack(hashes)

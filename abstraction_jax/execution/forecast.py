@@ -47,7 +47,7 @@ def workloads(jobs: Sequence[Job], store: Store) -> dict[str, Workload]:
         paid |= {job.shape, task}
 
         epoch = 0.0
-        if run.arch.is_closed_form:
+        if not run.head.takes_epochs:
             setup += _EPOCHS_OF_A_CLOSED_FORM * run.sizes.train * operations.train
         elif controls.method(run.method).trains:
             epoch = members * costs.epoch_work(run)

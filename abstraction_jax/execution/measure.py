@@ -7,13 +7,15 @@ import msgspec
 import numpy as np
 
 from abstraction_jax.data.dataset import SPLITS, Split
-from abstraction_jax.data.skew import is_skewed
 from abstraction_jax.digests import digest
 from abstraction_jax.execution import devices
-from abstraction_jax.execution.prepare import Prepared
-from abstraction_jax.models.base import EXAMPLES_AT_ONCE, Stored, in_chunks, nothing_stored
-from abstraction_jax.models.model import LOGITS, Column, Model, numbered
+from abstraction_jax.learning import scoring
+from abstraction_jax.learning.stored import StoredLesson
+from abstraction_jax.models.base import EXAMPLES_AT_ONCE, Base, Stored, in_chunks, nothing_stored
+from abstraction_jax.models.column import LOGITS
+from abstraction_jax.models.model import Model, numbered
 from abstraction_jax.models.network import kernels
+from abstraction_jax.models.trained import TrainedColumn
 from abstraction_jax.planning import controls, costs, defaults
 from abstraction_jax.planning.runs import Run
 from abstraction_jax.planning.tasks import PAPER_SIZES, StimulusTask, UserTask
@@ -23,26 +25,22 @@ from abstraction_jax.training import diagnostics, pictures
 from abstraction_jax.training.ablation import Ablation
 from abstraction_jax.training.fit import Fitted
 
-_SAMPLES = 12
 
-
-def record(prepared: Prepared, run: Run, fitted: Fitted, first_gradient: list[float]) -> None:
-    store, data, history = prepared.store, prepared.data, fitted.history
-    column, settled = fitted.model.columns[-1], prepared.run.changed(repetition=run.repetition)
+def record(lesson: StoredLesson, run: Run, fitted: Fitted, first_gradient: list[float]) -> None:
+    store, data, history = lesson.store, lesson.data, fitted.history
+    column, settled = fitted.model.columns[-1], lesson.run.changed(repetition=run.repetition)
     settled = settled.changed(task=dataclasses.replace(run.task, sizes=settled.sizes), sample=0)
     if fitted.start:
-        start = next(planned for base, planned in prepared.bases.items() if base.id == fitted.start)
+        start = next(planned for base, planned in lesson.bases.items() if base.id == fitted.start)
         settled = settled.changed(arch=column.arch, start=start)
-    shares = np.nan_to_num(column.probabilities(data.test, prepared.stored))
-    answers, is_trained = shares.argmax(axis=1), prepared.method.trains
-    correct = answers == data.test.labels
-    store.write_model(run, fitted.model.with_error("test", 100 * float(np.mean(~correct))))
+    arrays = scoring.answers(fitted, data, lesson.stored)
+    correct, counts = arrays["correct"], np.bincount(arrays["truth"], minlength=1)
+    model = fitted.model
+    if len(data.test):
+        model = model.with_error("test", 100 * float(np.mean(~correct)))
+    store.write_model(run, model)
     model = store.model(run)  # Forgetting is measured on what the file really holds.
-    counts = np.bincount(data.test.labels)
-    recalls = np.bincount(data.test.labels, correct)[counts > 0] / counts[counts > 0]
     is_first = not (run.repetition or run.is_trial or history.diverged)
-    is_ranked = prepared.method is controls.BLOCK and is_first
-    has_inside = not (history.diverged or column.arch.is_closed_form or run.pretrained)
     result = Result(
         description=msgspec.convert(run.describe(), Description),
         settled=msgspec.convert(settled.describe(), Description),
@@ -52,84 +50,82 @@ def record(prepared: Prepared, run: Run, fitted: Fitted, first_gradient: list[fl
         bases=numbered(sorted(base.outline.name for base in settled.bases)),
         start=settled.start.outline.name if settled.start else "",
         base_settings=_base_settings(run),
-        trainable_params=column.footprint.parameters if is_trained else 0,
+        trainable_params=column.footprint.parameters if lesson.method.trains else 0,
         operations=(costs.operations(settled) if history.train_loss else costs.NO_WORK)._asdict(),
         history=history,
         seconds=fitted.seconds,
         test_wrong=int((~correct).sum()),
         majority_wrong=int(len(correct) - counts.max()),
-        balanced_error=100 * float(1 - recalls.mean()) if is_skewed(counts) else None,
-        answered=[base.id for base in prepared.answered],
-        old_tasks=[] if run.is_trial else list(_old_tasks(prepared, model)),
-        inside=_inside(prepared, column, first_gradient) if has_inside else Inside(),
-        ablation=_rises(prepared, column, fitted) if is_ranked else {},
-        digests=prepared.digests,
-        data=digest([prepared.digests[name] for name in SPLITS]),
+        left_out=0 if len(data.test) else len(correct),
+        balanced_error=scoring.balanced_error(arrays["truth"], correct),
+        answered=[base.id for base in lesson.answered],
+        old_tasks=[] if run.is_trial else list(_old_tasks(lesson, model)),
+        ablation={base: dict(rises) for base, rises in fitted.rises.items()},
+        digests=lesson.digests,
+        data=digest([lesson.digests[name] for name in SPLITS]),
         environment=devices.environment(),
     )
-    samples = data.test.take(slice(_SAMPLES))
-    arrays = {"correct": correct, "inputs": samples.inputs, "labels": samples.labels}
-    # The most confident come first.
-    mistakes = np.lexsort((-shares.max(axis=1), correct))[: min(_SAMPLES, result.test_wrong)]
-    arrays |= {"truth": data.test.labels, "answers": answers.astype(np.int32), "mistakes": mistakes}
-    arrays |= {
-        "mistaken_inputs": data.test.inputs[mistakes],
-        "confidence": shares[mistakes].max(axis=1),
-    }
-    if is_first and not run.control:
-        stored_pictures.write(store, run.id, _pictures(prepared, column))
+    if isinstance(column, TrainedColumn):
+        if not (history.diverged or run.pretrained):
+            result = msgspec.structs.replace(result, inside=_inside(lesson, column, first_gradient))
+        if is_first and lesson.method is controls.BLOCK:
+            rises = Ablation(column, data.valid, lesson.stored).rises()
+            result = msgspec.structs.replace(result, ablation=rises)
+        if is_first and not run.control:
+            stored_pictures.write(store, run.id, _pictures(lesson, column))
     store.write_result(run, result, arrays)
 
 
-def gradient(prepared: Prepared, model: Model) -> list[float]:
-    return diagnostics.measure(model.columns[-1], _sample(prepared), prepared.stored).gradient
+def gradient(lesson: StoredLesson, model: Model) -> list[float]:
+    column = model.columns[-1]
+    assert isinstance(column, TrainedColumn)
+    return diagnostics.measure(column, _sample(lesson), lesson.stored).gradient
 
 
-def _rises(prepared: Prepared, column: Column, fitted: Fitted) -> dict[str, dict[str, float]]:
-    if column.arch.is_closed_form:  # It has learned from the validation examples.
-        return {base: dict(rises) for base, rises in fitted.rises.items()}
-    return Ablation(column, prepared.data.valid, prepared.stored).rises()
+def _sample(lesson: StoredLesson) -> Split:
+    return lesson.data.train.take(slice(EXAMPLES_AT_ONCE))
 
 
-def _sample(prepared: Prepared) -> Split:
-    return prepared.data.train.take(slice(EXAMPLES_AT_ONCE))
-
-
-def _pictures(prepared: Prepared, column: Column) -> pictures.LearnedPictures:
+def _pictures(lesson: StoredLesson, column: TrainedColumn) -> pictures.LearnedPictures:
     # A base that is a run has pictures of its own.
-    saved = (base for base, planned in prepared.bases.items() if not isinstance(planned, Run))
+    saved = (base for base, planned in lesson.bases.items() if not isinstance(planned, Run))
     layers = filter(None, map(pictures.first_layer, (*saved, column)))
     # A small validation set would leave few images to choose from.
-    train, valid = prepared.data.train, prepared.data.valid
+    train, valid = lesson.data.train, lesson.data.valid
     examples = valid if len(valid) >= EXAMPLES_AT_ONCE else train
-    reused = pictures.reused_units(column, examples, prepared.stored)
+    reused = pictures.reused_units(column, examples, lesson.stored)
     return pictures.LearnedPictures(list(layers), reused)
 
 
-def _old_tasks(prepared: Prepared, model: Model) -> Iterator[OldTask]:
-    answered, start = prepared.answered, prepared.run.start
+def _old_tasks(lesson: StoredLesson, model: Model) -> Iterator[OldTask]:
+    answered, start = lesson.answered, lesson.run.start
     known = answered.index(start) + 1 if start in answered else len(answered)
     for position, base in enumerate(answered):
         if isinstance(base, Run):
-            test = prepared.datasets.split(base.task, "test")
-            old, new = prepared.column(base), model.columns[position]
-            before = _error(old, test, prepared.stored)
+            test = lesson.datasets.split(base.task, "test")
+            old, new = lesson.base(base), model.columns[position]
+            if not len(test):  # A column that is unchanged has the same left-out answers.
+                assert new.id == old.id
+                if stated := list(new.errors.values()):
+                    yield OldTask(base.id, base.task.name, stated[0], stated[0])
+                continue
+            before = _error(old, test, lesson.stored)
             # A column that has changed is no base of anything, so its activations are not kept.
-            after = _error(new, test, prepared.stored if new.id == old.id else nothing_stored)
+            after = _error(new, test, lesson.stored if new.id == old.id else nothing_stored)
             yield OldTask(base.id, base.task.name, before, after, relearned=position >= known)
 
 
-def _error(base: Column, examples: Split, stored: Stored) -> float:
+def _error(base: Base, examples: Split, stored: Stored) -> float:
     chunks = in_chunks([base], examples, stored)
     wrong = (found[base.id][LOGITS].argmax(axis=1) != chunk.labels for chunk, found in chunks)
     return 100 * sum(int(each.sum()) for each in wrong) / len(examples)
 
 
-def _inside(prepared: Prepared, column: Column, first_gradient: list[float]) -> Inside:
-    sample = _sample(prepared)
+def _inside(lesson: StoredLesson, column: TrainedColumn, first_gradient: list[float]) -> Inside:
+    sample = _sample(lesson)
     train, valid, far = (
-        diagnostics.measure(column, examples, prepared.stored)
-        for examples in (sample, prepared.data.valid, diagnostics.far_from(sample))
+        diagnostics.measure(column, examples, lesson.stored)
+        for examples in (sample, lesson.data.valid, diagnostics.far_from(sample))
     )
     weights = np.concatenate([np.ravel(kernel) for kernel in kernels(column.params).values()])
     zeros = 100 * float(np.mean(weights == 0))
@@ -146,7 +142,7 @@ def _base_settings(run: Run) -> str:
             found.add(f"{'saved' if base.outline.arch else 'pretrained'}={base.id[:8]}")
             continue
         usual = {"arch": defaults.PAPER_BASE, **vars(defaults.recipe_for(base.task, base.arch, {}))}
-        if run.recipe.sparsity and not run.arch.is_closed_form:  # One reading serves both.
+        if run.recipe.sparsity and run.head.takes_epochs:  # One reading serves both.
             usual["average_sparsity"] = run.recipe.average_sparsity
         usual["average_sparsity"] &= base.recipe.sparsity > 0
         actual = {"arch": str(base.arch), **dict(base.arch.settings), **vars(base.recipe)}

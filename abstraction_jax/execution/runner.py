@@ -1,4 +1,4 @@
-"""Runs jobs in this process: lock, resume, fit, checkpoint and record."""
+"""Learns jobs in a work directory, which adds locks, checkpoints and a recorded result."""
 
 import contextlib
 import itertools
@@ -11,12 +11,13 @@ from abstraction_jax import files
 from abstraction_jax.errors import UserError
 from abstraction_jax.execution import measure
 from abstraction_jax.execution.events import Ended, EpochDone, Listener, Note
-from abstraction_jax.execution.prepare import Prepared
+from abstraction_jax.learning.lesson import learn
+from abstraction_jax.learning.stored import StoredLesson
 from abstraction_jax.planning.jobs import Job
 from abstraction_jax.store import checkpoints
 from abstraction_jax.store.checkpoints import Checkpoint
 from abstraction_jax.store.workdir import Store
-from abstraction_jax.training.fit import Fitted, Progress, fit
+from abstraction_jax.training.fit import Fitted, Progress
 from abstraction_jax.training.loop import Group
 from abstraction_jax.training.problem import Problem
 
@@ -31,9 +32,9 @@ def execute(jobs: Sequence[Job], store: Store, listener: Listener) -> None:
         for job in jobs:
             try:
                 locks.enter_context(store.group_lock(job.id))
-                prepared = Prepared(job, store, lambda text: listener(Note(text)))
-                _copy_twins(prepared)
-                each = _Running(prepared, listener)
+                lesson = StoredLesson(job, store, lambda text: listener(Note(text)))
+                _copy_twins(lesson)
+                each = _Running(lesson, listener)
                 if not each.missing:
                     each.end()
                     continue
@@ -44,43 +45,42 @@ def execute(jobs: Sequence[Job], store: Store, listener: Listener) -> None:
                 continue
             except UserError as error:
                 listener(Ended(job.id, str(error)))
-        problems = [each.problem for each in running]
-        for progress in fit(problems, started, time.perf_counter):
+        for progress in learn([each.lesson for each in running], started, time.perf_counter):
             running[progress.position].advance(progress)
 
 
-def _copy_twins(prepared: Prepared) -> None:
-    store = prepared.store
-    for run in prepared.job.runs:
-        if not store.is_finished(run) and (twin := prepared.finished_twin(run.repetition)):
+def _copy_twins(lesson: StoredLesson) -> None:
+    store = lesson.store
+    for run in lesson.job.runs:
+        if not store.is_finished(run) and (twin := lesson.finished_twin(run.repetition)):
             result = store.result(twin.id)
             fitted = Fitted(store.model(twin), result.history, result.seconds)
-            measure.record(prepared, run, fitted, result.inside.first_gradient)
+            measure.record(lesson, run, fitted, result.inside.first_gradient)
 
 
 class _Running:
     """One job on its way from a checkpoint, or from nothing, to its results."""
 
-    def __init__(self, prepared: Prepared, listener: Listener) -> None:
-        self._prepared, self._job, self._listener = prepared, prepared.job, listener
-        self._path, self._saved_at = prepared.store.checkpoint(self._job.id), float("-inf")
-        self.missing = [r.repetition for r in self._job.runs if not prepared.store.is_finished(r)]
+    def __init__(self, lesson: StoredLesson, listener: Listener) -> None:
+        self.lesson, self._job, self._listener = lesson, lesson.job, listener
+        self._path, self._saved_at = lesson.store.checkpoint(self._job.id), float("-inf")
+        self.missing = [r.repetition for r in self._job.runs if not lesson.store.is_finished(r)]
 
     def start(self) -> Group | None:
         """Poses the problem. Returns its group, if it is one that trains by epochs."""
-        prepared, saved = self._prepared, self._usable_checkpoint()
-        # Members that are finished come along: the group's size decides its rounding.
-        self._log = saved or Checkpoint(self.missing, prepared.digests, [[]] * len(self.missing))
-        self.problem = prepared.problem(self._log.repetitions)
-        if not (isinstance(self.problem, Problem) and self.problem.takes_epochs):
+        lesson, saved = self.lesson, self._usable_checkpoint()
+        # A checkpoint's finished members stay in the group, whose size decides its rounding.
+        self._log = saved or Checkpoint(self.missing, lesson.digests, [[]] * len(self.missing))
+        lesson.repetitions = self._log.repetitions
+        if not isinstance(problem := lesson.problem, Problem):
             return None
-        if self.problem.bases and not self.problem.cache:
+        if problem.bases and not problem.cache:
             self._say("recomputing the bases' activations for each batch")
         if saved:
             self._say(f"resuming after epoch {max(each.epochs for each in saved.histories)}")
-            return saved.restore(self.problem.start(blank=True))
-        group = self.problem.start(time.perf_counter)
-        gradients = [measure.gradient(prepared, model) for model in self.problem.models(group)]
+            return saved.restore(problem.start(blank=True))
+        group = problem.start(time.perf_counter)
+        gradients = [measure.gradient(lesson, model) for model in problem.models(group)]
         self._log = self._log._replace(first_gradients=gradients)
         return group
 
@@ -95,7 +95,7 @@ class _Running:
             members = zip(self._log.repetitions, self._log.first_gradients, strict=True)
             for (repetition, gradient), fitted in zip(members, itertools.cycle(progress.fitted)):
                 if repetition in self.missing:
-                    measure.record(self._prepared, runs[repetition], fitted, gradient)
+                    measure.record(self.lesson, runs[repetition], fitted, gradient)
             self.end()
 
     def end(self) -> None:
@@ -124,7 +124,7 @@ class _Running:
             fault = "is damaged"
         else:
             asked = {run.repetition for run in self._job.runs}
-            if saved.digests != self._prepared.digests:
+            if saved.digests != self.lesson.digests:
                 fault = "was made with other data or other base weights"
             elif not set(self.missing) <= set(saved.repetitions) <= asked:
                 fault = "holds other repetitions"

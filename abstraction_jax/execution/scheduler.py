@@ -101,13 +101,10 @@ def copy_inputs(
             store.keep(name, catalog.bases[name])
     for task in dict.fromkeys(run.task for run in runs if isinstance(run.task, UserTask)):
         assert isinstance(task, UserTask)
-        given = catalog.datasets[task.content]
+        given = catalog.datasets[task]
         data.keep(task, given)
-        if originals := given.test.originals:
-            store.write_test_names(task.content, originals.names)
         if read := {base.id for run in runs if run.task == task for base in run.pretrained}:
-            every = given.train.joined(given.valid).joined(given.test)
-            activations.fill([catalog.bases[name] for name in sorted(read)], every)
+            activations.fill([catalog.bases[name] for name in sorted(read)], given.whole)
     activations.trim(spare_used=True)
 
 
@@ -121,7 +118,7 @@ def _awaited(base: Run, store: Store) -> bool:
 
 def _stays_here(allowed: Resources, jobs: Sequence[Job]) -> bool:
     """Tells whether to train in this process, as it must if it already holds an accelerator."""
-    is_solved = all(job.first.arch.is_closed_form for job in jobs)
+    is_solved = not any(job.first.head.takes_epochs for job in jobs)
     if allowed.workers is None and is_solved and len(jobs) <= _MOST_CLOSED_FORMS_HERE:
         return True
     return allowed.workers == 0 or (jax_state.has_opened_devices() and opened().platform != "cpu")

@@ -17,7 +17,7 @@ Units = tuple[int, ...]  # How many values each hidden layer exposes, first laye
 
 
 class Kind(NamedTuple):
-    network: str  # Its class in `models/kinds`, as "module:Class".
+    network: str  # Its class in `models/kinds`, as "module:Class". A closed form has none.
     settings: Mapping[str, Setting]
     recipe: Mapping[str, Any] = {}  # Defaults that replace those of the task.
 
@@ -44,7 +44,7 @@ _RADIAL = _ANY | {
     "width_rule": Setting.of("neighbour", "RBF: how the width is set", None, ("neighbour", "span")),
     "tune_centres": Setting.of(False, "RBF: afterwards, fine-tune centres and output together"),
 }
-_LINEAR = _ANY | {
+_LINEAR = {
     "with_input": Setting.of(
         False, "LINEAR: also read the input. It is on without pretrained bases"
     )
@@ -61,7 +61,7 @@ KINDS = {
         _RADIAL,
         {"sparsity": 0.0, "weight_decay": 0.0, "learning_rate": 0.03},
     ),
-    CLOSED_FORM: Kind("linear:LinearColumn", _LINEAR),
+    CLOSED_FORM: Kind("", _LINEAR),
 }
 
 
@@ -149,13 +149,7 @@ class Architecture:
         return wiring.reads(dict(self.settings).get("wiring", "aligned"), self.widths, depth)
 
     def lateral_widths(self, bases: Sequence[Units]) -> dict[int, int]:
-        """Returns how many of the bases' units this column reads at each of their depths.
-
-        A closed form reads each layer apart, so its keys are places among all the bases' layers.
-        """
-        if self.is_closed_form:
-            every = enumerate(width for units in bases for width in units)
-            return {place: width for place, width in every if width}
+        """Returns how many of the bases' units this column reads at each of their depths."""
         read = [d for depth in (*self.hidden, 0) for d in self.reads(depth)]
         widths = {d: sum(units[-d] for units in bases if d <= len(units)) for d in read}
         first = self.reads(max(self.hidden, default=0))

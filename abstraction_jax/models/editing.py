@@ -3,9 +3,10 @@
 import dataclasses
 from collections.abc import Mapping
 
-from abstraction_jax.data.dataset import TaskCard, shares_training_examples
+from abstraction_jax.data.card import TaskCard, shares_training_examples
 from abstraction_jax.models.base import Base, with_ancestors
-from abstraction_jax.models.model import Column, Model
+from abstraction_jax.models.column import Column
+from abstraction_jax.models.model import Model
 
 
 def only(model: Model, task: str | None) -> Model:

@@ -58,9 +58,7 @@ def footprint_of(
     network = network_of(arch, classes)
     positions = {layer_name(depth): n for depth, n in network.positions(shape).items()}
     trained = stored = hidden_products = step_products = 0
-    # With no hidden layer, what a closed form holds at once is all that it reads.
-    read = sum(map(sum, bases)) if arch.is_closed_form else 0
-    largest = max((layer.shape[1] for layer in hidden.values()), default=read)
+    largest = max((layer.shape[1] for layer in hidden.values()), default=0)
     for path, array in traverse_util.flatten_dict(params).items():
         layer, name = path[0], path[-1]
         count, is_trained = math.prod(array.shape), name not in network.untrained()

@@ -10,19 +10,22 @@ import numpy as np
 from flax import traverse_util
 
 from abstraction_jax import files
-from abstraction_jax.data.dataset import TaskCard, seen_by
+from abstraction_jax.data import kinds
+from abstraction_jax.data.card import TaskCard, seen_by
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.base import Base
-from abstraction_jax.models.footprint import parameter_shapes
-from abstraction_jax.models.model import Column, Model, columns_of, numbered
+from abstraction_jax.models.closed_form.linear import LinearColumn
+from abstraction_jax.models.column import Column
+from abstraction_jax.models.model import Model, columns_of, numbered
 from abstraction_jax.models.preprocessing import Preprocessing
 from abstraction_jax.models.pretrained import entries
 from abstraction_jax.models.pretrained.network import among
+from abstraction_jax.models.trained import TrainedColumn
 from abstraction_jax.variants.registry import MissingCodeError
 
 FOREIGN_SUFFIXES = (".pt", ".pth", ".ckpt", ".keras", ".h5", ".onnx", ".safetensors", ".pkl")
-_NOTES = ("temperature", "errors", "retired")  # Of a column. Formats 1 and 2 have none.
+_NOTES = ("temperature", "errors", "retired", "generation")  # Older formats lack some of these.
 
 
 def save(model: Model, path: Path, shared: Path | None = None) -> None:
@@ -118,13 +121,16 @@ def _column(entry: dict[str, Any], tree: dict[str, Any], earlier: Mapping[str, B
     card = TaskCard.from_json(entry["task"], tree.get("seen", b""))
     arch = Architecture.parse(entry["arch"], **entry.get("network", {}))
     preprocessing = Preprocessing(tuple(entry.get("shape", card.shape)), **tree.get("view", {}))
-    bases = tuple(earlier[base] for base in entry["bases"])
+    # Format 3 also lists closed forms among the bases, though they have no layers to read.
+    bases = tuple(earlier[base] for base in entry["bases"] if earlier[base].layers)
     notes = {name: entry[name] for name in _NOTES if name in entry}
-    column = Column(card, arch, preprocessing, tree["params"], bases, **notes)
-
-    expected = parameter_shapes(arch, preprocessing.shape, len(card.classes), column.offered)
-    if jax.tree.map(np.shape, column.params) != jax.tree.map(lambda leaf: leaf.shape, expected):
+    notes.setdefault("generation", len(entry["bases"]))
+    kind = LinearColumn if arch.is_closed_form else TrainedColumn
+    column = kind(card, arch, preprocessing, tree["params"], bases, **notes)
+    if card.kind not in kinds.KINDS:
+        raise ValueError(f"its inputs are of the unknown kind {card.kind!r}")
+    if jax.tree.map(np.shape, column.params) != column.parameter_shapes():
         raise ValueError(f"its weights do not fit {arch}")
-    if column.id != entry["id"]:
+    if entry["id"] not in (column.id, column.digest_on(entry["bases"])):
         raise ValueError("its weights do not match their digest")
     return column

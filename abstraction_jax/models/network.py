@@ -38,11 +38,6 @@ def layer_name(depth: int) -> str:
     return f"depth_{depth}" if depth else "output"
 
 
-def reading_name(place: int | None) -> str:
-    """Names a closed form's parameters for one of all its bases' layers, or for the input."""
-    return "input" if place is None else f"layer_{place}"
-
-
 def trunk(params: Params) -> Params:
     """Returns all but the output layers: its own, and the heads of earlier tasks."""
     return {n: layer for n, layer in params.items() if not n.startswith((layer_name(0), "head_"))}

@@ -23,8 +23,8 @@ class Preprocessing:
     @classmethod
     def fit(cls, centring: str, inputs: np.ndarray) -> "Preprocessing":
         """Returns the preprocessing of a new column, from its training inputs alone."""
-        shape = inputs.shape[1:]
-        if centring == "none":
+        shape = inputs.shape[1:] if inputs.size else ()
+        if centring == "none" or not shape:
             return cls(shape)
         if centring == "range":
             half = np.full(shape[-1], 0.5, np.float32)

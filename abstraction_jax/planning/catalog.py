@@ -1,26 +1,30 @@
-"""Turns the names of tasks and bases into values, and keeps what it read from users' files."""
+"""Turns the tasks and bases that options name into values, and keeps what it has read for them."""
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from abstraction_jax.data import cuts
+from abstraction_jax.data import cuts, kinds
+from abstraction_jax.data.card import TaskCard, seen_by
 from abstraction_jax.data.cuts import Cut
-from abstraction_jax.data.dataset import Dataset, TaskCard, seen_by
+from abstraction_jax.data.dataset import Dataset
 from abstraction_jax.data.examples import require_room
+from abstraction_jax.data.kinds.contract import Reading
+from abstraction_jax.data.labels import normal_name
 from abstraction_jax.data.readers import reading
 from abstraction_jax.data.user_data import UserData
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.models import editing, model_file
 from abstraction_jax.models.base import Base
-from abstraction_jax.models.model import Column, columns_of
+from abstraction_jax.models.model import Model, columns_of
 from abstraction_jax.models.pretrained import opening
 from abstraction_jax.models.pretrained.network import PretrainedNetwork, among
-from abstraction_jax.planning.options import READING, SIZES, STYLE, pick
+from abstraction_jax.planning.options import READING, SIZES, STYLE, Options, pick
 from abstraction_jax.planning.runs import PlannedBase, SavedBase, all_bases
 from abstraction_jax.planning.tasks import StimulusTask, Task, UserTask, stimulus_sizes
 from abstraction_jax.stimulus import generator
@@ -28,15 +32,55 @@ from abstraction_jax.stimulus.style import Style
 from abstraction_jax.variants.registry import is_variant
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Supplied:
+    """A task as Python gives it. `inputs` may also be all that the option `task` takes."""
+
+    inputs: Any
+    labels: Any = None
+    name: str | None = None
+
+    @classmethod
+    def of(cls, task: "str | Supplied") -> "Supplied":
+        return task if isinstance(task, Supplied) else cls(task)
+
+    @property
+    def location(self) -> str | None:
+        return os.fspath(self.inputs) if isinstance(self.inputs, str | os.PathLike) else None
+
+    @property
+    def generated(self) -> str | None:
+        """The name of its stimuli, unless it is a user's data."""
+        if (name := self.location) is None or name in generator.TASKS:
+            return name
+        drawn = name if is_variant(name) else name.lower()
+        is_drawn = drawn in generator.TASKS or is_variant(name)
+        return drawn if is_drawn and not cuts.parse(name)[0].exists() else None
+
+
+class Needs(NamedTuple):
+    """What the networks that will learn a task need of its data.
+
+    Attributes:
+        array: whether any of them reads the array, and not only the examples as they were given.
+        test: whether to set test examples aside, if the data comes with none.
+        columns: the names of the features that the bases were trained on.
+    """
+
+    array: bool = True
+    test: bool = True
+    columns: tuple[str, ...] = ()
+
+
 class _Request(NamedTuple):
     source: UserData
     cut: Cut
     sizes: tuple[tuple[str, int], ...]
-    draw: tuple[int, int, int]  # The seed, the fold, and the number of folds
+    draw: tuple[int, int, int, bool]  # The seed, the fold, the number of folds, and `Needs.test`
 
 
 class Catalog:
-    """Reads each file once. The store copies `datasets` and `bases` before training starts.
+    """Reads each file once. A work directory copies `datasets` and `bases` before training starts.
 
     Args:
         room: the bytes that data may take.
@@ -44,75 +88,76 @@ class Catalog:
     """
 
     def __init__(self, room: float = math.inf, examined: Sequence[opening.Summary] = ()) -> None:
-        self.datasets: dict[str, Dataset] = {}  # By content.
+        self.datasets: dict[UserTask, Dataset] = {}
         self.bases: dict[str, Base] = {}  # By the id of a `SavedBase`.
         self._room, self._examined = room, examined
         self._opened: dict[str, PretrainedNetwork] = {}
-        self._files: dict[object, UserData] = {}
+        self._read: dict[object, UserData] = {}
         self._tasks: dict[tuple[_Request, tuple[TaskCard, ...]], UserTask] = {}
         self._requests: dict[UserTask, _Request] = {}
 
     @property
     def descriptions(self) -> list[str]:
         """Sentences on how each file was read."""
-        lines = [line for data in self._files.values() for line in data.describe()]
-        return lines + [network.describe() for network in among(self.bases.values())]
+        lines = [line for data in self._read.values() for line in data.describe()]
+        lines += [network.describe() for network in among(self.bases.values())]
+        return list(dict.fromkeys(lines))
 
-    def task(self, name: str, options: Mapping[str, Any], prefix: str = "", fold: int = 0) -> Task:
+    def task(
+        self,
+        given: Supplied,
+        options: Options,
+        needs: Needs = Needs(),
+        prefix: str = "",
+        fold: int = 0,
+    ) -> Task:
         """Returns a task with the sizes that `options` give under `prefix`."""
         sizes = {n.removesuffix("_size"): size for n, size in pick(options, SIZES, prefix).items()}
-        path, cut = cuts.parse(name)
-        drawn = name if is_variant(name) else name.lower()
-        is_drawn = drawn in generator.TASKS or is_variant(name)
-        if name in generator.TASKS or (is_drawn and not path.exists()):
+        valid = None if prefix else options.get("valid")
+        if name := given.generated:
+            if given.labels is not None or valid is not None:
+                raise UserError(f"{name} is generated with its labels. Leave out y and valid.")
             style = Style(**pick(options, STYLE))
-            return StimulusTask(drawn, stimulus_sizes(sizes, options.get("train_share", 1)), style)
-        if not path.exists():
-            if str(path) in generator.TASKS:
-                raise UserError(f"{name}: only your own data can be cut, not the six tasks.")
-            raise UserError(
-                f"{str(path)!r} is neither a file, a folder nor a task."
-                f"{suggestion(name, generator.TASKS)} The tasks are {', '.join(generator.TASKS)}, "
-                "and any that --code defines."
-            )
+            return StimulusTask(name, stimulus_sizes(sizes, options.get("train_share", 1)), style)
 
-        how = pick(options, READING)
-        file = (path.resolve(), cut.label, *how.items())
-        if file not in self._files:
-            collection = reading.read(path, True, label=cut.label, room=self._room)
-            self._files[file] = UserData.decode(str(path), collection, **how, room=self._room)
-            self._room -= self._files[file].inputs.nbytes
-        if "replace" in options and not prefix:
-            cut = dataclasses.replace(cut, name=options["replace"])
-        draw = (options.get("data_seed", 0), fold, options.get("folds", 0))
-        return self._cut(_Request(self._files[file], cut, tuple(sizes.items()), draw))
+        source, cut = _located(given)
+        with_array = needs.array or cut.permute is not None
+        how = Reading(**pick(options, READING), with_array=with_array, columns=needs.columns)
+        inputs, origin = given.inputs, (given, id(valid))
+        if given.location:
+            inputs = f"{source}:label={cut.label}" if cut.label else Path(source)
+            origin = (Path(source).resolve(), cut.label, id(given.labels), id(valid))  # type: ignore[assignment]
+        if (origin, how) not in self._read:
+            collection = reading.for_training(inputs, given.labels, _pair(valid), self._room)
+            self._read[origin, how] = UserData.decode(source, collection, how, self._room)
+            self._room -= self._read[origin, how].inputs.nbytes
+        if name := (not prefix and options.get("replace")) or given.name:
+            cut = dataclasses.replace(cut, name=normal_name(name))
+        draw = (options.get("data_seed", 0), fold, options.get("folds", 0), needs.test)
+        return self._cut(_Request(self._read[origin, how], cut, tuple(sizes.items()), draw))
 
     def with_unseen_tests(self, task: Task, bases: Sequence[PlannedBase]) -> Task:
         """Returns a task with test examples that none of its bases was trained or stopped on."""
-        if not isinstance(task, UserTask):
+        if not (isinstance(task, UserTask) and task.sizes.test):
             return task
-        learners = []
-        for base in all_bases(bases):
-            if not isinstance(base, SavedBase):
-                learners.append(base.task.card)
-            elif isinstance(column := self.bases[base.id], Column):
-                learners.append(column.task)
-                _require_split_alike(task.card, column.task)
-        if not np.isin(self._tested(task), seen_by(learners)).any():
+        outlines = [base.outline for base in all_bases(bases)]
+        learners = [each.card for each in outlines if each.card and each.has_layers]
+        for card in learners:
+            _require_split_alike(task.card, card)
+        originals = self.datasets[task].test.originals
+        assert originals is not None
+        if not np.isin(originals.hashes, seen_by(learners)).any():
             return task
         return self._cut(self._requests[task], tuple(learners))
 
-    def saved_bases(self, name: str, replaced: str | None = None) -> list[SavedBase] | None:
-        """Returns a pretrained network, or all that a model file has, or None if it is neither."""
-        path = Path(name).expanduser()
-        foreign = path.suffix.lower() in model_file.FOREIGN_SUFFIXES
+    def saved_bases(self, given: object, replaced: str | None = None) -> list[SavedBase] | None:
+        """Returns a pretrained network, or all that a model has, or None if it is neither."""
         bases: Sequence[Base]
-        if opening.is_pretrained(name) and replaced is None:
-            if name not in self._opened:
-                self._opened[name] = opening.open_network(name, self._examined)
-            bases = [self._opened[name]]
-        elif name not in generator.TASKS and (foreign or model_file.is_model(path)):
-            model = model_file.load_checked(path)
+        if isinstance(given, str) and opening.is_pretrained(given) and replaced is None:
+            if given not in self._opened:
+                self._opened[given] = opening.open_network(given, self._examined)
+            bases = [self._opened[given]]
+        elif model := _model(given):
             bases = columns_of([model]) if replaced is None else editing.without(model, replaced)
         else:
             return None
@@ -125,23 +170,56 @@ class Catalog:
             source, cut, sizes, draw = request
             data = source.task(cut, dict(sizes), *draw, bases=bases)
             task = self._tasks[request, bases] = UserTask.of(data, draw[0])
-            if task.content not in self.datasets:
+            if task not in self.datasets:
                 size = sum(split.inputs.nbytes for split in data[1:])
                 require_room(f"The task {cut.name}", size, self._room)
                 self._room -= size
-            self.datasets[task.content], self._requests[task] = data, request
+            self.datasets[task], self._requests[task] = data, request
         return self._tasks[request, bases]
 
-    def _tested(self, task: UserTask) -> np.ndarray:
-        originals = self.datasets[task.content].test.originals
-        assert originals is not None
-        return originals.contents
+
+def _located(given: Supplied) -> tuple[str, Cut]:
+    """Returns what messages call a user's data, and how the task is cut from it."""
+    if (location := given.location) is None:
+        return "x", Cut("task")
+    path, cut = cuts.parse(location)
+    if str(path) in generator.TASKS and not path.exists():
+        raise UserError(f"{location}: only your own data can be cut, not the six tasks.")
+    if not path.exists():
+        raise UserError(
+            f"{str(path)!r} is neither a file, a folder nor a task."
+            f"{suggestion(location, generator.TASKS)} The tasks are {', '.join(generator.TASKS)}, "
+            "and any that --code defines."
+        )
+    return str(path), cut
+
+
+def _pair(valid: object) -> tuple[Any, Any] | None:
+    if isinstance(valid, tuple | list) and len(valid) == 2:
+        return valid[0], valid[1]
+    if valid is None or isinstance(valid, str):
+        return None if valid is None else (valid, None)
+    raise UserError("valid must be a file, a folder or a pair of inputs and labels: valid=(x, y).")
+
+
+def _model(given: object) -> Model | None:
+    """Returns None for a name that is no model file, and so may be a task."""
+    if isinstance(given, Model):
+        return given
+    if not isinstance(given, str):
+        raise UserError(
+            "bases must be models from train or load, model files, 'hf:NAME' or ONNX files, "
+            f"not a {type(given).__name__}. For other networks, see Block."
+        )
+    path = Path(given).expanduser()
+    is_model = path.suffix.lower() in model_file.FOREIGN_SUFFIXES or model_file.is_model(path)
+    return model_file.load_checked(path) if is_model and given not in generator.TASKS else None
 
 
 def _require_split_alike(task: TaskCard, base: TaskCard) -> None:
     """Guards a table, or a base of format 1 or 2, whose examples are known only as a whole."""
     ours, theirs = task.held_out, base.held_out
-    if not (ours and theirs) or (base.seen and not base.is_table):
+    if not (ours and theirs) or (base.seen and kinds.of(base).has_copies(base)):
         return
     if ours.source == theirs.source and ours != theirs and set(task.classes) & set(base.classes):
         raise UserError(

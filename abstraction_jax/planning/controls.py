@@ -10,8 +10,9 @@ from abstraction_jax.data.dataset import Split
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.models.architecture import CLOSED_FORM, MAX_WIDTH, Architecture
 from abstraction_jax.models.footprint import footprint_of
-from abstraction_jax.models.model import Column, Model
-from abstraction_jax.planning import defaults
+from abstraction_jax.models.model import Model
+from abstraction_jax.models.trained import TrainedColumn
+from abstraction_jax.planning import defaults, networks
 from abstraction_jax.planning.options import RECIPE, Options, pick
 from abstraction_jax.planning.runs import PlannedBase, Run, all_bases
 from abstraction_jax.training.baselines.as_is import AsIs
@@ -20,7 +21,7 @@ from abstraction_jax.training.baselines.finetuning import FineTuning
 from abstraction_jax.training.baselines.multitask import Multitask
 from abstraction_jax.training.baselines.probe import Probe
 from abstraction_jax.training.baselines.untrained import untrained
-from abstraction_jax.training.fit import ClosedForm
+from abstraction_jax.training.fit import Solvable
 from abstraction_jax.training.problem import Problem
 from abstraction_jax.training.recipe import Recipe
 
@@ -63,7 +64,7 @@ class Loaded(NamedTuple):
     run: Run
     plain: Problem
     start: Model = Model()
-    old_tasks: Sequence[tuple[Column, Split]] = ()
+    old_tasks: Sequence[tuple[TrainedColumn, Split]] = ()
 
     def continued(self, method: type[FineTuning], **more: Any) -> Problem:
         return method(**vars(dataclasses.replace(self.plain, bases=())), old=self.start, **more)
@@ -88,7 +89,7 @@ class Control:
 
     name: str
     runs: Callable[[Comparison], list[Run]]
-    problem: Callable[[Loaded], Problem | ClosedForm] = lambda loaded: loaded.plain
+    problem: Callable[[Loaded], Problem | Solvable] = lambda loaded: loaded.plain
     variant: str = ""
     trains: bool = True
     answers_old_tasks: bool = True
@@ -133,9 +134,9 @@ def _roots(given: Comparison) -> dict[PlannedBase, Architecture]:
 def _probes(given: Comparison) -> list[Run]:
     """Returns one for each base that reads no other, on the same labels as a closed form."""
     task, seed, arch = given.block.task, given.block.seed, Architecture(CLOSED_FORM, ())
-    sample = defaults.sample_for(task, given.options)
     alone = (b for b in given.block.bases if b.outline.plain_arch or b in given.block.pretrained)
-    return [Run(task, arch, Recipe(), seed, bases=(base,), sample=sample) for base in alone]
+    runs = (Run(task, arch, Recipe(), seed, bases=(base,)) for base in alone)
+    return [networks.limited(run, given.options) for run in runs]
 
 
 def _output_only(given: Comparison) -> list[Run]:
@@ -250,11 +251,15 @@ def method(name: str) -> Control:
 
 
 def asked_for(
-    options: Options, bases: Sequence[PlannedBase] = (), can_validate: bool = True
+    options: Options, bases: Sequence[PlannedBase] = (), can_train: bool = True
 ) -> list[Control]:
-    """Returns the controls to run. `all` stands for the default and those that are possible."""
+    """Returns the controls to run. `all` stands for the default and those that are possible.
+
+    Args:
+        can_train: whether the task has examples to stop a network on, and others to test it on.
+    """
     has_pretrained = any(base.outline.arch is None for base in bases)
-    usual = PROBE if has_pretrained or not can_validate else SCRATCH
+    usual = PROBE if has_pretrained or not can_train else SCRATCH
 
     def obstacle(control: Control) -> str:
         if control.needs_our_bases and has_pretrained:

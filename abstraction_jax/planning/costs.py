@@ -37,7 +37,7 @@ def epoch_work(run: Run) -> float:
 
 def memory(run: Run, members: int, cache: bool) -> int:
     """Returns the bytes that training a group needs, beyond those of the process itself."""
-    if run.arch.is_closed_form:
+    if not run.head.takes_epochs:
         return _data_bytes(run.task) + _closed_form_memory(run)
     sizes, values, size = run.task.sizes, math.prod(run.task.card.shape), run.outline.footprint
     method = controls.method(run.method)
@@ -56,8 +56,7 @@ def memory(run: Run, members: int, cache: bool) -> int:
         read = run.arch.lateral_widths([base.footprint.units for base in run.reads])
         floats += (sizes.train + sizes.valid) * sum(read.values())
     rehearsed = run.trained_bases if method.rehearses else []
-    needed = sum(_data_bytes(each.task) for each in (run, *rehearsed)) + _FLOAT_BYTES * floats
-    return max([needed, *(memory(run.following(t), 1, cache) for t in run.trials if t.sample)])
+    return sum(_data_bytes(each.task) for each in (run, *rehearsed)) + _FLOAT_BYTES * floats
 
 
 def _closed_form_memory(run: Run) -> int:

@@ -44,7 +44,6 @@ class Job:
         bases = tuple((base.arch, base.shape, base.footprint.units) for base in run.reads)
         # What a run makes of its start or its judge is not known yet, only that it is the same.
         past = [run.control, *(each.id for each in (run.start, run.judge) if each)]
-        past += [b.id for b in run.trained_bases if any(t.arch != b.arch for t in b.trials)]
         switches = tuple(sorted(recipe.switches))
         return (run.arch, data, batches, switches, bases, tuple(past), self.cache)
 

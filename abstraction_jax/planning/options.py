@@ -5,7 +5,7 @@ from typing import Any
 
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.models.architecture import KINDS
-from abstraction_jax.settings import MAX_SEED, Numbers, Setting
+from abstraction_jax.settings import MAX_SEED, Numbers, Objects, Setting
 from abstraction_jax.stimulus.style import Style
 from abstraction_jax.training.recipe import Recipe
 
@@ -21,7 +21,7 @@ _EXAMPLES = (2, 5_000_000)
 SECTIONS: dict[str, dict[str, Setting]] = {
     "What to train": {
         "task": Setting(
-            str,
+            object,
             "one of the paper's six, such as ang_crs, or your data: an .npz or .csv file, a "
             "folder of class folders or a folder of IDX files. A path may be followed by "
             ":classes=A/B, :rotate=DEGREES, :permute=SEED, :label=COLUMN and :name=NAME. With "
@@ -37,10 +37,10 @@ SECTIONS: dict[str, dict[str, Setting]] = {
             str,
             "NN-200-100-50, BA-0-0-50, CNN-16-32-64, RBF-200: any depth and widths; or LINEAR, in "
             "closed form [NN-200-100-50; with bases BA-0-50-50, and on your data LINEAR, or "
-            "BA-100-50-50 if that is better on many examples or a recipe flag is given]",
+            "BA-100-50-50 if a flag of the network or the recipe is given]",
         ),
         "bases": Setting(
-            tuple,
+            Objects,
             "for a block to read: tasks (trained when missing), saved models, hf:NAME[@REVISION] "
             "or hf:FOLDER from Hugging Face, or FILE.onnx, which :size=, :crop=, :white=, :mean=, "
             ":std= and :order= may follow",
@@ -51,8 +51,8 @@ SECTIONS: dict[str, dict[str, Setting]] = {
         ),
         "controls": Setting(
             tuple,
-            "what to compare a block with: all, none, or names [scratch; with pretrained bases, "
-            "probe]",
+            "what to compare a block with: all, none, or names [scratch; with pretrained bases or "
+            "no test examples, probe]",
         ),
         "search_rates": Setting(
             Numbers,
@@ -72,8 +72,11 @@ SECTIONS: dict[str, dict[str, Setting]] = {
         "train_share": Setting.of(
             1.0, "of the stimuli's training examples, for bases too: a reduced paper", (0.001, 1)
         ),
+        "valid": Setting(object, "a file or folder of examples to stop on [drawn from your data]"),
         "valid_size": Setting(int, "validation examples [train_size / 4, up to 10000]", _EXAMPLES),
-        "test_size": Setting(int, "test examples [10000; on your data, all]", _EXAMPLES),
+        "test_size": Setting(
+            int, "test examples [10000; on your data, all, and a closed form draws none]", _EXAMPLES
+        ),
         "image_size": Setting(
             int, "scale your images to this square [as they are up to 64; else 32]", (2, 1024)
         ),
@@ -117,10 +120,13 @@ class Watched(dict[str, Any]):
 
 
 def parse_all(given: Mapping[str, object]) -> dict[str, Any]:
-    """Checks names, types and limits. A value of None counts as not given."""
+    """Checks names, types and limits. None counts as not given, but as class weights it is none."""
     for name in given:
         if name not in OPTIONS:
             raise UserError(f"Unknown setting {name!r}.{suggestion(name, OPTIONS)}")
+    from abstraction_jax.data.class_weights import as_text  # --help must not wait for NumPy.
+
+    given = {n: as_text(v) if n.endswith("class_weight") else v for n, v in given.items()}
     return {n: OPTIONS[n].parse(n, value) for n, value in given.items() if value is not None}
 
 

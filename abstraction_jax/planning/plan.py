@@ -7,12 +7,19 @@ from typing import NamedTuple
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.footprint import footprint_of
-from abstraction_jax.planning import controls, defaults, networks
-from abstraction_jax.planning.catalog import Catalog
+from abstraction_jax.planning import controls, defaults, heads, networks
+from abstraction_jax.planning.catalog import Catalog, Needs, Supplied
 from abstraction_jax.planning.controls import PROBE, SCRATCH, Control
 from abstraction_jax.planning.options import NETWORK, RECIPE, Options, Watched, pick
-from abstraction_jax.planning.runs import PlannedBase, Run, repeated, searched, with_prerequisites
-from abstraction_jax.planning.tasks import Task, UserTask
+from abstraction_jax.planning.runs import (
+    PlannedBase,
+    Run,
+    all_bases,
+    repeated,
+    searched,
+    with_prerequisites,
+)
+from abstraction_jax.planning.tasks import Task
 
 RATE_FACTORS = (0.3, 1, 3)
 
@@ -82,19 +89,25 @@ class Experiment:
         }
 
 
-def plan(options: Options, catalog: Catalog) -> Experiment:
-    """Returns the experiment that typed options describe, or says what is wrong with them."""
-    options = Watched(options)
-    if bool(options.get("task")) == bool(options.get("sequence")):
+def plan(options: Options, catalog: Catalog, tested: bool = True) -> Experiment:
+    """Returns the experiment that typed options describe, or says what is wrong with them.
+
+    Unless it is to be `tested`, it is only the network that they ask for, with no controls.
+    """
+    options = Watched(options if tested else {**options, "controls": ("none",)})
+    is_sequence = bool(options.get("sequence"))
+    if bool(options.get("task")) == is_sequence:
         raise UserError("Give either a task to learn (--task) or a list of them (--sequence).")
-    if "best_bases" in options and (options.get("sequence") or not options.get("bases")):
+    if "best_bases" in options and (is_sequence or not options.get("bases")):
         raise UserError("best_bases chooses among the --bases of one --task.")
-    if "replace" in options and (options.get("sequence") or not options.get("bases")):
-        raise UserError("replace needs one --task, and the model that has the old one as --bases.")
+    if "replace" in options and (is_sequence or not options.get("bases")):
+        raise UserError("replace needs one task, and the model that has the old one as its bases.")
+    if "valid" in options and is_sequence:
+        raise UserError("valid is for one task. Give each task of a sequence a split of its own.")
     if not has_block(options) and set(controls.asked_for(options)) - {SCRATCH}:
         raise UserError("Controls are what a block is compared with, so they need --bases.")
     folds = range(options.get("folds", 1))
-    steps = tuple(_Planner(options, catalog, fold).steps() for fold in folds)
+    steps = tuple(_Planner(options, catalog, fold, tested).steps() for fold in folds)
     experiment = Experiment(steps, used=frozenset(options.used))
     for run in with_prerequisites(experiment.runs):
         networks.require_validation(run)
@@ -105,81 +118,87 @@ def has_block(options: Options) -> bool:
     return bool(options.get("bases") or options.get("sequence"))
 
 
-def _calls_for_a_search(asked: Sequence[Control]) -> bool:
-    return any(control not in (SCRATCH, PROBE) for control in asked)
-
-
-def _takes_epochs(run: Run) -> bool:
-    return controls.method(run.method).trains and not run.arch.is_closed_form
-
-
 class _Planner:
     """Plans one fold of an experiment."""
 
-    def __init__(self, options: Options, catalog: Catalog, fold: int) -> None:
-        self._options, self._catalog, self._fold = options, catalog, fold
+    def __init__(self, options: Options, catalog: Catalog, fold: int, tested: bool) -> None:
+        self._options, self._catalog, self._fold, self._tested = options, catalog, fold, tested
         self._seed = options.get("seed", 0)
         name = options.get("base_arch", defaults.PAPER_BASE)
         self._base_arch = Architecture.parse(name, **pick(options, NETWORK, "base_"))
         if self._base_arch.is_block:
             raise UserError(f"base_arch must be a network without bases, not the block {name}.")
-        self._bases = [base for name in options.get("bases", ()) for base in self._named(name)]
-        self._controls = controls.asked_for(options, self._bases)
+        self._bases = [base for given in options.get("bases", ()) for base in self._named(given)]
+        named = controls.asked_for(options, self._bases) if "controls" in options else []
+        self._has_trained_controls = any(control is not PROBE for control in named)
+        self._searches = any(control not in (SCRATCH, PROBE) for control in named)
 
     def steps(self) -> tuple[Step, ...]:
-        names = self._options.get("sequence") or [self._options["task"]]
-        tasks = [self._catalog.task(name, self._options, fold=self._fold) for name in names]
-        is_users = [isinstance(task, UserTask) for task in tasks]
-        if "folds" in self._options and not all(is_users):
+        options = self._options
+        supplied = [Supplied.of(each) for each in options.get("sequence") or [options["task"]]]
+        generated = [each.generated for each in supplied]
+        if "folds" in options and any(generated):
             raise UserError("folds is for your own data. The six tasks have test sets of any size.")
-        if "replace" in self._options and not all(is_users):
+        if "replace" in options and generated[0] not in (None, options["replace"]):
             raise UserError("replace is for your own data. The six tasks keep their names.")
-        count = self._options.get("repetitions", 1 if any(is_users) else defaults.PAPER_REPETITIONS)
-        if not all(task.sizes.valid for task in tasks):
-            self._controls = controls.asked_for(self._options, self._bases, can_validate=False)
+        usual = defaults.PAPER_REPETITIONS if all(generated) and self._tested else 1
+        count = options.get("repetitions", usual)
 
         steps, bases, rivals = [], self._bases, dict[str, list[Run]]()
-        for asked in tasks:
-            task = self._catalog.with_unseen_tests(asked, bases)
-            run, trained, judge = self._network(task, bases)
+        for given in supplied:
+            arch = self._plain_arch(bool(bases)) or networks.architecture(
+                options, bases, is_users=not given.generated
+            )
+            task = self._task(given, arch, bases)
+            run = networks.new_run(task, arch, pick(options, RECIPE), self._seed, bases)
+            comparison = self._comparison(networks.limited(run, options))
             if bases:
-                given = controls.Comparison(
-                    run, trained, judge, self._scratch_arch(), self._options
-                )
-                rivals = {c.name: self._rivals(c, given, rivals) for c in self._controls}
-            run = networks.with_choice_of_method(self._with_search(run), self._options)
+                asked = controls.asked_for(options, self._bases, can_train=all(task.sizes))
+                rivals = {each.name: self._rivals(each, comparison, rivals) for each in asked}
+            run = self._with_search(comparison.block)
             others = (self._repetitions(each, count) for some in rivals.values() for each in some)
             steps.append(Step(self._repetitions(run, count), tuple(others)))
             bases = [run]
         return tuple(steps)
 
-    def _named(self, name: str) -> Sequence[PlannedBase]:
-        replaced = self._options.get("replace") if name == self._options["bases"][0] else None
-        if (saved := self._catalog.saved_bases(name, replaced)) is not None:
+    def _task(self, given: Supplied, arch: Architecture, bases: Sequence[PlannedBase]) -> Task:
+        """Reads a task as its head, its bases and its controls need it."""
+        outlines = [base.outline for base in all_bases(bases) if base.outline.reads_array]
+        trains = heads.of(arch).needs_validation or self._has_trained_controls
+        needs = Needs(
+            array=arch.reads_input or bool(outlines) or self._has_trained_controls,
+            test=self._tested
+            and (trains or "test_size" in self._options or "folds" in self._options),
+            columns=max((each.card.columns for each in outlines if each.card), default=()),
+        )
+        task = self._catalog.task(given, self._options, needs, fold=self._fold)
+        return self._catalog.with_unseen_tests(task, bases) if self._tested else task
+
+    def _named(self, given: object) -> Sequence[PlannedBase]:
+        replaced = self._options.get("replace") if given is self._options["bases"][0] else None
+        if (saved := self._catalog.saved_bases(given, replaced)) is not None:
             return saved
         if replaced is not None:
-            raise UserError(f"replace needs a model file as the first of --bases, not {name}.")
-        task = self._catalog.task(name, self._options, "base_", self._fold)
-        return [
-            networks.new_run(
-                task, self._base_arch, pick(self._options, RECIPE, "base_"), self._seed
-            )
-        ]
+            raise UserError(f"replace needs a model as the first of the bases, not {given}.")
+        task = self._catalog.task(Supplied(given), self._options, prefix="base_", fold=self._fold)
+        recipe = pick(self._options, RECIPE, "base_")
+        return [networks.new_run(task, self._base_arch, recipe, self._seed)]
 
-    def _network(self, task: Task, bases: Sequence[PlannedBase]) -> tuple[Run, Run, Run]:
-        """Returns the run that was asked for, its like by epochs, and one that ranks its bases."""
-        run = networks.asked_for(task, self._options, bases, self._plain_arch(bool(bases)))
-        if run.arch.is_closed_form and bases:
-            trained = networks.usual_block(task, self._seed, bases)
-            return run, trained, self._with_search(trained).changed(is_trial=True)
-        judge, keep = self._with_search(run), self._options.get("best_bases", len(run.bases))
+    def _comparison(self, run: Run) -> controls.Comparison:
+        """Lets a block choose its bases if it is to, and finds what its controls are made from."""
+        trained = run
+        if self._has_trained_controls and run.bases and not run.head.takes_epochs:
+            usual = Architecture.parse(defaults.arch_for(True, True, by_epochs=True))
+            trained = networks.new_run(run.task, usual, {}, self._seed, run.bases)
+        keep = self._options.get("best_bases", len(run.bases))
         if keep > len(run.bases):
             raise UserError(f"best_bases is {keep}, but there are only {len(run.bases)} bases.")
-        if keep == len(run.bases):
-            return run, run, judge
-        judge = dataclasses.replace(judge, is_trial=True)
-        run = dataclasses.replace(run, judge=judge, keep=keep)
-        return run, run, judge
+        judge = self._with_search(trained)
+        if keep < len(run.bases) or trained is not run:
+            judge = dataclasses.replace(judge, is_trial=True)
+        if keep < len(run.bases):
+            run = trained = dataclasses.replace(run, judge=judge, keep=keep)
+        return controls.Comparison(run, trained, judge, self._scratch_arch(), self._options)
 
     def _plain_arch(self, has_bases: bool) -> Architecture | None:
         """Returns the architecture of a network without bases, where --arch does not give it."""
@@ -191,7 +210,7 @@ class _Planner:
         return None if asked else self._base_arch.changed(**pick(self._options, NETWORK))
 
     def _scratch_arch(self) -> Architecture:
-        """Against an MLP, a saved CNN would pass for transfer. So the strongest base is copied."""
+        """Copies the base that computes most, whose strength would otherwise pass for transfer."""
         arch, lead = self._base_arch, 0
         for base in () if "base_arch" in self._options else (base.outline for base in self._bases):
             if not (plain := base.plain_arch):
@@ -215,13 +234,13 @@ class _Planner:
 
     def _with_search(self, run: Run) -> Run:
         rates = self._options.get("search_rates")
-        if rates is None and _calls_for_a_search(self._controls):
+        if rates is None and self._searches:
             rates = [float(f"{factor * run.recipe.learning_rate:.6g}") for factor in RATE_FACTORS]
-        if not (rates and _takes_epochs(run)):
+        if not (rates and controls.method(run.method).trains and run.head.takes_epochs):
             return run
         return searched(run, [{"learning_rate": rate} for rate in sorted(set(rates))])
 
     def _repetitions(self, run: Run, count: int) -> tuple[Run, ...]:
         paired = bool(run.trained_bases) and self._options.get("paired_bases", False)
-        varies = paired or _takes_epochs(run)
+        varies = paired or (controls.method(run.method).trains and run.head.needs_repetitions)
         return tuple(repeated(run, i, paired) for i in range(count if varies else 1))

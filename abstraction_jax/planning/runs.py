@@ -6,13 +6,15 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from abstraction_jax.data.card import TaskCard
 from abstraction_jax.data.dataset import Dataset, Sizes
 from abstraction_jax.digests import digest
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.base import Base
-from abstraction_jax.models.footprint import Footprint, footprint_of
-from abstraction_jax.models.model import Column
+from abstraction_jax.models.column import Column
+from abstraction_jax.models.footprint import Footprint
 from abstraction_jax.models.pretrained.network import PretrainedNetwork
+from abstraction_jax.planning import heads
 from abstraction_jax.planning.tasks import Task, UserTask
 from abstraction_jax.training.recipe import Recipe
 
@@ -23,13 +25,27 @@ MATHS_VERSION = 1
 class Outline(NamedTuple):
     """What planning needs to know of a base, which may not be trained yet.
 
-    A pretrained network has no `arch`, and no `shape` if it takes pictures of any size.
+    Attributes:
+        arch, card: None for a pretrained network.
+        shape: of the array that it takes. It is empty if it takes examples as they were given.
+        kind: of input, for a pretrained network that takes those.
     """
 
     name: str
     arch: Architecture | None
     shape: tuple[int, ...]
     footprint: Footprint
+    card: TaskCard | None = None
+    kind: str = ""
+
+    @property
+    def has_layers(self) -> bool:
+        return any(self.footprint.units)
+
+    @property
+    def reads_array(self) -> bool:
+        """Whether a task must make its array for this base's layers."""
+        return self.has_layers and (self.arch.reads_input if self.arch else bool(self.shape))
 
     @property
     def plain_arch(self) -> Architecture | None:
@@ -48,16 +64,18 @@ class SavedBase:
     def of(cls, base: Base) -> "SavedBase":
         if isinstance(base, PretrainedNetwork):
             shape, units = (base.features,) if base.features else (), tuple(base.layers.values())
-            return cls(base.id, Outline(base.name, None, shape, Footprint(0, 0, units, 0, 0, 0)))
+            size = Footprint(0, 0, units, 0, 0, 0)
+            return cls(base.id, Outline(base.name, None, shape, size, kind=base.kind))
         assert isinstance(base, Column)
         # A block embeds its bases with their cards, so renaming a base's classes makes a new run.
         name = digest([base.id, base.task.describe(), *(["retired"] if base.retired else [])])
-        return cls(name, Outline(base.name, base.arch, base.preprocessing.shape, base.footprint))
+        takes = base.preprocessing.shape
+        return cls(name, Outline(base.name, base.arch, takes, base.footprint, base.task))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Run:
-    """One network to train. Choices that `trials` and `judge` decide are made in `prepare`.
+    """One network to train. A `Lesson` makes the choices that `trials` and `judge` decide.
 
     Attributes:
         bases: every column that it may draw on, ancestors included, as `all_bases` returns them.
@@ -108,7 +126,9 @@ class Run:
 
     @property
     def _originals(self) -> str:
-        return self.task.originals if self.pretrained and isinstance(self.task, UserTask) else ""
+        """A pretrained base reads them, and a head that leaves examples out knows their groups."""
+        matter = self.pretrained or not self.head.needs_validation
+        return self.task.originals if matter and isinstance(self.task, UserTask) else ""
 
     def changed(self, **settings: Any) -> "Run":
         """Returns this run with other settings, of its recipe, its network or its own."""
@@ -120,15 +140,15 @@ class Run:
         )
         return dataclasses.replace(self, **{"recipe": recipe, "arch": arch, **settings})
 
-    def following(self, trial: "Run") -> "Run":
-        """Returns this run with the settings of one of its trials."""
-        return trial.changed(is_trial=self.is_trial, repetition=self.repetition, sample=self.sample)
+    @property
+    def head(self) -> heads.Head:
+        return heads.of(self.arch)
 
     @property
     def sizes(self) -> Sizes:
-        """How many examples it uses for what. A closed form validates only to be compared."""
+        """The size of each split. A head that needs no validation learns from that split too."""
         train, valid, test = self.task.sizes
-        if self.arch.is_closed_form and not self.is_trial:
+        if not self.head.needs_validation:
             train, valid = train + valid, 0
         return Sizes(self.sample or train, valid, test)
 
@@ -171,9 +191,7 @@ class Run:
 
     @property
     def search_rates(self) -> list[float]:
-        """The rates that it chooses from. One trial beside a closed form is a choice of method."""
-        rates = [each.recipe.learning_rate for each in self.trials if not each.arch.is_closed_form]
-        return [] if len(rates) == 1 < len(self.trials) else rates
+        return [trial.recipe.learning_rate for trial in self.trials]
 
     @property
     def prerequisites(self) -> list["Run"]:
@@ -187,7 +205,8 @@ class Run:
     @property
     def reads(self) -> list[Outline]:
         """The bases whose layers it reads. While they are still to be chosen, the largest."""
-        outlines = [base.outline for base in self.bases] if self.arch.is_block else []
+        outlines = [base.outline for base in self.bases if base.outline.has_layers]
+        outlines = outlines if self.arch.is_block else []
 
         def offered(base: Outline) -> tuple[int, int]:
             units = base.footprint.units[-len(self.arch.hidden) - 1 :]
@@ -201,8 +220,8 @@ class Run:
         card, bases = self.task.card, tuple(base.footprint.units for base in self.reads)
         # A network that starts from a base sees the task as that base does.
         shape = card.shape if self.arch.is_block or not self.bases else self._largest_input
-        size = footprint_of(self.arch, shape, len(card.classes), bases)
-        return Outline(card.name, self.arch, shape, size)
+        size = self.head.footprint(self.arch, shape, len(card.classes), bases)
+        return Outline(card.name, self.arch, shape, size, card)
 
     @property
     def _largest_input(self) -> tuple[int, ...]:
@@ -213,8 +232,7 @@ class Run:
         name = run_name(str(self.arch), self.task.name, names, self.control)
         if not self.is_trial or self.trials:
             return name
-        rate = "" if self.arch.is_closed_form else f" at rate {self.recipe.learning_rate:g}"
-        return f"{name}, trial{rate}"
+        return f"{name}, trial at rate {self.recipe.learning_rate:g}"
 
 
 PlannedBase = Run | SavedBase

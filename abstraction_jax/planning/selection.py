@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from abstraction_jax import shipped
+from abstraction_jax.data import kinds
 from abstraction_jax.errors import UserError
 from abstraction_jax.files import Location
 from abstraction_jax.models.pretrained.opening import Summary
-from abstraction_jax.planning import defaults, jobs
+from abstraction_jax.planning import jobs
 from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.options import parse_all
 from abstraction_jax.planning.plan import Experiment, plan
@@ -41,6 +42,7 @@ class Selection:
         room: float = math.inf,
         examined: Sequence[Summary] = (),
         typed: Sequence[str] = (),
+        tested: bool = True,
         **settings: Any,
     ) -> "Selection":
         """Plans the settings. One that is named in `typed` is refused if it has no effect."""
@@ -55,7 +57,7 @@ class Selection:
         elif tables:
             raise UserError("tables picks rows of a sweep, and no sweep is given.")
         else:
-            experiments = [plan(options, catalog)]
+            experiments = [plan(options, catalog, tested)]
         for name in (name for name in typed if name in options):
             _require_effect(name, experiments)
         runs = with_prerequisites(run for each in experiments for run in each.runs)
@@ -64,11 +66,12 @@ class Selection:
         return cls(experiments, runs, catalog, not shard, labels, time.perf_counter() - started)
 
     @property
-    def notes(self) -> list[str]:
-        """Sentences on how the files are read, and on what would suit them better."""
-        lacks_bases = not any(run.pretrained for run in self.runs)
-        advise = lacks_bases and any(defaults.has_photos(run.task) for run in self.runs)
-        return self.catalog.descriptions + ([defaults.PHOTO_ADVICE] if advise else [])
+    def advice(self) -> list[str]:
+        """Sentences on what would suit the user's data better than our own networks do."""
+        if any(run.pretrained for run in self.runs):
+            return []
+        cards = (task.card for task in self.catalog.datasets)
+        return sorted({kinds.of(card).advice(card) for card in cards} - {""})
 
     @property
     def sweep_rows(self) -> dict[str, int]:

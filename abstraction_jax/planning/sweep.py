@@ -9,10 +9,10 @@ from typing import Any
 from abstraction_jax.data.readers import spreadsheet
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.planning.catalog import Catalog
-from abstraction_jax.planning.options import OPTIONS
+from abstraction_jax.planning.options import OPTIONS, parse_all
 from abstraction_jax.planning.plan import Experiment, has_block, plan
 from abstraction_jax.planning.user_code import with_full_names
-from abstraction_jax.settings import Numbers
+from abstraction_jax.settings import Numbers, Objects
 from abstraction_jax.variants.code import Code
 
 MAX_ROWS = 10_000
@@ -74,4 +74,5 @@ def _parse(name: str, cell: str) -> Any:
             )
         items = filter(None, map(str.strip, re.split(r"(?<!\d[eE])\+", cell)))
         return option.parse(name, [spreadsheet.number(name, item, float) for item in items])
-    return option.parse(name, cell.split("+") if option.type is tuple else cell)
+    is_list = option.type in (tuple, Objects)
+    return parse_all({name: cell.split("+") if is_list else cell})[name]

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from abstraction_jax.data.dataset import SPLITS, Dataset, Sizes, TaskCard
+from abstraction_jax.data.card import TaskCard
+from abstraction_jax.data.class_weights import is_skewed
+from abstraction_jax.data.dataset import SPLITS, Dataset, Sizes, Split
 from abstraction_jax.data.pixel_range import BYTES
-from abstraction_jax.data.skew import is_skewed
 from abstraction_jax.digests import digest
 from abstraction_jax.stimulus import generator
 from abstraction_jax.stimulus.shapes import IMAGE_SIZE
@@ -43,6 +44,10 @@ class StimulusTask:
         """The task's part in the address of initial weights."""
         return short_name(self.name)
 
+    def generate(self, split: str) -> Split:
+        made = generator.generate(self.name, getattr(self.sizes, split), split, self.style)
+        return Split(made.images[..., None], made.labels)
+
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, **_named(self.sizes), **dataclasses.asdict(self.style)}
 
@@ -57,21 +62,22 @@ class UserTask:
     bytes_per_value: int
     data_seed: int
     is_skewed: bool = False  # Whether some class is rare among the training examples.
-    originals: str = ""  # A digest of the examples as they were given, which `content` only scales.
+    originals: str = ""  # A digest of the examples as they were given, with their names.
 
     @classmethod
     def of(cls, data: Dataset, data_seed: int) -> "UserTask":
         splits = data[1:]
+        arrays = [array for split in splits for array in (split.inputs, split.labels)]
+        if not data.card.shape:  # The examples have no array to tell them apart by.
+            arrays.append(data.originals.fingerprints)
         return cls(
             data.card,
-            Sizes(*(len(split.labels) for split in splits)),
-            digest(
-                "dataset", *(array for split in splits for array in (split.inputs, split.labels))
-            ),
+            Sizes(*map(len, splits)),
+            digest("dataset", *arrays),
             np.dtype(data.train.inputs.dtype).itemsize,
             data_seed,
             is_skewed(np.bincount(data.train.labels)),
-            digest("originals", fingerprints(data)),
+            "" if data.train.originals is None else data.originals.digest,
         )
 
     @property
@@ -93,7 +99,7 @@ class UserTask:
             "content": self.content,
             "classes": self.card.classes,
             "pixel_max": self.card.pixel_max,
-            "black": self.card.rendering.black,
+            "black": self.card.black_and_white[0],
             "columns": self.card.columns,
             "label": self.card.label,
             "overlap": self.card.overlap,
@@ -109,12 +115,6 @@ def stimulus_sizes(given: Mapping[str, int], train_share: float) -> Sizes:
     # Few training examples must not come with thousands of labels to stop on.
     valid = min(max(train // 4, 2), PAPER_SIZES.valid)
     return Sizes(train, given.get("valid", valid), given.get("test", PAPER_SIZES.test))
-
-
-def fingerprints(data: Dataset) -> np.ndarray:
-    """Returns those of all the examples, one split after another."""
-    found = [split.originals.fingerprints for split in data[1:] if split.originals is not None]
-    return np.concatenate([np.empty(0, np.uint64), *found])
 
 
 def _named(sizes: Sizes) -> dict[str, int]:

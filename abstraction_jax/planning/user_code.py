@@ -1,7 +1,9 @@
 """Gives the settings that name a user's code their full names, and tries that code out."""
 
+import dataclasses
 from typing import Any
 
+from abstraction_jax.planning.catalog import Supplied
 from abstraction_jax.planning.options import OPTIONS, Options
 from abstraction_jax.stimulus import proposals
 from abstraction_jax.training import optimizers
@@ -29,7 +31,11 @@ def with_full_names(options: Options, code: Code) -> dict[str, Any]:
     return found
 
 
-def _task(name: str, code: Code) -> str:
-    if (full := code.full_name(name)) != name:
+def _task(given: object, code: Code) -> object:
+    if isinstance(given, Supplied):
+        return dataclasses.replace(given, inputs=_task(given.inputs, code))
+    if not isinstance(given, str):
+        return given
+    if (full := code.full_name(given)) != given:
         proposals.try_out(full)
     return full

@@ -49,6 +49,8 @@ def comparison(rows: Sequence[Row], published: Published) -> Table:
         cells = {"task": row.task, "role": row.method, "network": row.arch, "bases": row.bases}
         lines.append(cells | {"runs": "1", "test error": "diverged"})
     note = "Test error is mean (best-worst) over the runs. The interval is for the finite test set."
+    if any(row.left_out for row in rows):
+        note += " Where there are no test examples, it is the error of left-out answers."
     if not all(row.has_stimuli for row in rows):
         note += " Majority is the error of always answering the most common class."
     for task, count in {row.task: row.overlap for row in rows if row.overlap}.items():

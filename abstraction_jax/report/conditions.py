@@ -18,11 +18,11 @@ class Condition:
 
     @property
     def errors(self) -> list[float]:
-        return [row.test_error for row in self.rows]
+        return [row.error for row in self.rows]
 
     @property
     def mean(self) -> float:
-        return statistics.fmean(self.errors, [row.test_size for row in self.rows])
+        return statistics.fmean(self.errors, [row.scored for row in self.rows])
 
     @property
     def summary(self) -> str:
@@ -37,8 +37,8 @@ class Condition:
 
     @property
     def test_examples(self) -> int:
-        """The number of test examples in all its folds together."""
-        return sum({row.fold: row.test_size for row in self.rows}.values())
+        """The number of scored examples in all its folds together."""
+        return sum({row.fold: row.scored for row in self.rows}.values())
 
     @property
     def shows_its_spread(self) -> bool:
@@ -51,10 +51,10 @@ def summarise(mean: float, best: float, worst: float) -> str:
 
 
 def group(rows: Iterable[Row]) -> list[Condition]:
-    """Leaves out trials and runs that diverged, whose test errors must play no part."""
+    """Leaves out trials and runs that diverged, whose errors must play no part, and any without."""
     grouped = collections.defaultdict(list)
     for row in rows:
-        if not (row.trial or row.diverged):
+        if row.scored and not (row.trial or row.diverged):
             grouped[row.condition].append(row)
     return [Condition(tuple(repetitions)) for repetitions in grouped.values()]
 

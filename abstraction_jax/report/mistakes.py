@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from abstraction_jax.report.page import Gallery, Item
-from abstraction_jax.report.plots.contact_sheet import contact_sheet
+from abstraction_jax.report.plots.contact_sheet import thumbnail
 from abstraction_jax.report.table import Bold, Table
 
 _MOST_CLASSES = 20
@@ -18,19 +18,24 @@ def items(
     classes: Sequence[object],
     test: Mapping[str, np.ndarray],
     file_names: Sequence[str],
+    previews: Mapping[int, bytes | str],
 ) -> list[Item]:
-    """`test` is what the store keeps of a run's test answers."""
+    """`test` is what the store keeps of a run's answers, and `file_names` are those of format 3."""
     names = [str(each) for each in classes]
     found: list[Item] = [by_class(name, title, names, test["truth"], test["answers"])]
-    if test["mistaken_inputs"].ndim == 4 and len(test["mistakes"]):
-        pictures = []
-        for i, row in enumerate(test["mistakes"]):
-            truth, answer = names[test["truth"][row]], names[test["answers"][row]]
-            where = file_names[row] if file_names else f"test example {row}"
-            caption = f"{truth}, taken for {answer} ({test['confidence'][i]:.0%})"
-            pictures.append((contact_sheet(test["mistaken_inputs"][i : i + 1]), caption, where))
-        found.append(Gallery("Its most confident mistakes", pictures))
-    return found
+    figures, rows = [], test.get("rows", np.full(len(test["truth"]), -1))
+    for i, place in enumerate(test["mistakes"]):
+        truth, answer = names[test["truth"][place]], names[test["answers"][place]]
+        where = file_names[place] if file_names else f"test example {place}"
+        where = test["mistaken_names"][i] if len(test.get("mistaken_names", ())) else where
+        shown = previews.get(rows[place]) or thumbnail(test["mistaken_inputs"][i])
+        figures.append((shown, f"{truth}, taken for {answer} ({test['confidence'][i]:.0%})", where))
+    return [*found, Gallery("Its most confident mistakes", figures)] if figures else found
+
+
+def rows_shown(test: Mapping[str, np.ndarray]) -> list[int]:
+    """Returns the examples whose previews `items` would show."""
+    return test["rows"][test["mistakes"]].tolist() if "rows" in test else []
 
 
 def recall_sentence(classes: Sequence[object], test: Mapping[str, np.ndarray]) -> str:

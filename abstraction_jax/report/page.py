@@ -33,7 +33,7 @@ class Picture:
 
 class Gallery(NamedTuple):
     title: str
-    pictures: Sequence[tuple[bytes, str, str]]  # A PNG, its caption and its name.
+    pictures: Sequence[tuple[bytes | str, str, str]]  # An image file or text, a caption and a name.
     folded: bool = False
 
 

@@ -15,8 +15,9 @@ from abstraction_jax.report import (
 )
 from abstraction_jax.report.page import Gallery, Item, Picture, Section, label_of
 from abstraction_jax.report.plots import charts, few_examples, importance
-from abstraction_jax.report.plots.contact_sheet import contact_sheet
+from abstraction_jax.report.plots.contact_sheet import thumbnail
 from abstraction_jax.report.plots.learning_curves import learning_curves
+from abstraction_jax.store import previews
 from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row
 from abstraction_jax.store.workdir import Store
@@ -47,7 +48,7 @@ def sections(
     is_long = len(answer.rows) > _LONGEST_OPEN_TABLE
     lead, answer = (
         answer.note,
-        dataclasses.replace(answer, title="Test error", note="", folded=is_long),
+        dataclasses.replace(answer, title="Error", note="", folded=is_long),
     )
     found = [
         Section("The answer", [answer] if answer.rows else [], lead=lead),
@@ -105,10 +106,11 @@ def _mistakes(rows: Sequence[Row], results: Mapping[str, Result], store: Store) 
         if row and "answers" in (test := store.test_arrays(row.run)):  # Not before format 3.
             task = results[row.run].description.task
             names = store.test_names(task["content"]) if "content" in task else []
+            kept = previews.read(store, task["content"]) if "content" in task else {}
             fold = f", fold {row.fold}" if row.fold else ""
-            title = f"{row.task}: the test answers of {row.arch}{fold}"
+            title = f"{row.task}: the {row.scored_on} answers of {row.arch}{fold}"
             classes = task.get("classes", (0, 1))
-            items += mistakes.items(f"confusion_{number}", title, classes, test, names)
+            items += mistakes.items(f"confusion_{number}", title, classes, test, names, kept)
     return items
 
 
@@ -146,8 +148,7 @@ def _samples(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -
     galleries: list[Item] = []
     for task, run in sorted(runs.items())[: charts.MOST_PANELS]:
         test, classes = store.test_arrays(run), results[run].description.task.get("classes", (0, 1))
-        if test["inputs"].ndim == 4:
-            pairs = zip(test["inputs"], test["labels"], strict=True)
-            pictures = [(contact_sheet(x[None]), str(classes[label]), "") for x, label in pairs]
-            galleries.append(Gallery(f"Test examples of {task}", pictures, folded=True))
+        pairs = zip(map(thumbnail, test["inputs"]), test["labels"], strict=True)
+        if pictures := [(png, str(classes[label]), "") for png, label in pairs if png]:
+            galleries.append(Gallery(f"Examples of {task}", pictures, folded=True))
     return galleries

@@ -16,7 +16,7 @@ class _Chain:
         self.learned, self.errors = learned, []
         for i, row in enumerate(learned):
             old = {entry.run: entry.after for entry in results[row.run].old_tasks}
-            self.errors.append([old[earlier.run] for earlier in learned[:i]] + [row.test_error])
+            self.errors.append([old[earlier.run] for earlier in learned[:i]] + [row.error])
 
     def forgetting(self, task: int) -> float:
         best = min(line[task] for line in self.errors[task:])
@@ -40,7 +40,8 @@ def tables(
     name: str,
 ) -> list[Table]:
     """Returns the matrices and summaries of a sequence, as far as it is finished."""
-    if not (done := [step for step in steps if step.run in results]):
+    done = [step for step in steps if step.run in results]
+    if not (done and all(rows[step.run].scored for step in done)):
         return []
     blocks = _Chain([rows[step.run] for step in done], results)
     found = [
@@ -64,9 +65,9 @@ def _task_by_task(blocks: _Chain, from_scratch: Sequence[Row | None], name: str)
             row.task,
             row.arch,
             f"{row.trainable_params:,}",
-            f"{100 - row.test_error:.2f}",
-            f"{100 - scratch.test_error:.2f}" if scratch else "",
-            f"{scratch.test_error - row.test_error:+.2f}" if scratch else "",
+            f"{100 - row.error:.2f}",
+            f"{100 - scratch.error:.2f}" if scratch else "",
+            f"{scratch.error - row.error:+.2f}" if scratch else "",
             f"{blocks.forgetting(task):g}",
         ]
         for task, (row, scratch) in enumerate(zip(blocks.learned, from_scratch, strict=True))
@@ -80,7 +81,7 @@ def _method_by_method(chains: Sequence[_Chain], name: str) -> Table:
     lines = [
         [
             chain.learned[-1].method_label,
-            f"{100 - statistics.fmean(row.test_error for row in chain.learned):.1f}",
+            f"{100 - statistics.fmean(row.error for row in chain.learned):.1f}",
             f"{100 - statistics.fmean(chain.errors[-1]):.1f}",
             f"{statistics.fmean(map(chain.forgetting, range(max(len(chain.errors) - 1, 1)))):.1f}",
         ]

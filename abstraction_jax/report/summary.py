@@ -51,9 +51,11 @@ def table(
         for row in conditions.diverged(rows)
     ]
     sentence = _sentence(shown, compared)
+    for task in dict.fromkeys(row.task for row in rows if not row.scored):
+        sentence += f" With one example of each class, {task} has no estimate of its error."
     if overlap := max((row.overlap for row in rows), default=0):
         sentence += f" Your splits overlap: {overlap:,} test examples were learned from."
-    return Table.of("summary", "", lines, sentence)
+    return Table.of("summary", "", lines, sentence.strip())
 
 
 def _bases(row: Row) -> str:
@@ -69,8 +71,9 @@ def _sentence(shown: Sequence[Condition], compared: Sequence[transfer.BlockAndCo
         row, examples = shown[0].first, shown[0].test_examples
         low, high = wilson_interval(shown[0].mean, examples)
         return (
-            f"On {examples:,} test examples of {row.task}, the error is {shown[0].mean:.1f}% (95% "
-            f"interval {low:.1f}-{high:.1f}).{_against_majority(shown[0])}"
+            f"On {examples:,} {row.scored_on} examples of {row.task}, the error is "
+            f"{shown[0].mean:.1f}% (95% interval {low:.1f}-{high:.1f})."
+            f"{_against_majority(shown[0])}"
         )
     parts = []
     standings = [each.contrasts[0].standing for each in compared]

@@ -52,7 +52,8 @@ class Table:
 
     def text(self) -> str:
         """Wraps the widest cells until the table fits a terminal, as far as it can."""
-        for width in (None, *range(_WRAPPED_CELL, _NARROWEST_CELL, -4)):
+        body = ""
+        for width in () if not self.rows else (None, *range(_WRAPPED_CELL, _NARROWEST_CELL, -4)):
             rows = [[_wrapped(cell, width) if width else cell for cell in row] for row in self.rows]
             body = tabulate.tabulate(rows, self.header, disable_numparse=True)
             if max(map(len, body.splitlines()), default=0) <= WIDEST_TEXT:

@@ -85,11 +85,20 @@ def _place(contrast: Contrast) -> tuple[int, float]:
 def difference(ours: Sequence[Condition], theirs: Sequence[Condition], store: Store) -> Estimate:
     """Returns our error less theirs, paired by test example. Each side lists its folds in order."""
 
-    def wrong(folds: Sequence[Condition]) -> np.ndarray:
-        each = [[~store.test_arrays(row.run)["correct"] for row in fold.rows] for fold in folds]
-        return np.stack([np.concatenate(repetition) for repetition in zip(*each, strict=False)])
+    def wrong(condition: Condition, rival: Condition) -> np.ndarray:
+        """Returns (repetitions, examples), for the examples that both have answered."""
+        arrays = [store.test_arrays(row.run) for row in condition.rows]
+        theirs = store.test_arrays(rival.first.run)
+        if "rows" not in theirs or "rows" not in arrays[0]:  # Format 3 had only test examples.
+            return np.stack([~each["correct"] for each in arrays])
+        shared = np.intersect1d(arrays[0]["rows"], theirs["rows"], return_indices=True)[1]
+        return np.stack([~each["correct"][shared] for each in arrays])
 
-    return Estimate.paired(wrong(ours), wrong(theirs))
+    def over_folds(one: Sequence[Condition], other: Sequence[Condition]) -> np.ndarray:
+        folds = list(map(wrong, one, other))
+        return np.concatenate([each[: min(map(len, folds))] for each in folds], axis=1)
+
+    return Estimate.paired(over_folds(ours, theirs), over_folds(theirs, ours))
 
 
 def verdict(comparison: BlockAndControls) -> str:
@@ -112,7 +121,15 @@ def table(comparison: BlockAndControls, name: str) -> Table:
     lines = [_line(comparison.block, "", "")]
     for contrast in comparison.contrasts:
         lines.append(_line(contrast.control, str(contrast.difference), contrast.standing))
-    header = ["method", "network", "parameters", "rate", "test error", "difference", "block is"]
+    header = [
+        "method",
+        "network",
+        "parameters",
+        "rate",
+        f"{comparison.block.first.scored_on} error",
+        "difference",
+        "block is",
+    ]
     note = f"The block reads {', '.join(comparison.block.first.base_names)}. {_NOTE}"
     if cut_short := [c.first.method_label for c in comparison.methods if _was_cut_short(c)]:
         note += f" Still improving when max_epochs stopped them: {'; '.join(cut_short)}."

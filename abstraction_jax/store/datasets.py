@@ -9,12 +9,11 @@ import numpy as np
 
 from abstraction_jax import files
 from abstraction_jax.data.dataset import SPLITS, Dataset, Split
-from abstraction_jax.data.originals import Originals
+from abstraction_jax.data.originals import BY_ROW, Originals
 from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError
 from abstraction_jax.planning.runs import MATHS_VERSION
-from abstraction_jax.planning.tasks import StimulusTask, Task, UserTask, fingerprints
-from abstraction_jax.stimulus import generator
+from abstraction_jax.planning.tasks import StimulusTask, Task, UserTask
 from abstraction_jax.stimulus.style import Style
 from abstraction_jax.store.workdir import Store
 
@@ -35,25 +34,26 @@ class DataStore:
     def keep(self, task: UserTask, data: Dataset) -> None:
         for name in SPLITS:
             self._inputs(task, name, getattr(data, name))
-        with files.replacing(self._fingerprints(UserTask.of(data, task.data_seed))) as file:
-            np.save(file, fingerprints(data))
+        whole = data.originals
+        header = {"alteration": whole.alteration, "listed": whole.names}
+        arrays = {name: getattr(whole, name) for name in BY_ROW} | {"rows": np.arange(len(whole))}
+        files.write_archive(self._originals(task), header, arrays)
 
     def split(self, task: Task, name: str) -> Split:
-        """Returns a split. Of the originals of users' data, it has only the fingerprints."""
+        """Returns a split. Its originals lack the examples themselves."""
         split = self._inputs(task, name)
         if not (isinstance(task, UserTask) and task.originals):
             return split
         try:
-            known = np.load(self._fingerprints(task))
-            if digest("originals", known) != task.originals:
-                raise ValueError("their digest differs")
+            header, arrays = files.read_archive(self._originals(task))
         except _DAMAGE as error:
             raise _gone(task) from error
-        rows = sum(task.sizes[: SPLITS.index(name)]) + np.arange(len(split))
-        return dataclasses.replace(split, originals=Originals((), rows, known[rows]))
+        first = sum(task.sizes[: SPLITS.index(name)])
+        originals = Originals((), **(header | arrays)).take(slice(first, first + len(split)))
+        return dataclasses.replace(split, originals=originals)
 
-    def _fingerprints(self, task: UserTask) -> Path:
-        return self._store.data / task.content / f"{task.originals}.npy"
+    def _originals(self, task: UserTask) -> Path:
+        return self._store.data / task.content / f"{task.originals}.npz"
 
     def _inputs(self, task: Task, name: str, examples: Split | None = None) -> Split:
         """A missing or damaged split is generated, or `examples`."""
@@ -78,8 +78,7 @@ class DataStore:
                     return _read(path.parent).take(slice(count))
         if name == "train":
             self._say(f"Generating {count:,} images of {task.name}.")
-        images, labels, _ = generator.generate(task.name, count, name, task.style)
-        return Split(images[..., None], labels)
+        return task.generate(name)
 
     def _folder(self, task: Task, name: str) -> Path:
         if isinstance(task, StimulusTask):

@@ -1,6 +1,7 @@
 """`results.csv`: a row for each trained network. Every table is derived from these rows."""
 
 import dataclasses
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING
 from pathlib import Path
@@ -36,12 +37,14 @@ class Row:
     epochs: int
     best_epoch: int
     valid_error: float
-    test_error: float
+    test_error: float = math.nan  # An empty cell, if there were no test examples.
     seconds: float
     model: str = ""
     table: str = ""
     majority_error: float
     balanced_error: float | None = None
+    left_out: int = 0
+    left_out_error: float | None = None
     overlap: int = 0
     forgetting: float | None = None
     train_flops: int
@@ -90,7 +93,22 @@ class Row:
 
     @property
     def cells(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in COLUMNS}
+        cells = {name: getattr(self, name) for name in COLUMNS}
+        return cells if self.test_size else cells | {"test_error": None}
+
+    @property
+    def scored(self) -> int:
+        """How many examples `error` rests on."""
+        return self.test_size or self.left_out
+
+    @property
+    def scored_on(self) -> str:
+        return "test" if self.test_size else "left-out"
+
+    @property
+    def error(self) -> float:
+        """The test error or, without test examples, the error of left-out answers."""
+        return self.test_error if self.left_out_error is None else self.left_out_error
 
     @property
     def base_names(self) -> tuple[str, ...]:
@@ -185,6 +203,8 @@ def _row(run: str, result: Result, labels: Mapping[str, list[str]]) -> Row:
     percentages = {name: getattr(inside, name) for name in measures}
     # A closed form has no validation split. It leaves out its training examples in turn.
     validated = task.get("valid_size") or task["train_size"]
+    scored = task.get("test_size") or result.left_out
+    error = _percent(result.test_wrong, scored)
     cells = dict(
         task=task["name"],
         valid_size=task.get("valid_size", 0),
@@ -198,11 +218,14 @@ def _row(run: str, result: Result, labels: Mapping[str, list[str]]) -> Row:
         epochs=len(history.train_loss),
         best_epoch=history.best_epoch,
         valid_error=_percent(history.valid_wrong[history.best_epoch - 1], validated),
-        test_error=_percent(result.test_wrong, task["test_size"]),
+        test_size=task.get("test_size", 0),
+        test_error=error if task.get("test_size") else math.nan,
+        left_out=result.left_out,
+        left_out_error=error if result.left_out else None,
         seconds=round(result.seconds, 3),
         model=f"runs/{run}/model.npz",
         table="+".join(labels.get(result.condition, ())),
-        majority_error=_percent(result.majority_wrong, task["test_size"]),
+        majority_error=_percent(result.majority_wrong, scored),
         balanced_error=result.balanced_error and round(result.balanced_error, 6),
         overlap=task.get("overlap", 0),
         forgetting=max(changes, key=abs, default=None),
@@ -232,7 +255,7 @@ def _spaced(values: Iterable[float], form: str) -> str:
 
 
 def _percent(wrong: int, examples: int) -> float:
-    return round(100 * wrong / examples, 6)
+    return round(100 * wrong / (examples or 1), 6)
 
 
 def merge(ours: Iterable[Row], others: Mapping[str, Iterable[Row]]) -> list[Row]:
@@ -276,7 +299,8 @@ def read(path: Path) -> list[Row]:
     for number, row in cells.items():
         try:
             files.require_known_format(path, _typed("format", row.get("format", "0")))
-            if empty := [name for name in (*needed, "format") if name not in row]:
+            tested = ["test_error"] if row.get("test_size") != "0" else []
+            if empty := [name for name in (*needed, *tested, "format") if name not in row]:
                 raise UserError(f"{empty[0]} is empty.")
             typed = {name: _typed(name, row[name]) for name in COLUMNS if name in row}
             rows.append(Row.from_cells(typed))
@@ -300,7 +324,7 @@ def _typed(name: str, cell: str) -> Any:
         value = parse(kind, name, cell.replace(",", ".") if kind is float else cell)
     if name.endswith("_error") and not 0 <= value <= 100:
         raise UserError(f"{name} is {value}, which is not a percentage.")
-    if name.endswith("_size") and value < (0 if name == "valid_size" else 1):
+    if name.endswith("_size") and value < (0 if name in ("valid_size", "test_size") else 1):
         raise UserError(f"{name} is {value}.")
     return value
 

@@ -14,7 +14,8 @@ from abstraction_jax import files
 from abstraction_jax.errors import UserError
 from abstraction_jax.models import model_file
 from abstraction_jax.models.base import Base
-from abstraction_jax.models.model import Column, Model
+from abstraction_jax.models.column import Column
+from abstraction_jax.models.model import Model
 from abstraction_jax.models.pretrained import entries
 from abstraction_jax.models.pretrained.network import PretrainedNetwork
 from abstraction_jax.planning.plan import Experiment, SequenceStep
@@ -174,13 +175,10 @@ class Store:
         with _not_replaced(self.folder(run_id) / "test.npz"):
             return files.read_archive(self.folder(run_id) / "test.npz")[1]
 
-    def write_test_names(self, content: str, names: Sequence[str]) -> None:
-        files.write_json(self.data / content / "test" / "names.json", {"names": names})
-
     def test_names(self, content: str) -> list[str]:
-        """Returns the file name or row of each test example of a user's data, if they are kept."""
+        """Returns the name of each test example, which format 3 kept beside a user's data."""
         path = self.data / content / "test" / "names.json"
-        return _note(path).get("names", [])
+        return read_note(path).get("names", [])
 
     def has_results(self) -> bool:
         return any(self.root.glob("runs/*/result.json"))
@@ -222,14 +220,14 @@ class Store:
             files.write_json(self._marker, index)
 
     def _index(self) -> dict[str, Any]:
-        return _note(self._marker)
+        return read_note(self._marker)
 
     def notes_of_groups(self) -> dict[str, dict[str, Any]]:
-        notes = {path.stem: _note(path) for path in sorted(self.asked.glob("*.json"))}
+        notes = {path.stem: read_note(path) for path in sorted(self.asked.glob("*.json"))}
         return {group: note for group, note in notes.items() if note}
 
 
-def _note(path: Path) -> dict[str, Any]:
+def read_note(path: Path) -> dict[str, Any]:
     """Reads a file that the next command writes again, so that its loss strands no run."""
     try:
         return files.read_json(path)

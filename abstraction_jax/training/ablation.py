@@ -8,7 +8,9 @@ import scipy.special
 
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.models.base import Base, Lateral, Stored, nothing_stored, units_of
-from abstraction_jax.models.model import LOGITS, Column, numbered
+from abstraction_jax.models.column import LOGITS, Column
+from abstraction_jax.models.model import numbered
+from abstraction_jax.models.trained import TrainedColumn
 
 Place = tuple[int, int]  # A base's position among the block's, and the depth of one of its layers.
 
@@ -31,7 +33,7 @@ def layer_label(base: Base, layer: str) -> str:
 class Ablation:
     """Scores a block on one split. Only what the block itself reads is replaced."""
 
-    def __init__(self, block: Column, split: Split, stored: Stored = nothing_stored) -> None:
+    def __init__(self, block: TrainedColumn, split: Split, stored: Stored = nothing_stored) -> None:
         self._block, self._split, self._stored = block, split, stored
         units = units_of(block.bases)
         # For each depth that is read, the position of the base that each unit belongs to.

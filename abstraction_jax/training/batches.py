@@ -18,9 +18,9 @@ from abstraction_jax.data.dataset import Split
 from abstraction_jax.models import base
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.base import Base, Stored
-from abstraction_jax.models.model import Column
 from abstraction_jax.models.network import Inputs, Network, Params, apply
 from abstraction_jax.models.preprocessing import Preprocessing
+from abstraction_jax.models.trained import TrainedColumn
 from abstraction_jax.training.regularisers import InputNoise
 
 _ALIGNMENT = 64  # In bytes. On a CPU, JAX uses an array that starts at a multiple without a copy.
@@ -104,9 +104,6 @@ def side_by_side(hidden: Sequence[dict[int, Array]], depths: Iterable[int]) -> d
 def _hidden_layers(columns: Sequence[FrozenColumn], examples: Array) -> list[dict[int, Array]]:
     hidden: list[dict[int, Array]] = []
     for column in columns:
-        if column.network.arch.is_closed_form:  # It has no hidden layers.
-            hidden.append({})
-            continue
         read = [hidden[i] for i in column.bases]
         inputs = Inputs(column.preprocessing(examples), side_by_side(read, set().union(*read)))
         hidden.append(apply(column.network, column.params, inputs).hidden)
@@ -116,8 +113,8 @@ def _hidden_layers(columns: Sequence[FrozenColumn], examples: Array) -> list[dic
 def frozen(bases: Sequence[Base]) -> tuple[FrozenColumn, ...]:
     ids, columns = [each.id for each in bases], []
     for each in bases:
-        assert isinstance(each, Column)
-        read = tuple(ids.index(earlier.id) for earlier in each.bases)
+        assert isinstance(each, TrainedColumn)
+        read = tuple(ids.index(earlier.id) for earlier in each.bases if earlier.layers)
         columns.append(FrozenColumn(each.network, read, each.preprocessing, each.params))
     return tuple(columns)
 
@@ -136,7 +133,7 @@ def make_source(
     if stored is None or not bases:
         return jax.device_put(dataclasses.replace(source, bases=frozen(bases)))
     # An accelerator runs columns in less time than the host takes to read their activations.
-    if jax_state.platform() != "cpu" and all(isinstance(each, Column) for each in bases):
+    if jax_state.platform() != "cpu" and all(isinstance(each, TrainedColumn) for each in bases):
         cached = _all_activations(frozen(bases), split.inputs, source.depths)
     else:
         cached = _gathered(bases, split, widths, stored)

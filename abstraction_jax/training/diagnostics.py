@@ -12,9 +12,9 @@ from jax import Array
 from abstraction_jax.compiling import jit_for_few_calls
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.models.base import EXAMPLES_AT_ONCE, Stored, nothing_stored
-from abstraction_jax.models.model import Column
 from abstraction_jax.models.network import Inputs, Network, Outputs, Params, apply, layer_name
 from abstraction_jax.models.preprocessing import Preprocessing
+from abstraction_jax.models.trained import TrainedColumn
 
 _SILENT = 1e-6
 
@@ -27,7 +27,7 @@ class Diagnostics(NamedTuple):
     confidence: float  # The mean probability of the answer given.
 
 
-def measure(column: Column, examples: Split, stored: Stored = nothing_stored) -> Diagnostics:
+def measure(column: TrainedColumn, examples: Split, stored: Stored = nothing_stored) -> Diagnostics:
     """Examines a column on the first 500 examples."""
     first, lateral = next(column.reading(examples, stored))
     rows = np.arange(EXAMPLES_AT_ONCE) % len(first)

@@ -1,27 +1,44 @@
-"""The one way from problems to fitted models, and the one rule that picks the best of them."""
+"""Fits problems by epochs or in one step, and picks the best of several fits."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
+import numpy as np
+
 from abstraction_jax.models.model import Model
 from abstraction_jax.training import loop
 from abstraction_jax.training.calibration import calibrated
-from abstraction_jax.training.closed_form import column as closed_form
 from abstraction_jax.training.loop import Group, History
 from abstraction_jax.training.problem import Problem
 
 Candidate = TypeVar("Candidate")
 
 
+class LeftOut(NamedTuple):
+    """Logits for training examples, each from a fit that did not see that example."""
+
+    rows: np.ndarray  # In the training split.
+    logits: np.ndarray
+
+
 class Fitted(NamedTuple):
+    """A model, with what was found out while it was fitted.
+
+    Attributes:
+        start: the id of the base that it was made from, if solving chose one.
+        rises: as `Ablation.rises`, if solving gave them.
+        left_out: from a head that learns from all its examples.
+    """
+
     model: Model
     history: History
     seconds: float = 0.0
-    start: str = ""  # The id of the base that it was made from, if solving chose one.
-    rises: Mapping[str, Mapping[str, float]] = {}  # As `Ablation.rises`, if solving gave them.
+    start: str = ""
+    rises: Mapping[str, Mapping[str, float]] = {}
+    left_out: LeftOut | None = None
 
 
-class ClosedForm(Protocol):
+class Solvable(Protocol):
     """A problem that needs no epochs, and has one answer for all repetitions."""
 
     def solve(self) -> Fitted: ...
@@ -36,7 +53,7 @@ class Progress(NamedTuple):
 
 
 def fit(
-    problems: Sequence[Problem | ClosedForm],
+    problems: Sequence[Problem | Solvable],
     started: Mapping[int, Group] | None = None,
     clock: loop.Clock = loop.no_clock,
 ) -> Iterator[Progress]:
@@ -48,9 +65,9 @@ def fit(
     """
     running: list[tuple[int, Problem, Group]] = []
     for position, problem in enumerate(problems):
-        if not (isinstance(problem, Problem) and problem.takes_epochs):
+        if not isinstance(problem, Problem):
             began = clock()
-            yield Progress(position, None, [_solved(problem)._replace(seconds=clock() - began)])
+            yield Progress(position, None, [problem.solve()._replace(seconds=clock() - began)])
         elif (group := (started or {}).get(position) or problem.start(clock)).active:
             running.append((position, problem, group))
         else:
@@ -63,13 +80,6 @@ def fit(
             if old.active:
                 yield _progress(position, problem, new)
         before = tuple(groups)
-
-
-def _solved(problem: Problem | ClosedForm) -> Fitted:
-    if not isinstance(problem, Problem):
-        return problem.solve()
-    model, history, rises = closed_form.solve(problem)
-    return Fitted(model, history, rises=rises)
 
 
 def _progress(position: int, problem: Problem, group: Group) -> Progress:

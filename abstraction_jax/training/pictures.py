@@ -10,11 +10,13 @@ import numpy as np
 from jax import Array
 
 from abstraction_jax.compiling import jit_for_few_calls
+from abstraction_jax.data import kinds
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.models.base import Base, Stored, nothing_stored
-from abstraction_jax.models.model import Column, numbered
+from abstraction_jax.models.model import numbered
 from abstraction_jax.models.network import Inputs, Network, Params, apply, layer_name
 from abstraction_jax.models.preprocessing import Preprocessing
+from abstraction_jax.models.trained import TrainedColumn
 from abstraction_jax.training.ablation import layer_label
 
 PICTURES_OF_A_LAYER = 24
@@ -47,9 +49,9 @@ class LearnedPictures(NamedTuple):
 
 def first_layer(column: Base) -> FirstLayer | None:
     """Returns None for a network that has no first layer on an image."""
-    if not (isinstance(column, Column) and column.arch.hidden):
+    if not (isinstance(column, TrainedColumn) and column.arch.hidden):
         return None
-    if not (column.arch.reads_input and column.task.has_images):
+    if not (column.arch.reads_input and kinds.of(column.task).drawable(column.task)):
         return None
     layer = column.params.get(layer_name(len(column.arch.widths)), {})
     if column.arch["bagging"] > 1:
@@ -63,7 +65,7 @@ def first_layer(column: Base) -> FirstLayer | None:
 
 
 def reused_units(
-    block: Column, examples: Split, stored: Stored = nothing_stored
+    block: TrainedColumn, examples: Split, stored: Stored = nothing_stored
 ) -> list[ReusedUnit]:
     """Returns the units of its bases that a block relies on most, judged on the first 500 examples.
 
@@ -71,7 +73,7 @@ def reused_units(
     odds are the log-odds of the right class. That is how far they would move, to first order, if
     the unit were held at its mean.
     """
-    if not (block.depths and block.task.has_images):
+    if not (block.depths and kinds.of(block.task).drawable(block.task)):
         return []
     sample, lateral = next(block.reading(examples, stored))
     lateral = {depth: np.asarray(units, np.float32) for depth, units in lateral.items()}

@@ -9,14 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from abstraction_jax.data import class_weights
 from abstraction_jax.data.dataset import Dataset, Split
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.base import Base, Stored, nothing_stored, units_of
 from abstraction_jax.models.footprint import footprint_of
 from abstraction_jax.models.kinds import network_of
-from abstraction_jax.models.model import Column, Model
+from abstraction_jax.models.model import Model
 from abstraction_jax.models.network import Network, Params
 from abstraction_jax.models.preprocessing import Preprocessing
+from abstraction_jax.models.trained import TrainedColumn
 from abstraction_jax.randomness import key_at
 from abstraction_jax.training import loop, pretraining
 from abstraction_jax.training.batches import Source, make_source
@@ -35,7 +37,6 @@ class Problem:
         address: the task's part in the address of the initial weights.
         cache: hold the bases' activations in memory, and do not run the bases on every batch.
         stored: where those activations may be found already.
-        class_weights: how much an example of each class counts, in place of the recipe's choice.
     """
 
     data: Dataset
@@ -47,12 +48,6 @@ class Problem:
     repetitions: Sequence[int] = (0,)
     cache: bool = True
     stored: Stored = nothing_stored
-    class_weights: np.ndarray | None = None
-
-    @property
-    def takes_epochs(self) -> bool:
-        """If not, `fit` solves it in closed form."""
-        return not self.arch.is_closed_form
 
     @property
     def learner(self) -> Learner:
@@ -91,13 +86,15 @@ class Problem:
 
     def weights_of_classes(self, split: Split) -> np.ndarray | None:
         """Returns weights with a mean of 1 over the examples, or None if all count alike."""
-        weights = self.class_weights
-        if weights is None and self.recipe.balance_classes:
+        weights = class_weights.by_position(self.recipe.class_weight, self.data.card.classes)
+        if self.recipe.balance_classes:
             weights = 1 / np.bincount(split.labels, minlength=len(self.data.card.classes)).clip(1)
         return None if weights is None else weights / weights[split.labels].mean()
 
     def _model(self, params: Params) -> Model:
-        return Model.of(Column(self.data.card, self.arch, self._preprocessing, params, self.bases))
+        return Model.of(
+            TrainedColumn(self.data.card, self.arch, self._preprocessing, params, self.bases)
+        )
 
     def _inherited(self) -> Params:
         """Returns the layers that start from old weights."""

@@ -13,7 +13,7 @@ _OVERHEAD = 30_000  # What an example costs beside its matrix products, counted 
 
 @dataclasses.dataclass(frozen=True)
 class Recipe(Settings):
-    """How a network is trained. A new setting must be off (0 or False) by default."""
+    """How a network is trained. A new setting must be off (0, False or empty) by default."""
 
     optimizer: str = setting("sgd", "the update rule", choices=("sgd", "adam"), takes_code=True)
     learning_rate: float = setting(0.01, "in the first epoch", (1e-12, 1e6))
@@ -37,6 +37,9 @@ class Recipe(Settings):
     min_epoch_steps: int = setting(0, "repeat a small set until an epoch has these", (0, 100_000))
     sort_by_class: bool = setting(False, "show one class after another, not a mixture")
     balance_classes: bool = setting(False, "weigh examples so that all classes count alike")
+    class_weight: str = setting(
+        "", "auto, which balances if a class is rare; balanced; none; or such as cat=2/dog=1 [auto]"
+    )
     dropout: float = setting(0.0, "chance that a hidden unit is left out of a step", (0, 0.99))
     input_dropout: float = setting(0.0, "chance that an input is set to its mean", (0, 0.99))
     input_noise: float = setting(0.0, "Gaussian, in the input's standard deviations", (0, 100))

@@ -12,7 +12,7 @@ from samples import blobs, write_folder
 from user_files import decoded, prepared
 
 from abstraction_jax import UserError
-from abstraction_jax.data import first_reading
+from abstraction_jax.data.kinds import pictures as picture_kind
 from abstraction_jax.data.readers import image_files
 
 X, Y = blobs(8)
@@ -191,7 +191,7 @@ def test_a_large_set_is_scaled_to_bytes_and_so_are_its_new_inputs(tmp_path, monk
     x, y = blobs(8, shape=(20, 30, 3))
     folder = write_folder(tmp_path, x, np.sort(y))
     exact = decoded(folder, image_size=8).inputs
-    monkeypatch.setattr(first_reading, "_MOST_VALUES_UNROUNDED", exact.size - 1)
+    monkeypatch.setattr(picture_kind, "_MOST_VALUES_UNROUNDED", exact.size - 1)
     data = decoded(folder, image_size=8)
     assert (exact.dtype, data.inputs.dtype) == (np.float32, np.uint8)
     np.testing.assert_allclose(data.inputs, 255 * exact, atol=1)

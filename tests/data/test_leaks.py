@@ -12,8 +12,8 @@ from user_files import decoded, load, npz, task
 
 from abstraction_jax import UserError
 from abstraction_jax.data import splitting
+from abstraction_jax.data.card import shares_training_examples
 from abstraction_jax.data.cuts import Cut
-from abstraction_jax.data.dataset import shares_training_examples
 from abstraction_jax.data.examples import UNSPLIT
 from abstraction_jax.planning.selection import Selection
 
@@ -25,13 +25,13 @@ def images(*splits):
 
 
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=120), st.sampled_from([0, 3]))
-def test_copies_stay_together_and_none_is_lost(contents, folds):
-    contents = np.array(contents)
-    everything = np.arange(len(contents))
-    labels = (contents + (everything % 7 == 0)) % 3  # Some copies disagree.
-    rows = splitting.split_rows({UNSPLIT: everything}, labels, 0, 0, folds, contents=contents)
+def test_copies_stay_together_and_none_is_lost(groups, folds):
+    groups = np.array(groups)
+    everything = np.arange(len(groups))
+    labels = (groups + (everything % 7 == 0)) % 3  # Some copies disagree.
+    rows = splitting.split_rows({UNSPLIT: everything}, labels, 0, 0, folds, groups=groups)
     assert sorted(np.concatenate(list(rows.values()))) == everything.tolist()
-    assert sum(len(set(contents[some])) for some in rows.values()) == len(set(contents))
+    assert sum(len(set(groups[some])) for some in rows.values()) == len(set(groups))
 
 
 def test_repeated_images_are_copies_and_repeated_rows_are_not():
@@ -43,8 +43,8 @@ def test_repeated_images_are_copies_and_repeated_rows_are_not():
 
 
 def test_a_copy_is_known_under_any_name_format_caption_or_size(tmp_path):
-    def contents(*inputs, **options):
-        return decoded(list(inputs), Y[: len(inputs)], **options).originals.contents.tolist()
+    def groups(*inputs, **options):
+        return decoded(list(inputs), Y[: len(inputs)], **options).originals.hashes.tolist()
 
     small, large = Image.fromarray(X[0]).resize((80, 80)), Image.fromarray(X[0]).resize((300, 300))
     small.save(tmp_path / "a.jpg")
@@ -52,10 +52,10 @@ def test_a_copy_is_known_under_any_name_format_caption_or_size(tmp_path):
     large.save(tmp_path / "c.jpg")
     large.save(tmp_path / "d.jpg", comment="taken at noon")
     large.rotate(1).save(tmp_path / "e.jpg")
-    a, b, c, d, e = found = contents(*sorted(tmp_path.iterdir()))
-    assert a == b != c == d != e and contents(*sorted(tmp_path.iterdir()), image_size=8) == found
+    a, b, c, d, e = found = groups(*sorted(tmp_path.iterdir()))
+    assert a == b != c == d != e and groups(*sorted(tmp_path.iterdir()), image_size=8) == found
     for array in (X[:2], X[:2] / 255, np.stack([X[:2]] * 3, axis=1)):
-        assert contents(*array) == contents(*map(Image.fromarray, X[:2]))
+        assert groups(*array) == groups(*map(Image.fromarray, X[:2]))
 
 
 def test_originals_follow_their_split_at_full_size(tmp_path):
@@ -63,8 +63,8 @@ def test_originals_follow_their_split_at_full_size(tmp_path):
     plain, turned = (load(write_folder(tmp_path, x, y), cut).test for cut in ("", ":rotate=90"))
     some, others = plain.take(np.array([3, 1])).originals, turned.take(np.array([3, 1])).originals
     for row, name in enumerate(some.names):
-        np.testing.assert_array_equal(some.picture(row), x[int(name[2:5])])
-        np.testing.assert_array_equal(others.picture(row), np.rot90(x[int(name[2:5])]))
+        np.testing.assert_array_equal(some.example(row), x[int(name[2:5])])
+        np.testing.assert_array_equal(others.example(row), np.rot90(x[int(name[2:5])]))
     assert len({*some.fingerprints, *others.fingerprints}) == 4
 
 
@@ -72,7 +72,7 @@ def test_originals_follow_their_split_at_full_size(tmp_path):
 def test_an_arrays_pictures_show_what_the_network_gets(x, cut, tmp_path):
     test = load(npz(tmp_path, x=x, y=Y), cut).test
     levels = test.inputs[0] if cut else (test.inputs[0] + 1) * 127.5
-    np.testing.assert_allclose(test.originals.picture(0), np.repeat(levels, 3, -1), atol=0.01)
+    np.testing.assert_allclose(test.originals.example(0), np.repeat(levels, 3, -1), atol=0.01)
 
 
 def test_a_users_own_overlap_is_kept_and_reported(command, tmp_path):
@@ -91,9 +91,10 @@ def test_no_test_example_is_drawn_from_copies_of_a_given_validation_split(tmp_pa
 def test_a_block_is_not_tested_on_what_its_base_learned(cut, tmp_path):
     write_folder(tmp_path / "before", X[:58], Y[:58])
     write_folder(tmp_path / "after", X, Y)
-    selection = Selection.of(task=f"{tmp_path}/after{cut}", bases=[tmp_path / "before"])
+    job = {"task": f"{tmp_path}/after{cut}", "bases": [tmp_path / "before"], "controls": "scratch"}
+    selection = Selection.of(**job)
     block, *rivals = selection.experiments[0].runs
-    ours, theirs = (selection.catalog.datasets[run.task.content] for run in (block, *block.bases))
+    ours, theirs = (selection.catalog.datasets[run.task] for run in (block, *block.bases))
     learned = {*theirs.train.originals.names, *theirs.valid.originals.names}
     assert len(ours.test) == 8 and not learned & set(ours.test.originals.names)
     assert sum(map(len, ours[1:])) == 60 and [run.task for run in rivals] == [block.task]

@@ -108,7 +108,7 @@ def test_paths_and_pil_images_are_read_as_their_folder_is(tmp_path):
     for given in (paths, pd.Series(map(str, paths)), list(map(Image.open, paths)), palettes):
         data = decoded(given, y)
         np.testing.assert_array_equal(data.inputs, expected.inputs)
-        np.testing.assert_array_equal(data.originals.contents, expected.originals.contents)
+        np.testing.assert_array_equal(data.originals.hashes, expected.originals.hashes)
     with pytest.raises(UserError, match=r"example 1 .* is not an image file"):
         decoded([paths[0], "lost.png"], [0, 1])
 

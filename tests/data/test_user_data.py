@@ -14,7 +14,7 @@ from user_files import assert_same_examples, load, npz, write_idx
 from abstraction_jax import UserError
 from abstraction_jax.data import splitting
 from abstraction_jax.data.examples import UNSPLIT
-from abstraction_jax.planning.catalog import Catalog
+from abstraction_jax.planning.catalog import Catalog, Supplied
 
 X, Y = blobs(40)
 
@@ -147,7 +147,7 @@ def test_two_folders_called_data_are_two_tasks(tmp_path):
     folders = [
         write_folder(tmp_path / name / "data", *blobs(12, seed=i)) for i, name in enumerate("ab")
     ]
-    first, second = (Catalog().task(str(folder), {}) for folder in folders)
+    first, second = (Catalog().task(Supplied(folder), {}) for folder in folders)
     assert (first.name, second.name) == ("a/data", "b/data") and first.content != second.content
 
 
@@ -217,9 +217,9 @@ def test_a_header_that_claims_more_than_its_file_holds_is_refused(name, descr, r
 
 def test_data_that_would_not_fit_the_budget_is_refused(tmp_path):
     for path in (npz(tmp_path, x=X, y=Y), write_folder(tmp_path / "photos", X, Y)):
-        assert Catalog(room=2 * X.nbytes).task(str(path), {}).sizes.train == 28
+        assert Catalog(room=2 * X.nbytes).task(Supplied(path), {}).sizes.train == 28
         with pytest.raises(UserError, match="Raise memory_gb"):
-            Catalog(room=2 * X.nbytes - 1).task(str(path), {})
+            Catalog(room=2 * X.nbytes - 1).task(Supplied(path), {})
 
 
 def test_training_starts_by_saying_what_it_read(command, tmp_path):

@@ -22,7 +22,7 @@ from abstraction_jax import jax_state
 from abstraction_jax.execution import devices, machine, scheduler, workers
 from abstraction_jax.execution.devices import Devices
 from abstraction_jax.models import layers
-from abstraction_jax.models.model import Column
+from abstraction_jax.models.column import Column
 from abstraction_jax.stimulus import figures, generator, shapes
 from abstraction_jax.training import batches, loop
 from abstraction_jax.training.epoch import run_epoch

@@ -9,7 +9,7 @@ from samples import assert_same_bits, blobs, noise_dataset, untrained
 
 import abstraction_jax as aj
 from abstraction_jax.models.base import in_chunks
-from abstraction_jax.models.model import Column
+from abstraction_jax.models.column import Column
 from abstraction_jax.store.activations import ActivationStore
 from abstraction_jax.store.workdir import Store
 

@@ -14,7 +14,6 @@ from sklearn.preprocessing import StandardScaler
 
 import abstraction_jax as aj
 from abstraction_jax.models.architecture import Architecture
-from abstraction_jax.planning import defaults
 from abstraction_jax.planning.selection import Selection
 from abstraction_jax.training.baselines.probe import Probe
 from abstraction_jax.training.closed_form import leave_one_out, solver
@@ -69,7 +68,7 @@ def test_the_labels_overrule_a_useless_last_layer_and_copies_fool_nothing():
 
     rows = np.tile(np.arange(90), 3)
     copied = {name: units[rows] for name, units in given.items()}
-    thrice = solver.solve(copied, ["noise"], DistinctExamples.of(y[rows], 3, contents=rows))
+    thrice = solver.solve(copied, ["noise"], DistinctExamples.of(y[rows], 3, hashes=rows))
     np.testing.assert_allclose(logits(thrice, new), logits(once, new), atol=1e-4)
 
 
@@ -122,7 +121,7 @@ def test_two_examples_a_class_are_enough_and_the_result_is_a_base(tmp_path):
         max_epochs=1,
     )
     np.testing.assert_array_equal(later.logits(x, 1), few.logits(x))
-    with pytest.raises(aj.UserError, match="two are enough"):
+    with pytest.raises(aj.UserError, match="one is enough"):
         aj.train(x[:6], y[:6])
 
 
@@ -141,6 +140,7 @@ def job(tmp_path):
         ({"train_size": 9}, "LINEAR", 9),
         ({"train_size": 9, "valid_size": 3}, "LINEAR", 12),
         ({"controls": "all"}, "LINEAR", 60),
+        ({"balance_classes": True}, "LINEAR", 60),
         ({"max_epochs": 3}, "BA-100-50-50", 51),
         ({"arch": "BA-0-4"}, "BA-0-4", 51),
         ({"bases": None}, "NN-200-100-50", 51),
@@ -152,29 +152,6 @@ def test_where_it_is_the_default(settings, arch, labels, job):
     assert (str(run.arch), run.sizes.train) == (arch, labels) and not run.search_rates
 
 
-@pytest.mark.parametrize("winner", ["LINEAR", "BA-8"])
-def test_above_a_size_the_method_is_chosen_on_a_sample(winner, tmp_path, monkeypatch):
-    """Only hidden units can tell the quadrants apart, and only a closed form a thin margin."""
-    x = np.random.default_rng(0).normal(size=(600, 2))
-    y = x[:, 0] > x[:, 1] if winner == "LINEAR" else x.prod(axis=1) > 0
-    x = x if winner != "LINEAR" else x + 30 * x[::-1, :1]
-    np.savez(tmp_path / "plane.npz", x=x, y=np.int32(y))
-    aj.save(aj.train(x, x[:, 0] > 0, arch="NN-1", max_epochs=1), tmp_path / "base.npz")
-    monkeypatch.setattr(defaults, "CLOSED_FORM_UP_TO", 100)
-    monkeypatch.setattr(defaults, "SAMPLE_FOR_THE_METHOD", 300)
-    monkeypatch.setattr(defaults, "_STEPS_OF_PATIENCE", 10)
-    monkeypatch.setitem(defaults._USER_DATA, "learning_rate", 0.03)
-    monkeypatch.setattr(defaults, "arch_for", lambda task, has_bases: "BA-8")
-
-    job = {"task": tmp_path / "plane.npz", "bases": tmp_path / "base.npz", "controls": "none"}
-    rows = aj.run(tmp_path / "work", **job).rows
-    assert {(r.arch, r.train_size) for r in rows if r.trial} == {("LINEAR", 300), ("BA-8", 300)}
-    (block,) = (row for row in rows if not row.trial)
-    assert (block.arch, block.train_size + block.valid_size) == (winner, 510)
-    assert (block.valid_size == 0) == (winner == "LINEAR")
-    assert str(aj.train(job["task"], bases=job["bases"]).columns[-1].arch) == winner
-
-
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -182,10 +159,10 @@ def test_above_a_size_the_method_is_chosen_on_a_sample(winner, tmp_path, monkeyp
         ({"arch": "LINEAR-5"}, "LINEAR has none"),
         ({"class_weight": {7: 1}}, "not among the classes"),
         ({"class_weight": {0: -1}}, "0 or more"),
-        ({"class_weight": [1, 2]}, "'balanced' or a dict"),
+        ({"class_weight": [1, 2]}, "weights by class"),
         ({"cache": 3}, "cache must be"),
         ({"bases": [3]}, "bases must be"),
-        ({"bases": "absent.npz"}, "no model file"),
+        ({"bases": "absent.npz"}, "neither a file"),
         ({"valid": np.ones(3)}, "a pair"),
         ({"x": "ang_crz"}, "Did you mean ang_crs"),
     ],

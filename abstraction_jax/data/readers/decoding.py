@@ -1,4 +1,4 @@
-"""Decodes and scales examples in chunks, on all cores. Training and prediction share this path."""
+"""Decodes and scales images in chunks, on all cores. Training and prediction share this path."""
 
 import concurrent.futures
 import functools
@@ -36,19 +36,16 @@ class Target(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    inputs: np.ndarray  # Images as `pixels.compact` leaves them, or float32 features.
-    contents: np.ndarray  # A uint64 for each example, which its copies share.
+    array: np.ndarray  # What our own columns take, before a task rotates or permutes it.
+    hashes: np.ndarray  # A uint64 for each example, which its copies share.
 
 
-def chunks(part: Examples, target: Target | None, with_contents: bool = True) -> Iterator[Decoded]:
-    """Decodes images, whose arrays have their bands last, or without a target, features.
-
-    Unless `with_contents`, those of an array are left at 0, which saves hashing it.
-    """
+def chunks(part: Examples, target: Target, with_hashes: bool = True) -> Iterator[Decoded]:
+    """Yields images as `pixels.compact` leaves them. An array must have its bands last."""
     step = _PICTURES_FOR_A_THREAD
     if isinstance(part.inputs, np.ndarray):
         step = max(_VALUES_FOR_A_THREAD // math.prod(part.inputs.shape[1:]), 1)
-    decode = functools.partial(_decode, part, target, with_contents)
+    decode = functools.partial(_decode, part, target, with_hashes)
     if step >= min(len(part), EXAMPLES_IN_A_CHUNK) and isinstance(part.inputs, np.ndarray):
         for start in range(0, len(part), EXAMPLES_IN_A_CHUNK):  # Too little for a second thread.
             yield decode(slice(start, start + EXAMPLES_IN_A_CHUNK))
@@ -56,14 +53,14 @@ def chunks(part: Examples, target: Target | None, with_contents: bool = True) ->
     with concurrent.futures.ThreadPoolExecutor(THREADS) as pool:
         for start in range(0, len(part), EXAMPLES_IN_A_CHUNK):
             end = min(start + EXAMPLES_IN_A_CHUNK, len(part))
-            shares = [slice(row, min(row + step, end)) for row in range(start, end, step)]
+            portions = [slice(row, min(row + step, end)) for row in range(start, end, step)]
             with image_files.quietly():
-                inputs, contents = zip(*pool.map(decode, shares), strict=True)
-            yield Decoded(join(list(inputs)), np.concatenate(contents))
+                images, hashes = zip(*pool.map(decode, portions), strict=True)
+            yield Decoded(join(list(images)), np.concatenate(hashes))
 
 
 def join(pieces: list[np.ndarray]) -> np.ndarray:
-    """Joins inputs in the widest of their forms. Empties `pieces` as it goes, to save memory."""
+    """Joins images in the widest of their forms. Empties `pieces` as it goes, to save memory."""
     bands = max(piece.shape[-1] for piece in pieces)
     is_bytes = all(piece.dtype == np.uint8 for piece in pieces)
     end = sum(map(len, pieces))
@@ -75,27 +72,16 @@ def join(pieces: list[np.ndarray]) -> np.ndarray:
     return joined
 
 
-def _decode(part: Examples, target: Target | None, with_contents: bool, rows: slice) -> Decoded:
+def _decode(part: Examples, target: Target, with_hashes: bool, rows: slice) -> Decoded:
     given = part.inputs[rows]
-    if isinstance(given, np.ndarray) and not with_contents:
-        inputs = pixels.compact(_scaled(given, target)) if target else given.astype(np.float32)
-        return Decoded(inputs, np.zeros(len(given), np.uint64))
-    if target is None:
-        inputs = np.ascontiguousarray(given, np.float32)
-        # By name, so that the same table with its columns in another order is recognised.
-        ordered = (
-            np.ascontiguousarray(inputs[:, np.argsort(part.columns)]) if part.columns else inputs
-        )
-        contents = [pixels.short_digest(row.data) for row in ordered]
-    elif isinstance(given, np.ndarray):
-        inputs = pixels.compact(_scaled(given, target))
-        contents = pixels.contents(given, target.white)
+    if isinstance(given, np.ndarray):
+        images = _scaled(given, target)
+        hashes = pixels.hashes(given, target.white) if with_hashes else [bytes(8)] * len(given)
     else:
         colour_managed = not target.as_in_format_2
         found = [image_files.decode(p, target.size, target.rounded, colour_managed) for p in given]
-        inputs = pixels.compact(join([image for image, _ in found]))
-        contents = [content for _, content in found]
-    return Decoded(inputs, np.frombuffer(b"".join(contents), "<u8"))
+        images, hashes = join([image for image, _ in found]), [hashed for _, hashed in found]
+    return Decoded(pixels.compact(images), np.frombuffer(b"".join(hashes), "<u8"))
 
 
 def _scaled(images: np.ndarray, target: Target) -> np.ndarray:

@@ -82,18 +82,18 @@ def picture(source: Picture) -> Image.Image:
 def decode(
     source: Picture, size: pixels.Size, rounded: bool, colour_managed: bool
 ) -> tuple[np.ndarray, bytes]:
-    """Returns an image at `size` as (1, height, width, 1 or 3), and the digest of its content."""
+    """Returns an image at `size` as (1, height, width, 1 or 3), and its hash."""
     with _opened(source) as image:
-        content = None
+        hashed = None
         if isinstance(source, Path) and image.format in _JPEGS:
-            content = _draft(source, image, size, rounded)
+            hashed = _draft(source, image, size, rounded)
         is_deep, shown = image.mode.startswith("I"), _shown(image, colour_managed)
         white = 1 if isinstance(shown, np.ndarray) else 255
-        content = content or pixels.contents(_batch(shown), white)[0]
+        hashed = hashed or pixels.hashes(_batch(shown), white)[0]
         if rounded and isinstance(shown, Image.Image):
-            return _batch(pixels.resize(shown, size)), content
+            return _batch(pixels.resize(shown, size)), hashed
         scaled = pixels.scaled(_batch(shown), white, size)
-    return pixels.as_bytes(scaled) if rounded and not is_deep else scaled, content
+    return pixels.as_bytes(scaled) if rounded and not is_deep else scaled, hashed
 
 
 def _batch(image: Image.Image | np.ndarray) -> np.ndarray:
@@ -101,16 +101,16 @@ def _batch(image: Image.Image | np.ndarray) -> np.ndarray:
 
 
 def _draft(path: Path, image: Image.Image, size: pixels.Size, rounded: bool) -> bytes | None:
-    """Has a JPEG decoded at a smaller scale. Returns its content if that could then differ."""
+    """Has a JPEG decoded at a smaller scale. Returns its hash if that could then differ."""
     whole, is_large = image.size, min(image.size) >= _LARGE_JPEG
     if is_large or not rounded:
         image.draft(None, ((_QUICK_MARGIN if rounded else _MARGIN) * max(size),) * 2)
     if is_large:
-        return _compressed_content(path, image)
-    return None if image.size == whole else pixels.contents(_batch(picture(path)), 255)[0]
+        return _compressed_hash(path, image)
+    return None if image.size == whole else pixels.hashes(_batch(picture(path)), 255)[0]
 
 
-def _compressed_content(path: Path, image: Image.Image) -> bytes:
+def _compressed_hash(path: Path, image: Image.Image) -> bytes:
     """Identifies a JPEG without decoding all of it, whatever its captions and dates."""
     data, start = path.read_bytes(), 2
     while data[start] == 0xFF and (0xE0 <= data[start + 1] <= 0xEF or data[start + 1] == 0xFE):

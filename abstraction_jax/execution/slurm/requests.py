@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from abstraction_jax import files
-from abstraction_jax.data.dataset import Sizes, TaskCard
+from abstraction_jax.data.card import TaskCard
+from abstraction_jax.data.dataset import Sizes
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.planning.runs import (

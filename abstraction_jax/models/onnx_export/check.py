@@ -6,9 +6,11 @@ import numpy as np
 import onnxruntime
 
 from abstraction_jax.data.dataset import Split
+from abstraction_jax.data.kinds.pictures import Pictures
 from abstraction_jax.data.originals import Originals
 from abstraction_jax.models.base import Base, Layers
-from abstraction_jax.models.model import Column, Model
+from abstraction_jax.models.column import Column
+from abstraction_jax.models.model import Model
 from abstraction_jax.models.onnx_export.graph import Plan
 from abstraction_jax.models.onnx_export.inputs import Input
 from abstraction_jax.models.pretrained.network import PretrainedNetwork
@@ -19,11 +21,13 @@ _EXAMPLES = 5
 def largest_difference(plan: Plan, content: bytes) -> float:
     """Returns how far the graph's probabilities are from the model's in float32."""
     count, random = plan.batch or _EXAMPLES, np.random.default_rng(0)
-    pictures = Originals.of_images(random.integers(0, 256, (count, 12, 16, 3), np.uint8))
+    pictures = Originals.of(
+        Pictures.of_array(random.integers(0, 256, (count, 12, 16, 3), np.uint8))
+    )
     made = {Input.of_task(c.task): _plausible(c, count, random) for c in plan.tasks.values()}
     for network, reads in plan.passes.values():
         if not network.features:
-            made[reads] = np.stack([network.prepare(pictures.picture(i)) for i in range(count)])
+            made[reads] = np.stack([network.prepare(pictures.example(i)) for i in range(count)])
 
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 3

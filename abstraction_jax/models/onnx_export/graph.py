@@ -10,10 +10,11 @@ import onnx
 from jax import Array
 from onnx import helper
 
-from abstraction_jax.data.dataset import TaskCard
+from abstraction_jax.data.card import TaskCard
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.base import Base
-from abstraction_jax.models.model import LOGITS, Column, Model, numbered
+from abstraction_jax.models.column import LOGITS, Column
+from abstraction_jax.models.model import Model, numbered
 from abstraction_jax.models.onnx_export import parts
 from abstraction_jax.models.onnx_export.inputs import Input
 from abstraction_jax.models.pretrained import pooling

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from abstraction_jax.data import pixels
-from abstraction_jax.data.dataset import TaskCard
+from abstraction_jax.data import kinds, pixels
+from abstraction_jax.data.card import TaskCard
 from abstraction_jax.models.pretrained.hub import HubModel
 from abstraction_jax.models.pretrained.network import PretrainedNetwork
 
@@ -21,17 +21,8 @@ class Input(NamedTuple):
     @classmethod
     def of_task(cls, card: TaskCard) -> "Input":
         """What our own columns read."""
-        if not card.has_images:
-            return cls._of("features", card.shape, card, {"columns": card.columns})
-        order = {1: "grey", 3: "rgb"}.get(card.shape[2], "as given")
-        steps = {"channels_first": False, "order": order, "keep_proportions": False, "crop": 1}
-        scaling = {
-            "resample": "bilinear",
-            "mean": [0],
-            "std": [1],
-            "white_in_arrays": card.pixel_max,
-        }
-        return cls._of("images", card.shape, card, steps | scaling)
+        name, steps = kinds.of(card).exported(card)
+        return cls._of(name, card.shape, card, steps)
 
     @classmethod
     def of_network(cls, network: PretrainedNetwork, card: TaskCard) -> "Input":
@@ -58,7 +49,7 @@ class Input(NamedTuple):
         if card.rotation:
             steps["first_rotate"] = card.rotation
         if card.permutation is not None:
-            places = card.shape[:2] if card.has_images else card.shape
+            places = card.shape[:2]
             numbered = np.arange(np.prod(places)).reshape(1, *places)
             steps["first_permute"] = pixels.permuted(numbered, card.permutation)[0].tolist()
         return cls(kind, shape, json.dumps({"shape": shape, **steps}))

@@ -14,6 +14,7 @@ from PIL import Image
 
 from abstraction_jax.data import pixels
 from abstraction_jax.data.dataset import Split
+from abstraction_jax.data.kinds.pictures import Pictures
 from abstraction_jax.data.originals import Originals
 from abstraction_jax.data.readers import decoding, image_files
 from abstraction_jax.digests import digest
@@ -67,6 +68,11 @@ class PretrainedNetwork(abc.ABC):
     @property
     def bases(self) -> tuple[Base, ...]:
         return ()
+
+    @property
+    def kind(self) -> str:
+        """The kind of input that it takes as it was given, unless it has `features`."""
+        return Pictures.NAME
 
     @property
     def features(self) -> int | None:
@@ -135,7 +141,7 @@ def run(
         examples = dataclasses.replace(examples, originals=_originals(examples))
 
     def prepare(row: int) -> dict[PretrainedNetwork, np.ndarray]:
-        picture = functools.cache(lambda: _originals(examples).picture(row))
+        picture = functools.cache(lambda: _originals(examples).example(row))
         return {
             each: _vector(examples.inputs[row]) if each.features else each.prepare(picture())
             for each, rows in rows_of.items()
@@ -173,7 +179,7 @@ def _as_stored(network: PretrainedNetwork, layers: Layers) -> Layers:
 def _originals(examples: Split) -> Originals:
     """Stimuli have no other original than themselves."""
     given = examples.originals
-    return Originals.of_images(examples.inputs) if given is None else given
+    return Originals.of(Pictures.of_array(examples.inputs)) if given is None else given
 
 
 def _vector(inputs: np.ndarray) -> np.ndarray:

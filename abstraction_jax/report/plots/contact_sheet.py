@@ -12,6 +12,11 @@ _CELL_PIXELS = 96
 _GAP = 4
 
 
+def thumbnail(array: np.ndarray) -> bytes:
+    """Returns a PNG of what our own columns took for one example, or nothing if it is no image."""
+    return contact_sheet(array[None]) if array.ndim == 3 and array.shape[2] in (1, 3, 4) else b""
+
+
 def contact_sheet(images: np.ndarray, columns: int | None = None) -> bytes:
     """Returns a PNG of (n, height, width, channels) images, row by row.
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from abstraction_jax.data.dataset import Dataset, Split
 from abstraction_jax.models import base as bases
-from abstraction_jax.models.model import LOGITS, Column, Model
+from abstraction_jax.models.column import LOGITS, Column
+from abstraction_jax.models.model import Model
 from abstraction_jax.training.fit import Fitted
 from abstraction_jax.training.loop import History
 

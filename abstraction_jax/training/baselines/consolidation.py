@@ -18,8 +18,8 @@ import optax
 from jax import Array
 
 from abstraction_jax.data.dataset import Split
-from abstraction_jax.models.model import Column
 from abstraction_jax.models.network import Inputs, Params, apply, trunk
+from abstraction_jax.models.trained import TrainedColumn
 from abstraction_jax.training.baselines.finetuning import FineTuning
 from abstraction_jax.training.batches import Batch, FrozenColumn, frozen
 from abstraction_jax.training.objective import Learner
@@ -36,7 +36,7 @@ class Penalty(NamedTuple):
 class Consolidation(FineTuning):
     """`old_tasks` has each earlier task's column as it was when learned, and its training set."""
 
-    old_tasks: Sequence[tuple[Column, Split]]
+    old_tasks: Sequence[tuple[TrainedColumn, Split]]
     strength: float
 
     @property
@@ -59,7 +59,7 @@ def _with_penalty(learner: Learner) -> Learner:
     return learner.plus(term)
 
 
-def fisher(column: Column, split: Split, at_once: int = 16) -> Params:
+def fisher(column: TrainedColumn, split: Split, at_once: int = 16) -> Params:
     """Returns the mean over examples of each hidden parameter's squared gradient.
 
     Each example's gradient is squared by itself: in a batch's gradient they would cancel.

@@ -3,9 +3,10 @@
 import dataclasses
 import functools
 
-from abstraction_jax.models.model import Column, Model
+from abstraction_jax.models.model import Model
 from abstraction_jax.models.network import Params, trunk
 from abstraction_jax.models.preprocessing import Preprocessing
+from abstraction_jax.models.trained import TrainedColumn
 from abstraction_jax.training.objective import Learner
 from abstraction_jax.training.problem import Problem
 from abstraction_jax.training.recipe import Recipe
@@ -25,7 +26,7 @@ class FineTuning(Problem):
         old = [
             dataclasses.replace(c, params=c.params | shared, errors={}) for c in self.old.columns
         ]
-        new = Column(
+        new = TrainedColumn(
             self.data.card, self.arch, self._preprocessing, shared | {"output": params["output"]}
         )
         return Model((*old, new))

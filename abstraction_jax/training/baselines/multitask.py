@@ -18,8 +18,9 @@ from abstraction_jax.data.dataset import Split
 from abstraction_jax.models import network as networks
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.kinds import network_of
-from abstraction_jax.models.model import Column, Model
+from abstraction_jax.models.model import Model
 from abstraction_jax.models.network import Inputs, Params, trunk
+from abstraction_jax.models.trained import TrainedColumn
 from abstraction_jax.training.baselines.finetuning import FineTuning
 from abstraction_jax.training.batches import Batch, Source
 from abstraction_jax.training.objective import Learner, mean_loss
@@ -29,7 +30,7 @@ from abstraction_jax.training.objective import Learner, mean_loss
 class Multitask(FineTuning):
     """`old_tasks` has the task of each column of `old`, and then those of the other bases."""
 
-    old_tasks: Sequence[tuple[Column, Split]]
+    old_tasks: Sequence[tuple[TrainedColumn, Split]]
 
     @property
     def learner(self) -> Learner:
@@ -46,7 +47,7 @@ class Multitask(FineTuning):
     def _model(self, params: Params) -> Model:
         *old, new = super()._model(params).columns
         others = [
-            Column(
+            TrainedColumn(
                 column.task,
                 self.arch,
                 self._preprocessing,

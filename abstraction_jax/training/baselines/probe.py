@@ -13,18 +13,19 @@ import optax
 from jax import Array
 
 from abstraction_jax.compiling import jit_quickly
+from abstraction_jax.data import splitting
 from abstraction_jax.models import base as bases
+from abstraction_jax.models.closed_form.normalisation import Normalisation
 from abstraction_jax.models.layers import product
 from abstraction_jax.models.model import Model
-from abstraction_jax.models.normalisation import Normalisation
 from abstraction_jax.training.closed_form.column import history_of, layer_names, linear_column
 from abstraction_jax.training.closed_form.solver import Reading
-from abstraction_jax.training.fit import Fitted
+from abstraction_jax.training.fit import Fitted, LeftOut
 from abstraction_jax.training.problem import Problem
 
 _MOST_STEPS = 1000
 _TOLERANCE = 1e-4  # Of the mean cost's gradient.
-_HELD_OUT = 0.2  # From a first fit, which is only there to give a validation error.
+_FOLDS = 5
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,22 +33,27 @@ class Probe:
     problem: Problem
 
     def solve(self) -> Fitted:
-        (base,), (card, train, _, _) = self.problem.bases, self.problem.data
+        (base,), (card, train, _, test) = self.problem.bases, self.problem.data
         layer, name = [*layer_names([base])[base].items()][-1]
         units = bases.at_once([base], train, self.problem.stored)[base.id][layer]
         normalisation = Normalisation.fit(units, floor=0, evenness=0)
         features = np.column_stack([normalisation(units), np.ones(len(train), np.float32)])
 
-        # Training examples come in an order whose every beginning has each class in proportion.
-        is_kept = np.arange(len(train)) < int((1 - _HELD_OUT) * len(train))
-        blank = np.zeros((features.shape[1], len(card.classes)))
-        first = _minimise(blank, features, train.labels, is_kept)
-        logits, labels = features[~is_kept] @ first, train.labels[~is_kept]
-        kernel = _minimise(first, features, train.labels, np.ones_like(is_kept))
+        labels, blank = train.labels, np.zeros((features.shape[1], len(card.classes)))
+        kernel = _minimise(blank, features, labels, np.ones(len(train), bool))
+
+        # Beside a test split, one fold is enough for the validation error.
+        folds = splitting.folds_of(labels, train.groups, _FOLDS)
+        rows = np.flatnonzero(folds == 0 if len(test) else folds >= 0)
+        logits = np.zeros((len(train), len(card.classes)))
+        for fold in np.unique(folds[rows]):
+            without = _minimise(kernel, features, labels, folds != fold)
+            logits[folds == fold] = features[folds == fold] @ without
 
         readings = {name: Reading(normalisation, kernel[:-1])}
-        column = linear_column(self.problem, readings, kernel[-1])
-        return Fitted(Model.of(column), history_of(self.problem, logits, labels, train))
+        model = Model.of(linear_column(self.problem, readings, kernel[-1]))
+        history = history_of(self.problem, logits[rows], labels[rows])
+        return Fitted(model, history, left_out=LeftOut(rows, logits[rows]))
 
 
 def _minimise(

@@ -20,12 +20,12 @@ class DistinctExamples(NamedTuple):
         cls,
         labels: np.ndarray,
         classes: int,
-        contents: np.ndarray | None = None,
+        hashes: np.ndarray | None = None,
         class_weights: np.ndarray | None = None,
     ) -> "DistinctExamples":
-        """Examples with equal `contents` are copies. They become one, so are left out together."""
+        """Examples with equal `hashes` are copies. They become one, so are left out together."""
         _, rows, which, copies = np.unique(
-            np.arange(len(labels)) if contents is None else contents,
+            np.arange(len(labels)) if hashes is None else hashes,
             return_index=True,
             return_inverse=True,
             return_counts=True,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abstraction_jax.models.normalisation import Normalisation
+from abstraction_jax.models.closed_form.normalisation import Normalisation
 
 _LAST_LAYERS_SHARE = 0.9  # Before any label is seen.
 _NEGLIGIBLE_SHARE = 0.05  # Layers that hold no more than this together are dropped.

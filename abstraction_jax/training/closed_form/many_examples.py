@@ -11,8 +11,8 @@ import numpy as np
 import scipy.sparse.linalg
 from jax import Array
 
+from abstraction_jax.models.closed_form.normalisation import Normalisation
 from abstraction_jax.models.layers import product, row_products
-from abstraction_jax.models.normalisation import Normalisation
 from abstraction_jax.training.closed_form.examples import DistinctExamples
 from abstraction_jax.training.closed_form.features import Features
 

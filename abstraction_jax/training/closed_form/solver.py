@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import scipy.special
 
-from abstraction_jax.models.normalisation import Normalisation
+from abstraction_jax.models.closed_form.normalisation import Normalisation
 from abstraction_jax.training.closed_form import leave_one_out, many_examples
 from abstraction_jax.training.closed_form.examples import DistinctExamples
 from abstraction_jax.training.closed_form.features import (
@@ -34,6 +34,7 @@ class Reading(NamedTuple):
 class LeftOut(NamedTuple):
     """Logits for examples, from fits that did not see them."""
 
+    rows: np.ndarray
     labels: np.ndarray
     logits: np.ndarray
     parts: Mapping[str, np.ndarray]  # Each layer's part of them.
@@ -87,6 +88,7 @@ def _exactly(
     regression, parts = jax.device_get(leave_one_out.explain(grams, labels, settings))
     kernels = [layer.of(examples.rows).T @ regression.coefficients for layer in layers.values()]
     left_out = LeftOut(
+        examples.rows,
         labels.targets.argmax(axis=1),
         sharpness * (regression.left_out + settings.offsets(labels)),
         dict(zip(layers, sharpness * parts[settings.log_shares > -np.inf], strict=True)),
@@ -115,6 +117,7 @@ def _in_passes(
     chosen = leave_one_out.choose(leave_one_out.given_scores, scores, labels, prior)
     offsets, sharpness = np.asarray(chosen.offsets(labels)), np.exp(chosen.log_sharpness)
     left_out = LeftOut(
+        judges.rows,
         labels.targets.argmax(axis=1),
         sharpness * (scores + offsets),
         {name: sharpness * part for name, part in zip(layers, parts, strict=True)},

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _SPREAD_FLOOR = 1.0  # Of the layer's mean spread. It keeps a nearly constant unit's noise small.
-_EVENNESS = 1 / 16  # A layer of many units gets one length. One of few needs its own, and keeps it.
+# This gives all examples nearly the same length in a wide layer, where only direction matters. In a
+# layer of few units an example's length tells its class too, and is nearly kept.
+_EVENNESS = 1 / 16
 
 
 class Normalisation(NamedTuple):

@@ -1,0 +1,71 @@
+"""How much each class counts. A recipe holds weights as text, such as `cat=2/dog=0.5`."""
+
+import math
+import numbers
+import urllib.parse
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from abstraction_jax.data.labels import Label, normal_name
+from abstraction_jax.errors import UserError
+
+WORDS = ("auto", "balanced", "none")
+
+_SKEWED = 3  # The most common class is at least so many times the size of the rarest.
+
+
+def is_skewed(counts: np.ndarray) -> bool:
+    """Tells whether some class is so rare that the plain error says little of it."""
+    present = counts[counts > 0]
+    return bool(present.max() >= _SKEWED * present.min())
+
+
+def as_text(given: Any) -> str:
+    """Takes one of `WORDS`, None, or weights by class as a mapping or as text."""
+    if given is None or (isinstance(given, str) and given.lower() in WORDS):
+        return str(given).lower()
+    if isinstance(given, Mapping):
+        given = "/".join(f"{_quoted(label)}={weight}" for label, weight in given.items())
+    if not isinstance(given, str):
+        raise UserError(
+            f"class_weight must be auto, balanced, None or weights by class, not {given!r}."
+        )
+    return "/".join(f"{_quoted(name)}={w}" for name, w in sorted(_parse(given).items())) or "none"
+
+
+def by_position(text: str, classes: Sequence[Label]) -> np.ndarray | None:
+    """Returns a weight for each class, which is 1 unless it is named, or None for an empty text."""
+    weights, names = _parse(text), [str(label) for label in classes]
+    for name in weights.keys() - names:
+        raise UserError(f"class_weight has {name!r}, which is not among the classes.")
+    found = np.array([weights.get(name, 1.0) for name in names])
+    if not found.any():
+        raise UserError("class_weight is 0 for every class.")
+    return found if weights else None
+
+
+def _parse(text: str) -> dict[str, float]:
+    weights = {}
+    for item in filter(None, text.split("/")):
+        name, equals, number = item.rpartition("=")
+        if not equals:
+            raise UserError(
+                f"class_weight must be auto, balanced, none or such as cat=2/dog=1, not {text!r}."
+            )
+        name = normal_name(urllib.parse.unquote(name.strip()))
+        try:
+            weights[name] = float(number)
+        except ValueError:
+            weights[name] = math.nan
+        if not 0 <= weights[name] < math.inf:
+            raise UserError(f"class_weight of {name!r} must be 0 or more, not {number!r}.")
+    return weights
+
+
+def _quoted(label: Any) -> str:
+    """A class may be named by any value that equals it, as True and 1.0 equal 1."""
+    if isinstance(label, numbers.Real | np.bool_) and float(label).is_integer():
+        label = int(float(label))
+    return str(label).strip().replace("%", "%25").replace("/", "%2F")

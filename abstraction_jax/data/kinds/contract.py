@@ -1,0 +1,119 @@
+"""What a kind of input must be able to do. No other module asks which kind it has."""
+
+import abc
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from abstraction_jax.data.card import TaskCard
+from abstraction_jax.data.examples import Examples
+from abstraction_jax.data.readers.decoding import Decoded
+
+
+class Reading(NamedTuple):
+    """How a new data set is to be read. The first three are the user's settings.
+
+    Attributes:
+        with_array: whether one of our own columns will read the examples, and not only a base
+            that takes them as they were given.
+        columns: the names of the features that its bases were trained on.
+    """
+
+    image_size: int | None = None
+    pixel_max: float | None = None
+    read_as: str | None = None
+    with_array: bool = True
+    columns: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class InputKind(abc.ABC):
+    """A subclass is a kind of input, and an instance holds examples of it that suit a task."""
+
+    card: TaskCard
+    examples: Examples
+
+    NAME: ClassVar[str]
+
+    @classmethod
+    @abc.abstractmethod
+    def card_of(cls, blank: TaskCard, parts: list[Examples], how: Reading) -> TaskCard | None:
+        """Settles how a whole data set is read, or returns None if it is of another kind."""
+
+    @classmethod
+    @abc.abstractmethod
+    def checked(cls, card: TaskCard, examples: Examples, pixel_max: float | None = None) -> Self:
+        """Refuses, before any long work, examples that the task cannot take."""
+
+    @abc.abstractmethod
+    def decoded(self, with_hashes: bool = True) -> Iterator[Decoded]:
+        """Yields a few examples at a time. Their hashes may be left at 0 unless `with_hashes`."""
+
+    @abc.abstractmethod
+    def original(self, row: int) -> Any:
+        """Returns an example as a pretrained base takes it. Threads may share this."""
+
+    @abc.abstractmethod
+    def shown(self, row: int) -> bytes | str:
+        """Returns an example for a report: a JPEG file, or text."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def describe(card: TaskCard) -> str:
+        """Names a task's inputs in a few words, such as "32x32 colour images"."""
+
+    @classmethod
+    def how_read(cls, card: TaskCard) -> str:
+        """As `describe`, with whatever was assumed of them and how to say otherwise."""
+        return cls.describe(card)
+
+    @staticmethod
+    def advice(card: TaskCard) -> str:
+        """Returns what to tell a user who gives no pretrained base."""
+        return ""
+
+    @staticmethod
+    def has_copies(card: TaskCard) -> bool:
+        """Tells whether equal examples are one example, and not two that happen to agree."""
+        return True
+
+    # The rest is for a kind that can also become the array that our own columns take.
+
+    @staticmethod
+    def joined(arrays: list[np.ndarray]) -> np.ndarray:
+        """Joins what `decoded` gave for a whole data set."""
+        return np.concatenate(arrays)
+
+    @staticmethod
+    def transformed(card: TaskCard, array: np.ndarray) -> np.ndarray:
+        """Applies the task's rotation and permutation to what `decoded` gave."""
+        return array
+
+    def for_columns(self, array: np.ndarray) -> np.ndarray:
+        """Returns what a trained column takes, given what `decoded` gave for new examples."""
+        return self.transformed(self.card, array)
+
+    @staticmethod
+    def drawable(card: TaskCard) -> bool:
+        """Tells whether the task's arrays, and weights of their shape, can be drawn as images."""
+        return False
+
+    @staticmethod
+    def exported(card: TaskCard) -> tuple[str, dict[str, Any]]:
+        """Returns that array's name in an ONNX export, and the steps that make it."""
+        raise NotImplementedError
+
+    @property
+    def alteration(self) -> int:
+        """A hash of what the task does to an `original`, or 0 if that is nothing."""
+        return 0
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    @classmethod
+    def mismatch(cls, card: TaskCard, examples: Examples, found: str) -> str:
+        wanted = cls.describe(card)
+        return f"{examples.source} holds {found}, but the task {card.name} takes {wanted}."

@@ -1,0 +1,1 @@
+"""Columns that are solved in closed form. `training/closed_form` fits them."""
