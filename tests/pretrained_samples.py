@@ -1,5 +1,6 @@
 """Photos and small ONNX files for the tests of pretrained bases, and pooling in plain NumPy."""
 
+import json
 import re
 
 import numpy as np
@@ -38,10 +39,10 @@ def weights(seed=0):
     return {name: random.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
 
 
-def write_onnx(path, text, arrays, **saving):
+def write_onnx(path, text, arrays, opset=13, **saving):
     import onnx
 
-    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 13]> {text}')
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : {opset}]> {text}')
     for name, array in arrays.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
     onnx.save(model, path, **saving)
@@ -76,6 +77,22 @@ def classifier_maps(x):
     first = np.maximum(convolve(x, kernels["first"]), 0)
     block = first + convolve(first, kernels["inner"])
     return block, np.maximum(convolve(block, kernels["second"]), 0)
+
+
+def layers_of(network, pictures):
+    """Runs a pretrained network on some pictures as one batch, without rounding or a cache."""
+    with network.running() as forward:
+        return forward(np.stack([network.prepare(each) for each in pictures]))
+
+
+def with_entry(source, target, change, **more_arrays):
+    """Copies a model file, with its first pretrained base's entry changed in place."""
+    arrays = dict(np.load(source))
+    header = json.loads(arrays["header"].tobytes())
+    change(header["pretrained"][0])
+    arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    np.savez(target, **arrays | more_arrays)
+    return target
 
 
 def grid(maps, cells, contrast=False):

@@ -22,6 +22,8 @@ from abstraction_jax.models.pretrained.network import among
 from abstraction_jax.planning.options import parse_all
 from abstraction_jax.store.pretrained import Cache, opened_cache
 
+_FEWEST_CACHED = 32  # A server's few inputs at a time are unlikely to come again.
+
 
 class Prediction(NamedTuple):
     inputs: list[str]  # A row number or file name for each input.
@@ -122,14 +124,15 @@ def answer(questions: Questions, cache: Cache = False) -> Iterator[Prediction]:
     """The one route from a model and inputs to answers. It yields them a few at a time."""
     column, classes = questions.column, questions.column.task.classes
     pretrained = among(column.bases)
-    with opened_cache(cache, is_needed=bool(pretrained)) as stored:
-        # A pretrained base needs an example's hash to find it in the cache.
-        for chunk in questions.chunks(with_hashes=bool(pretrained)):
-            assert chunk.originals is not None
+    keeps = len(questions) >= _FEWEST_CACHED
+    # A pretrained base needs an example's hash to find it in the cache.
+    for chunk in questions.chunks(with_hashes=bool(pretrained)):
+        assert chunk.originals is not None
+        with opened_cache(cache, bool(pretrained), keeps) as stored:
             stored.fill(pretrained, chunk)  # This decodes each picture once for all of them.
             probabilities = column.probabilities(chunk, stored)
-            labels = np.array(classes)[probabilities.argmax(axis=1)]
-            yield Prediction(chunk.originals.names, labels, probabilities, classes)
+        labels = np.array(classes)[probabilities.argmax(axis=1)]
+        yield Prediction(chunk.originals.names, labels, probabilities, classes)
 
 
 @functools.lru_cache  # Finding the machine's limit takes ten times as long as one answer.

@@ -85,6 +85,8 @@ def inspect(model: Model) -> list[TaskSummary]:
 def export(model: Model, path: Location, task: str | None = None, overwrite: bool = False) -> None:
     """Writes a model, or one `task` with what it needs, as an `.npz` model file or as `.onnx`.
 
+    Either holds all of its pretrained bases, and so needs no network.
+
     >>> both = aj.train(x, 1 - y, name="flipped", bases=model)
     >>> aj.export(both, "flipped.npz", task="flipped")
     >>> aj.load("flipped.npz").tasks
@@ -93,7 +95,8 @@ def export(model: Model, path: Location, task: str | None = None, overwrite: boo
     require_model(model)
     kept, out = model if task is None else editing.only(model, task), files.path_of(path)
     if out.suffix.lower() == ".npz":
-        save(kept, out, overwrite)
+        require_nothing_lost(out, kept.cards, overwrite)
+        model_file.save(kept, out, whole=True)
     elif out.suffix.lower() == ".onnx":
         libraries.require("onnx", "Exporting to ONNX", ("jax2onnx", "onnxscript"))
         from abstraction_jax.api import onnx_files

@@ -1,11 +1,18 @@
 """Writes a model as an ONNX file, once that is known to give the model's answers."""
 
+import hashlib
+import itertools
+import json
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import msgspec
 import onnx
 from google.protobuf.message import DecodeError
 
 from abstraction_jax import files, jax_state
+from abstraction_jax.data.card import TaskCard, seen_by
+from abstraction_jax.data.labels import Label
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.model import Model
 from abstraction_jax.models.onnx_export import check, graph
@@ -13,14 +20,21 @@ from abstraction_jax.models.pretrained.libraries import first_line
 
 TOLERANCE = 1e-4
 
+_MARKS = "marks"  # In the metadata: what tells each task from another of the same name.
+_MARKED_TOGETHER = 3
+_SEARCHED = 64  # The marked examples stay among so many while a set grows about tenfold.
+
 
 @jax_state.usable()
 def write(model: Model, path: Path, overwrite: bool) -> None:
     if files.would_replace(path, overwrite):
-        _require_nothing_lost(path, model.tasks)
+        _require_nothing_lost(path, model.cards)
     plan = graph.Plan(model)
     try:
-        content = graph.to_onnx(plan).SerializeToString()
+        whole = graph.to_onnx(plan)
+        marks = {name: next(_marks(card)) for name, card in model.cards.items()}
+        whole.metadata_props.add(key=_MARKS, value=json.dumps(marks))
+        content = whole.SerializeToString()
         difference = check.largest_difference(plan, content)
     except UserError:
         raise
@@ -34,12 +48,35 @@ def write(model: Model, path: Path, overwrite: bool) -> None:
     files.write_bytes(path, content)
 
 
-def _require_nothing_lost(path: Path, tasks: list[str]) -> None:
+def _marks(card: TaskCard) -> Iterator[str]:
+    """Yields a task's mark, and then those that it would have had with fewer examples.
+
+    An export holds no example's own hash. A mark is one digest of the three lowest together, so
+    only someone who has all three of those examples can recognise it.
+    """
+    lowest = [each.tobytes() for each in seen_by([card])[:_SEARCHED]]
+    for group in itertools.combinations(lowest, min(len(lowest), _MARKED_TOGETHER)):
+        yield hashlib.sha256(b"".join(group)).hexdigest()[:16]
+
+
+def _require_nothing_lost(path: Path, tasks: Mapping[str, TaskCard]) -> None:
+    """An export is replaced only if each task keeps its name, its classes and some examples."""
     try:
         old = onnx.load(path, format="protobuf", load_external_data=False)
-    except DecodeError:
+        stated = {each.key: each.value for each in old.metadata_props}
+        classes = msgspec.json.decode(stated["classes"], type=dict[str, list[Label]])
+        marks = msgspec.json.decode(stated.get(_MARKS, "{}"), type=dict[str, str])
+    except (DecodeError, KeyError, msgspec.DecodeError):
         old = onnx.ModelProto()
     if old.producer_name != graph.PRODUCER:
         raise files.OverwriteError(f"{path} exists, and is not a model that was exported here.")
-    if lost := [output.name for output in old.graph.output if output.name not in tasks]:
-        raise files.OverwriteError(f"{path} has the task {lost[0]}, which the new model lacks.")
+    for name, labels in classes.items():
+        if name not in tasks:
+            fate = "lacks"
+        elif lost := [label for label in labels if label not in tasks[name].classes]:
+            fate = f"has without the class {lost[0]}"
+        elif marks.get(name, "") not in _marks(tasks[name]):
+            fate = "may have learned from other examples"
+        else:
+            continue
+        raise files.OverwriteError(f"{path} has the task {name}, which the new model {fate}.")

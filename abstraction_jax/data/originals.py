@@ -8,6 +8,7 @@ import numpy as np
 
 from abstraction_jax.data.kinds.contract import InputKind
 from abstraction_jax.digests import digest
+from abstraction_jax.errors import UserError
 
 BY_ROW = ("rows", "hashes", "groups")  # The fields with an entry for each row.
 
@@ -71,7 +72,13 @@ class Originals:
     def example(self, row: int) -> Any:
         """Returns what a pretrained base takes. Threads may share this."""
         part, place = self._find(row)
-        return part.original(place)
+        original = part.original(place)
+        # Its activations are stored under the hash of an earlier reading, which must still hold.
+        alone = dataclasses.replace(part, examples=part.examples.take(np.array([place])))
+        if next(alone.decoded()).hashes[0] != self.hashes[row]:
+            (name,) = part.examples.names_of([place])
+            raise UserError(f"The example {name} changed while it was being read. Try again.")
+        return original
 
     def shown(self, row: int) -> bytes | str:
         part, place = self._find(row)

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
@@ -15,6 +16,8 @@ LUMA = (0.299, 0.587, 0.114)  # ITU-R 601
 GREY_OR_COLOUR = (1, 3)
 
 Size = tuple[int, int]  # Height, width
+# An RGB image or, where bytes would round it, float32 (height, width, 1 or 3) from 0 to 1.
+Photo = Image.Image | np.ndarray
 
 
 def bands_last(images: np.ndarray) -> np.ndarray:
@@ -57,6 +60,23 @@ def resize(picture: Image.Image, size: Size) -> np.ndarray:
 
 def as_picture(image: np.ndarray) -> Image.Image:
     return Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+
+
+def as_photo(image: np.ndarray) -> Photo:
+    """Takes values from 0 to 1. Those that are hashed as bytes become bytes."""
+    return in_rgb(image) if nearly_bytes(image[None])[0] else image.clip(0, 1)
+
+
+def in_rgb(photo: Photo) -> Image.Image:
+    return (as_picture(as_bytes(photo)) if isinstance(photo, np.ndarray) else photo).convert("RGB")
+
+
+def changed(photo: Photo, change: Callable[[Image.Image], Image.Image]) -> Photo:
+    """Applies one of Pillow's operations. It has floats only in images of one band."""
+    if isinstance(photo, Image.Image):
+        return change(photo)
+    bands = (Image.fromarray(band) for band in np.moveaxis(photo, 2, 0))
+    return np.dstack([np.asarray(change(band)) for band in bands]).clip(0, 1)
 
 
 def on_white(images: np.ndarray, white: float) -> np.ndarray:

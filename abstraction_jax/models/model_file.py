@@ -28,12 +28,12 @@ FOREIGN_SUFFIXES = (".pt", ".pth", ".ckpt", ".keras", ".h5", ".onnx", ".safetens
 _NOTES = ("temperature", "errors", "retired", "generation")  # Older formats lack some of these.
 
 
-def save(model: Model, path: Path, shared: Path | None = None) -> None:
-    """Writes a model. With a `shared` folder, its ONNX bases are kept there and not embedded."""
+def save(model: Model, path: Path, shared: Path | None = None, whole: bool = False) -> None:
+    """Writes a model. `shared` and `whole` say where its bases go, as for `entries.to_entry`."""
     columns, pretrained = [], []
     arrays: dict[str, np.ndarray] = {}
     for network in among(columns_of([model])):
-        entry, graphs = entries.to_entry(network, path, shared)
+        entry, graphs = entries.to_entry(network, path, shared, whole)
         pretrained.append(entry)
         arrays |= graphs
     for position, column in enumerate(model.columns):

@@ -1,5 +1,7 @@
 """Hugging Face models as bases, against `transformers` called directly."""
 
+import concurrent.futures
+import importlib.util
 import json
 import shutil
 
@@ -10,7 +12,8 @@ from PIL import Image
 
 import abstraction_jax as aj
 from abstraction_jax.data.dataset import Split
-from abstraction_jax.models.pretrained import opening
+from abstraction_jax.models.pretrained import hub as hub_bases
+from abstraction_jax.models.pretrained import libraries, opening
 
 torch = pytest.importorskip("torch", reason="Hugging Face bases need the hub extra")
 transformers = pytest.importorskip("transformers", reason="Hugging Face bases need the hub extra")
@@ -90,6 +93,10 @@ def test_bfloat16_is_used_where_it_is_native_and_is_stored_apart(vit, monkeypatc
     difference = layers_of(lowered)["embedding"] - layers_of(exact)["embedding"]
     assert 1e-5 < np.abs(difference).max() < 0.1
 
+    faint = [made.photo(), np.float32(0.9 + np.asarray(made.photo()) / 65535)]
+    ours, theirs = (made.layers_of(each, faint)["embedding"][1] for each in (lowered, exact))
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
 
 def test_a_model_names_its_hub_base_and_works_offline(resnet, command, tmp_path, monkeypatch):
     made.photo_folder(tmp_path / "photos", test=4)
@@ -103,6 +110,7 @@ def test_a_model_names_its_hub_base_and_works_offline(resnet, command, tmp_path,
     status, out, _ = command("--mode=evaluate", "--model=model.npz", "--inputs=photos")
     assert status == 0 and "Error 0.00%" in out
     monkeypatch.setattr("abstraction_jax.models.pretrained.hub_module.load", None)
+    monkeypatch.setattr(hub_bases, "_encoders", {})
     assert command(*job, "--seed=1")[0] == 0
 
 
@@ -156,3 +164,157 @@ def test_a_hub_base_is_exported_with_its_preprocessing(vit, tmp_path):
     aj.export(model, tmp_path / "model.onnx")
     found = made.exported_answers(tmp_path / "model.onnx", [made.photo()])["task"]
     np.testing.assert_allclose(found, aj.predict(model, [made.photo()]).probabilities, atol=1e-4)
+
+
+SMALL = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2, "num_hidden_layers": 2}
+PATCHES = {"image_size": 64, "patch_size": 8, **SMALL}
+TOWERS = {"text_config": SMALL, "vision_config": PATCHES}
+NAFLEX = {"image_processor_type": "Siglip2ImageProcessor", "patch_size": 8, "max_num_patches": 64}
+NAFLEX_TOWERS = {"text_config": SMALL, "vision_config": {"patch_size": 8, **SMALL}}
+SWIN = {"image_size": 64, "embed_dim": 4, "depths": [2, 1], "num_heads": [1, 1], "window_size": 4}
+
+
+def saved(folder, kind, config, **processor):
+    """Saves a model of random weights, and returns it."""
+    torch.manual_seed(0)
+    kind = getattr(transformers, kind)
+    model = kind(kind.config_class(**config)).eval()
+    model.save_pretrained(folder)
+    size = {"height": 64, "width": 64}
+    settings = processor or {"image_processor_type": "ViTImageProcessor", "size": size}
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    return model
+
+
+@pytest.mark.parametrize(
+    ("kind", "config", "processor"),
+    [
+        ("CLIPForImageClassification", TOWERS, {}),
+        ("SiglipForImageClassification", TOWERS, {}),
+        ("Siglip2ForImageClassification", NAFLEX_TOWERS, NAFLEX),
+    ],
+)
+def test_a_classifier_made_of_one_tower_is_a_base(kind, config, processor, tmp_path):
+    model = saved(tmp_path, kind, config, **processor)
+    picture = made.photo(64, 64)
+    inputs = transformers.AutoImageProcessor.from_pretrained(tmp_path)(picture, return_tensors="pt")
+    with torch.no_grad():
+        theirs = model.vision_model(**inputs)
+    ours = made.layers_of(in_float32(tmp_path), [picture])
+    np.testing.assert_allclose(ours["embedding"], theirs.pooler_output, atol=1e-4)
+
+
+def test_an_oblong_grid_of_tokens_is_not_taken_for_a_square(tmp_path):
+    processor = {"image_processor_type": "ViTImageProcessor", "size": {"height": 32, "width": 96}}
+    saved(tmp_path, "ViTModel", PATCHES | {"image_size": (32, 96)}, **processor)
+    patches = directly(tmp_path).hidden_states[2][:, 1:].mean(dim=1)
+    np.testing.assert_allclose(layers_of(in_float32(tmp_path))["layer2/mean"], patches, atol=1e-5)
+
+
+def test_a_hub_base_sees_the_edges_unless_it_is_told_to_crop(tmp_path):
+    sizes = {"size": {"shortest_edge": 80}, "crop_size": {"height": 64, "width": 64}}
+    saved(tmp_path, "ViTModel", PATCHES, image_processor_type="BitImageProcessor", **sizes)
+    plain, marked = made.photo(200, 64), made.photo(200, 64)
+    marked.paste("red", (0, 0, 10, 64))
+    whole, centre = (opening.open_network(f"hf:{tmp_path}{crop}") for crop in ("", ":crop=0.8"))
+    assert np.abs(whole.prepare(plain) - whole.prepare(marked)).max() > 1 and whole.id != centre.id
+    np.testing.assert_array_equal(centre.prepare(plain), centre.prepare(marked))
+
+
+def save_what_needs_timm(folder, kind):
+    if kind == "DINOv3":
+        size = {"height": 64, "width": 64}
+        processor = {"image_processor_type": "DINOv3ViTImageProcessor", "size": size}
+        config = PATCHES | {"num_register_tokens": 4, "hidden_size": 16}
+        saved(folder, "DINOv3ViTModel", config, **processor)
+        return
+    from safetensors.torch import save_file
+
+    weights = {"unread": torch.zeros(1)}
+    if importlib.util.find_spec("timm"):
+        weights = importlib.import_module("timm").create_model("test_resnet").state_dict()
+    save_file(weights, folder / "model.safetensors")
+    settings = {"input_size": [3, 64, 64], "crop_pct": 1.0, "interpolation": "bilinear"}
+    config = {"architecture": "test_resnet", "num_classes": 1000, "pretrained_cfg": settings}
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+@pytest.mark.parametrize("kind", ["DINOv3", "timm"])
+def test_dinov3_and_timm_models_give_what_transformers_gives(kind, tmp_path):
+    pytest.importorskip("timm", reason="these models need the timm extra")
+    save_what_needs_timm(tmp_path, kind)
+    picture = made.photo(64, 64)
+    processor = transformers.AutoImageProcessor.from_pretrained(tmp_path)
+    with torch.no_grad():
+        model = transformers.AutoModel.from_pretrained(tmp_path)
+        theirs = model(**processor(picture, return_tensors="pt")).pooler_output
+    ours = made.layers_of(in_float32(tmp_path), [picture])
+    np.testing.assert_allclose(ours["embedding"], theirs, atol=1e-4)
+
+
+@pytest.mark.skipif(bool(importlib.util.find_spec("torchvision")), reason="it is installed")
+@pytest.mark.parametrize("kind", ["DINOv3", "timm"])
+def test_the_packages_that_a_model_needs_are_named(kind, tmp_path):
+    save_what_needs_timm(tmp_path, kind)
+    with pytest.raises(aj.UserError, match=r"needs timm and torchvision.*\[timm\]"):
+        in_float32(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "config"),
+    [("SwinModel", SWIN), ("BeitModel", PATCHES | {"use_relative_position_bias": True})],
+)
+def test_attention_with_a_bias_is_exported(kind, config, tmp_path):
+    pytest.importorskip("jax2onnx", reason="exporting needs the onnx extra")
+    saved(tmp_path / "base", kind, config)
+    model = aj.train(X, Y, bases=f"hf:{tmp_path / 'base'}:precision=float32")
+    aj.export(model, tmp_path / "model.onnx")
+    found = made.exported_answers(tmp_path / "model.onnx", [made.photo()])["task"]
+    np.testing.assert_allclose(found, aj.predict(model, [made.photo()]).probabilities, atol=1e-3)
+
+
+def test_an_export_holds_its_hub_base_and_needs_nothing_else(vit, command, tmp_path, monkeypatch):
+    model = aj.train(X, Y, bases=f"hf:{vit}")
+    expected = aj.predict(model, X, cache=False).probabilities
+    aj.save(model, "model.npz")
+    assert command("--mode=export", "--model=model.npz", "--out=whole.npz")[0] == 0
+    shutil.rmtree(vit)
+    monkeypatch.setattr(hub_bases, "_encoders", {})
+    with pytest.raises(aj.UserError, match=r"--mode=export --model=MODEL --out=whole\.npz"):
+        aj.load("model.npz")
+
+    # The base stays in the file through more training, also in a work directory.
+    made.photo_folder(tmp_path / "photos")
+    assert command("--task=photos", "--bases=whole.npz", "--out=more.npz")[0] == 0
+    shutil.rmtree("workdir", ignore_errors=True)
+    found = aj.predict(aj.load("more.npz"), X, "task", cache=False).probabilities
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+    stored = next(name for name in np.load("whole.npz") if name.endswith("/config.json"))
+    changed = {stored: np.frombuffer(b"{}", np.uint8)}
+    with pytest.raises(aj.UserError, match="has changed"):
+        aj.load(made.with_entry("whole.npz", "sent.npz", lambda _: None, **changed))
+    outside = made.with_entry("whole.npz", "sent.npz", lambda e: e["carried"].append("../a.py"))
+    with pytest.raises(aj.UserError, match="no Hugging Face model has"):
+        aj.load(outside)
+
+
+def test_threads_share_a_hub_base(vit, tmp_path, monkeypatch):
+    aj.save(aj.train(X, Y, bases=f"hf:{vit}"), tmp_path / "model.npz")
+    monkeypatch.setattr(hub_bases, "_encoders", {})
+    model = aj.load(tmp_path / "model.npz")
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        found = pool.map(lambda x: aj.predict(model, x[None], cache=False).probabilities, X)
+    expected = aj.predict(model, X).probabilities
+    np.testing.assert_allclose(np.vstack(list(found)), expected, atol=1e-3)
+
+
+def test_a_librarys_message_is_quoted_without_lists_or_colours(vit):
+    (vit / "config.json").write_text("{}")
+    with pytest.raises(aj.UserError, match="cannot use hf:vit") as refusal:
+        in_float32(vit)
+    assert len(str(refusal.value)) < 400
+    listed = RuntimeError(
+        "\x1b[96mUnknown\x1b[0m. Give one of " + ", ".join("abcdefgh") + ".\nMore"
+    )
+    assert libraries.first_line(listed) == "Unknown. Give one of a and others"

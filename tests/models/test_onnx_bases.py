@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pretrained_samples as made
 import pytest
+from PIL import Image
 from samples import blobs, read_csv, run_process, write_folder
 
 import abstraction_jax as aj
@@ -139,21 +140,23 @@ def test_a_pass_that_is_stopped_resumes(net, pictures, tmp_path, monkeypatch):
 
 def test_python_calls_share_a_bounded_cache(net, pictures, usual_cache, tmp_path, monkeypatch):
     def kept(folder):
-        return [path.stat().st_size for path in folder.glob("*/*.layers")]
+        return [512 * path.stat().st_blocks for path in folder.glob("*/*.layers")]
 
     model = aj.train(X, Y, bases=str(net), cache=False)
     assert len(pictures) == 12 and not usual_cache.exists()
-    aj.predict(model, X, cache=tmp_path / "moved")
-    assert len(kept(tmp_path / "moved")) == 12 and not usual_cache.exists()
+    many, truth = made.stripes(32, seed=1)
+    aj.predict(model, many, cache=tmp_path / "moved")
+    assert len(kept(tmp_path / "moved")) == 32 and not usual_cache.exists()
     aj.train(X, Y, bases=[net])
     pictures.clear()
     assert aj.evaluate(aj.train(X, 1 - Y, bases=[net], seed=1), X, 1 - Y).error == 0
     assert not pictures
 
-    monkeypatch.setattr(pretrained, "CACHE_GB", 10.5 * kept(usual_cache)[0] / 1e9)
-    assert list(aj.predict(model, NEW).labels) == list(TRUTH) and len(kept(usual_cache)) == 10
-    aj.predict(model, NEW)
-    assert len(pictures) == len(NEW)
+    monkeypatch.setattr(pretrained, "CACHE_GB", 40.5 * kept(usual_cache)[0] / 1e9)
+    assert list(aj.predict(model, many).labels) == list(truth)
+    assert len(kept(usual_cache)) == int(0.9 * 40.5)
+    aj.predict(model, many)
+    assert len(pictures) == len(many)
 
 
 def test_bases_of_all_kinds_mix_and_each_runs_once_for_a_prediction(net, pictures, tmp_path):
@@ -197,7 +200,7 @@ def test_one_vector_of_embeddings_is_a_base(tmp_path):
         ("--bases=net.onnx:mean=a", "mean=a is not a number"),
         ("--bases=net.onnx:std=0", "std must be positive"),
         ("--bases=net.onnx:scale=2", ":white="),
-        ("--task=table.npz", "takes grey or colour images"),
+        ("--task=table.npz", "net.onnx takes pictures"),
         ("--controls=finetune", "not on pretrained bases"),
         ("--input_noise=0.1", "only once for each example"),
     ],
@@ -220,3 +223,21 @@ def test_a_changed_graph_in_a_model_file_is_refused(net, tmp_path):
     np.savez(tmp_path / "model.npz", **{n: other if "onnx" in n else a for n, a in arrays.items()})
     with pytest.raises(aj.UserError, match=r"net\.onnx has changed"):
         aj.load(tmp_path / "model.npz")
+
+
+@pytest.mark.parametrize("form", ["16-bit files", "uint16", "float32"])
+def test_a_narrow_range_reaches_a_base_unrounded(form, net, tmp_path):
+    deep = 29_450 + X[..., 0].astype(np.uint16) // 2  # As bytes, all of these are 115.
+    given = {"uint16": deep, "float32": np.float32(deep / 65535)}.get(form)
+    if given is None:
+        given = [tmp_path / f"{row}.png" for row in range(len(deep))]
+        for path, image in zip(given, deep, strict=True):
+            Image.fromarray(image).save(path)
+    aj.train(given, Y, bases=net, cache=tmp_path / "cache")
+
+    mean, std = made.IMAGENET
+    _, last = made.classifier_maps((deep[..., None] / 65535 - mean) / std)
+    records = pretrained._record(opening.open_network(net))
+    found = [pretrained._read(path, records) for path in tmp_path.glob("cache/*/*.layers")]
+    embeddings = np.sort([record["embedding"] for record in found], axis=0)
+    np.testing.assert_allclose(embeddings, np.sort(last.mean(axis=(1, 2)), axis=0), atol=1e-5)

@@ -61,3 +61,41 @@ def test_a_graph_that_answers_otherwise_is_not_written(tmp_path, monkeypatch):
     with pytest.raises(aj.UserError, match="differ from the model's"):
         aj.export(untrained("NN-4", blob_dataset()), tmp_path / "model.onnx")
     assert not list(tmp_path.glob("*.onnx"))
+
+
+def test_an_export_replaces_only_one_of_the_same_tasks(tmp_path):
+    base, path = made.write_classifier(tmp_path / "net.onnx"), tmp_path / "model.onnx"
+    (x, y), (other, _) = made.stripes(36), made.stripes(12, seed=1)
+    first = aj.train(x[:12], y[:12], bases=base)
+    aj.export(first, path)
+    hashes = np.frombuffer(first.columns[0].task.seen, "<u8")
+    forms = [form for h in hashes for form in (h.tobytes(), b"%d" % h, b"%x" % h)]
+    assert len(hashes) == 12 and not any(form in path.read_bytes() for form in forms)
+
+    with pytest.raises(aj.UserError, match="without the class 0"):
+        aj.export(aj.train(x[:12], y[:12] + 1, bases=base), path)
+    unrelated = aj.train(other, y[:12], bases=base)
+    with pytest.raises(aj.UserError, match="other examples"):
+        aj.export(unrelated, path)
+    before = path.read_bytes()
+    aj.export(aj.train(x, y, bases=base), path)
+    assert path.read_bytes() != before
+
+
+def test_the_manuals_recipe_sees_a_picture_as_the_model_does(tmp_path):
+    base = made.write_classifier(tmp_path / "net.onnx")
+    x = np.stack([np.roll(made.photo(), shift, axis=1) for shift in range(0, 84, 7)])
+    model = aj.train(x, np.arange(12) % 3, bases=base)
+    aj.export(model, tmp_path / "model.onnx")
+
+    photo = made.photo(80, 50)
+    grey, ink = photo.convert("L"), Image.new("RGBA", photo.size)
+    ink.putalpha(grey)
+    indexed = photo.quantize(4)
+    indexed.info["transparency"] = 0
+    deep = Image.fromarray(np.uint16(grey) * 200 + 7)
+    pictures = [ink, ink.convert("LA"), indexed, deep, grey, photo.convert("CMYK")]
+    expected = aj.predict(model, pictures).probabilities
+    found = made.exported_answers(tmp_path / "model.onnx", pictures)["task"]
+    assert np.ptp(expected, axis=0).max() > 0.05
+    np.testing.assert_allclose(found, expected, atol=5e-3)

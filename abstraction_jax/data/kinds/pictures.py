@@ -118,17 +118,21 @@ class Pictures(InputKind):
             nothing = np.empty((len(chunk.hashes), 0), np.uint8)
             yield chunk if card.shape else chunk._replace(array=nothing)
 
-    def original(self, row: int) -> Image.Image:
-        """Returns a picture in sRGB, upright and at full resolution."""
-        given, card = self.examples.inputs[row], self.card
+    def original(self, row: int) -> pixels.Photo:
+        """Returns a picture in sRGB, upright and at its full resolution and depth."""
+        given = self.examples.inputs[row]
         if not isinstance(given, np.ndarray):
             picture = image_files.picture(given)
         elif given.shape[2] in pixels.GREY_OR_COLOUR:
             black, white = self._black_and_white
             unit = (given.astype(np.float32) - black) / (white - black)
-            picture = Image.fromarray(pixels.as_bytes(pixels.with_bands(unit, 3)))
+            picture = pixels.as_photo(unit)
         else:
             raise UserError(f"{self.examples.source} holds neither grey nor colour images.")
+        return pixels.changed(picture, self._altered)
+
+    def _altered(self, picture: Image.Image) -> Image.Image:
+        card = self.card
         if card.rotation:
             picture = picture.rotate(card.rotation, Image.Resampling.BILINEAR)
         if card.permutation is None:
@@ -139,7 +143,7 @@ class Pictures(InputKind):
     def shown(self, row: int) -> bytes | str:
         if self.card.shape and self.card.shape[2] not in pixels.GREY_OR_COLOUR:
             return self.describe(self.card)
-        picture, file = self.original(row), io.BytesIO()
+        picture, file = pixels.in_rgb(self.original(row)), io.BytesIO()
         is_tiny = max(picture.size) <= pixels.LARGEST_SIZE_KEPT
         resampling = Image.Resampling.NEAREST if is_tiny else Image.Resampling.BICUBIC
         ImageOps.contain(picture, (_SHOWN_SIDE,) * 2, resampling).save(file, "JPEG", quality=85)

@@ -5,6 +5,7 @@ import functools
 import importlib.util
 import io
 import struct
+import threading
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -55,12 +56,32 @@ def is_image(path: Path) -> bool:
     return not is_text and any(accepts and accepts(start) for accepts in signatures)
 
 
-@contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """Hides Pillow's warnings of odd metadata, in all threads. Only one thread may enter it."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="PIL")
-        yield
+class _Quiet(contextlib.ContextDecorator):
+    """Warning filters belong to the process, so the first thread in and the last out set them."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._filters = threading.Lock(), 0, contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._filters.enter_context(warnings.catch_warnings())
+                warnings.filterwarnings("ignore", module="PIL")
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._filters.close()
+
+
+_QUIET = _Quiet()
+
+
+def quietly() -> _Quiet:
+    """Hides Pillow's warnings of odd metadata, in all threads."""
+    return _QUIET
 
 
 def upright_size(source: Picture) -> pixels.Size:
@@ -70,13 +91,11 @@ def upright_size(source: Picture) -> pixels.Size:
         return image.height, image.width
 
 
-def picture(source: Picture) -> Image.Image:
-    """Returns an image in RGB at its full resolution."""
+def picture(source: Picture) -> pixels.Photo:
+    """Returns an image at its full resolution and depth."""
     with _opened(source) as image:
         shown = _shown(image, colour_managed=True)
-        if isinstance(shown, np.ndarray):
-            shown = pixels.as_picture(pixels.as_bytes(shown))
-        return shown.convert("RGB")
+        return pixels.as_photo(shown) if isinstance(shown, np.ndarray) else shown.convert("RGB")
 
 
 def decode(

@@ -4,13 +4,16 @@ import contextlib
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import jax
 import jax.extend
 import jax2onnx
 import onnx
+import onnxscript
 from jax import Array
 
+from abstraction_jax.models.pretrained import onnx_graph
 from abstraction_jax.models.pretrained.hub import HubModel
 from abstraction_jax.models.pretrained.network import PretrainedNetwork
 from abstraction_jax.models.pretrained.onnx_model import OnnxModel
@@ -36,22 +39,32 @@ def of_network(network: PretrainedNetwork) -> onnx.ModelProto:
     if isinstance(network, OnnxModel):
         graph = network.pooled_graph()
         opset = next(each.version for each in graph.opset_import if not each.domain)
-        return graph if opset == OPSET else onnx.version_converter.convert_version(graph, OPSET)
+        if opset != OPSET:
+            graph = onnx.version_converter.convert_version(graph, OPSET)
+        if network.mixes_examples:
+            onnx_graph.run_examples_apart(graph.graph, network.signature)
+        return graph
 
     assert isinstance(network, HubModel)
     import torch
 
     sample = torch.zeros(2, *network.encoder.image_input.shape)
-    with _quietly():
+    with _quietly(), network.module.exportable():
         program = torch.onnx.export(
             network.module,
             (sample,),
             opset_version=OPSET,
             dynamic_shapes=[{0: "batch"}],
             verbose=False,
+            # SigLIP 2 asserts its sizes with this operator, which the converter lacks.
+            custom_translation_table={torch.ops.aten._is_all_true.default: _unchanged},
         )
     assert program
     return program.model_proto
+
+
+def _unchanged(value: Any) -> Any:
+    return onnxscript.opset21.Identity(value)
 
 
 @contextlib.contextmanager

@@ -1,58 +1,141 @@
-"""How a pretrained network is written in a file: a hub model by name, and an ONNX graph in full."""
+"""How a pretrained network is written in a file, and how such an entry is checked on reading."""
 
 import dataclasses
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 
 from abstraction_jax import files
-from abstraction_jax.models.pretrained import pooling
+from abstraction_jax.models.pretrained import hub_files, pooling
 from abstraction_jax.models.pretrained.hub import HubModel
 from abstraction_jax.models.pretrained.image_input import ImageInput
 from abstraction_jax.models.pretrained.network import PretrainedNetwork
 from abstraction_jax.models.pretrained.onnx_input import Signature
 from abstraction_jax.models.pretrained.onnx_model import SUFFIX, OnnxModel
 
+# The only places where a work directory keeps a base, as seen from its files.
+_SHARED_FOLDER = re.compile(r"((\.\./)+imported/)?")
+
+
+class _Entry(msgspec.Struct, tag_field="kind", kw_only=True):
+    """The fields of a `PretrainedNetwork`. The defaults stand for what format 3 leaves out."""
+
+    name: str
+    digest: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{16}$")]
+    precision: Literal["float32", "bfloat16"]
+    image_input: ImageInput | None = None
+    scheme: pooling.Scheme = pooling.FORMAT_3
+    layers: Annotated[dict[str, pooling.Count], msgspec.Meta(min_length=1, max_length=64)]
+
+
+class _HubEntry(_Entry, tag="hub", kw_only=True):
+    source: str
+    revision: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{40}$")] | None
+    carried: list[str] = []  # The names of its files, if they are stored with the model.
+    copy: str | None = None  # The folder that has those files, if they are not among the arrays.
+
+    def __post_init__(self) -> None:
+        if not all(map(hub_files.is_file_of_a_model, self.carried)):
+            raise ValueError("a base has files that no Hugging Face model has")
+
+
+class _OnnxEntry(_Entry, tag="onnx", kw_only=True):
+    source: str | None  # The file that has the graph, if it is not among the arrays.
+    signature: Signature
+
+    def __post_init__(self) -> None:
+        self.signature.require_usable()
+        shape = self.image_input.shape if self.image_input else self.signature.shape[1:2]
+        batch, *stated = self.signature.shape
+        fits = all(length in (None, ours) for length, ours in zip(stated, shape, strict=True))
+        if not fits:
+            raise ValueError("a base's input does not fit its graph")
+        self.signature._replace(shape=(batch, *shape)).require_usable()
+
 
 def to_entry(
-    network: PretrainedNetwork, path: Path, shared: Path | None
+    network: PretrainedNetwork, path: Path, shared: Path | None, whole: bool = False
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Returns what the header and the arrays of the file at `path` get.
 
     Args:
-        shared: a folder that keeps one copy of a graph for many files. Else each has its own.
+        shared: a folder that keeps one copy of a network for many files. Else each has its own.
+        whole: whether to hold a hub model's files, which are otherwise only named.
     """
-    entry = network.__getstate__()
-    if not isinstance(network, OnnxModel):
-        return msgspec.to_builtins(entry | {"kind": "hub"}), {}
-    entry = msgspec.to_builtins(entry | {"kind": "onnx", "source": None})
+    entry, name = network.__getstate__(), _stored_name(network)
+    if isinstance(network, OnnxModel):
+        contents = {name: np.frombuffer(network.content, np.uint8)}
+        entry |= {"kind": "onnx", "source": shared and _relative(shared / name, path)}
+    else:
+        assert isinstance(network, HubModel)
+        carried = network.contents() if whole else network.carried
+        contents = {f"{name}/{file}": content for file, content in carried.items()}
+        copy = _relative(shared / name, path) if shared and carried else None
+        entry |= {"kind": "hub", "carried": list(carried), "copy": copy}
     if shared is None:
-        return entry, {f"onnx/{network.id}": np.frombuffer(network.content, np.uint8)}
-    if (copy := shared / f"{network.id}{SUFFIX}").resolve() != network.source:
-        files.write_bytes(copy, network.content)
-    return entry | {"source": os.path.relpath(copy, path.parent)}, {}
+        arrays = {f"{entry['kind']}/{n.removesuffix(SUFFIX)}": each for n, each in contents.items()}
+        return msgspec.to_builtins(entry), arrays
+    for file, content in contents.items():
+        if not (shared / file).is_file() or (shared / file).stat().st_size != content.size:
+            files.write_bytes(shared / file, content.tobytes())
+    return msgspec.to_builtins(entry), {}
 
 
-def from_entry(
-    entry: Mapping[str, Any], path: Path, arrays: Mapping[str, np.ndarray]
-) -> PretrainedNetwork:
+def from_entry(stated: Any, path: Path, arrays: Mapping[str, np.ndarray]) -> PretrainedNetwork:
     """Undoes `to_entry`, and neither reads nor fetches any other file yet."""
-    fields = {name: value for name, value in entry.items() if name != "kind"}
-    fields["layers"] = msgspec.convert(entry["layers"], dict[str, int])
-    fields["image_input"] = msgspec.convert(entry.get("image_input"), ImageInput | None)
-    scheme = msgspec.convert(entry.get("scheme"), pooling.Scheme | None)
-    fields["scheme"] = scheme or pooling.FORMAT_3
-    if entry["kind"] == "hub":
-        model = HubModel(**fields)
-        beside = path.parent / Path(model.source).name
-        has_moved = not model.revision and not Path(model.source).is_dir() and beside.is_dir()
-        return dataclasses.replace(model, source=str(beside.resolve())) if has_moved else model
-    fields["signature"] = msgspec.convert(entry["signature"], Signature)
-    graph = OnnxModel(**fields)
-    if entry["source"] is None:
-        return dataclasses.replace(graph, source=arrays[f"onnx/{graph.id}"].tobytes())
-    return dataclasses.replace(graph, source=(path.parent / entry["source"]).resolve())
+    try:
+        entry: Any = msgspec.convert(stated, _HubEntry | _OnnxEntry)
+        read = _hub_model if isinstance(entry, _HubEntry) else _onnx_model
+        network = read(msgspec.structs.asdict(entry), path, arrays)
+        if not network.is_of_format_3:
+            if not network.scheme.taps:
+                raise ValueError("a base has no tensors to read")
+            _ = network.poolings
+    except (msgspec.ValidationError, KeyError, ValueError, OSError) as error:
+        raise files.DamagedFileError(path, error) from error
+    return network
+
+
+def _hub_model(fields: dict[str, Any], path: Path, arrays: Mapping[str, np.ndarray]) -> HubModel:
+    names, copy = fields.pop("carried"), fields.pop("copy")
+    model = HubModel(**fields)
+    if copy is not None:
+        folder = _shared_copy(model, copy, path)
+        carried = {name: np.memmap(folder / name, np.uint8, "r") for name in names}
+        return dataclasses.replace(model, carried=carried)
+    beside = path.parent / Path(model.source).name
+    has_moved = not model.revision and not Path(model.source).is_dir() and beside.is_dir()
+    return dataclasses.replace(
+        model,
+        source=str(beside.resolve()) if has_moved else model.source,
+        carried={name: arrays[f"hub/{model.digest}/{name}"] for name in names},
+    )
+
+
+def _onnx_model(fields: dict[str, Any], path: Path, arrays: Mapping[str, np.ndarray]) -> OnnxModel:
+    model = OnnxModel(**fields)
+    if fields["source"] is None:
+        return dataclasses.replace(model, source=arrays[f"onnx/{model.id}"].tobytes())
+    return dataclasses.replace(model, source=_shared_copy(model, fields["source"], path))
+
+
+def _stored_name(network: PretrainedNetwork) -> str:
+    return network.id + SUFFIX if isinstance(network, OnnxModel) else network.digest
+
+
+def _relative(copy: Path, path: Path) -> str:
+    return Path(os.path.relpath(copy, path.parent)).as_posix()
+
+
+def _shared_copy(network: PretrainedNetwork, stated: str, path: Path) -> Path:
+    """Refuses any path but the one that `to_entry` writes, so that no other file can be read."""
+    name, found = _stored_name(network), (path.parent / stated).resolve()
+    is_ours = _SHARED_FOLDER.fullmatch(stated.replace("\\", "/").removesuffix(name))
+    if not is_ours or found.name != name:
+        raise ValueError(f"it names the file {stated!r} as a base")
+    return found

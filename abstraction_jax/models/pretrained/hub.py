@@ -3,14 +3,21 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Mapping
+import hashlib
+import itertools
+import math
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
-from PIL import Image
 
+from abstraction_jax import files
+from abstraction_jax.data import pixels
+from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.pretrained import hub_files, libraries, pooling
 from abstraction_jax.models.pretrained.network import Forward, PretrainedNetwork
@@ -21,13 +28,28 @@ if TYPE_CHECKING:
 PREFIX = "hf:"
 OPTIONS = ("precision", "crop")
 
+_ENCODERS_KEPT = 4
+_encoders: dict[str, "Encoder"] = {}  # By digest, with the one that was loaded last at the end.
+_loading = threading.Lock()
+_AS_ONE_FILE = (
+    "On a machine where the model works, --mode=export --model=MODEL --out=whole.npz (aj.export) "
+    "writes one file that holds its bases too."
+)
+
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class HubModel(PretrainedNetwork):
-    """Names a model's files. They are fetched, and checked against `digest`, when first needed."""
+    """Names a model's files. They are fetched, and checked against `digest`, when first needed.
 
-    source: str  # A name on the hub, or an absolute folder.
-    revision: str | None  # The commit, or None for a folder.
+    Attributes:
+        source: a name on the hub, or an absolute folder.
+        revision: the commit, or None for a folder.
+        carried: the bytes of its files by name, if it came from a model file that holds them.
+    """
+
+    source: str
+    revision: str | None
+    carried: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
 
     @classmethod
     def pinned(cls, location: str, options: Mapping[str, str]) -> "HubModel":
@@ -39,12 +61,17 @@ class HubModel(PretrainedNetwork):
             name, source, revision = folder.name, str(folder), None
         else:
             name, _, asked = location.partition("@")
-            folder = hub_files.download(name, asked or None)
+            try:
+                folder = hub_files.download(name, asked or None)
+            except hub_files.NotDownloadedError as error:
+                raise UserError(
+                    f"{error} Check the name and the network. Without one, run `hf download {name} "
+                    "--local-dir FOLDER` elsewhere, copy that folder here, and give hf:FOLDER."
+                ) from error
             source, revision = name, folder.name
-        digest = hub_files.identify(source, folder)
         return cls(
             name=PREFIX + name,
-            digest=digest,
+            digest=hub_files.identify(source, folder),
             precision=precision,
             scheme=pooling.DEFAULT,
             source=source,
@@ -53,23 +80,34 @@ class HubModel(PretrainedNetwork):
 
     @functools.cached_property
     def encoder(self) -> "Encoder":
-        folder = self._folder
-        from abstraction_jax.models.pretrained import hub_module
+        libraries.require("hub")
+        with _loading:
+            if self.digest not in _encoders:
+                from abstraction_jax.models.pretrained import hub_module
 
-        return hub_module.load(self.name, folder, self.digest)
+                with self._unpacked() as folder:
+                    _encoders[self.digest] = hub_module.load(self.name, folder)
+                for old in list(_encoders)[:-_ENCODERS_KEPT]:
+                    del _encoders[old]
+            return _encoders[self.digest]
 
     @functools.cached_property
     def module(self) -> "PooledModule":
         """A PyTorch module from a batch of prepared pictures to the pooled layers, by name."""
-        encoder = self.encoder
+        sizes = {name: math.prod(shape[1:]) for name, shape in self.encoder.shapes.items()}
+        for tensor, layout, *_ in self.poolings.values():
+            if sizes.get(tensor) != layout.positions * layout.channels:
+                raise UserError(f"{self.name} does not have the layers that the model states.")
+        if self.image_input and self.image_input.shape != self.encoder.image_input.shape:
+            raise UserError(f"{self.name} does not take the pictures that the model states.")
         from abstraction_jax.models.pretrained import hub_module
 
-        return hub_module.PooledModule(encoder, self.poolings)
+        return hub_module.PooledModule(self.encoder, self.poolings)
 
     def examined(self) -> "HubModel":
-        precision = self.precision if self.module.has_bfloat16() else "float32"
-        image_input = self.encoder.image_input
-        return dataclasses.replace(super().examined(), precision=precision, image_input=image_input)
+        model = dataclasses.replace(super().examined(), image_input=self.encoder.image_input)
+        precision = self.precision if model.module.has_bfloat16() else "float32"
+        return dataclasses.replace(model, precision=precision)
 
     def cropped(self, crop: float | None) -> "HubModel":
         """Returns it with that crop in place of the one that its image processor makes."""
@@ -79,31 +117,70 @@ class HubModel(PretrainedNetwork):
 
     def find_taps(self) -> tuple[pooling.Tap, ...]:
         *states, embedding = (
-            pooling.Tap(name, name, pooling.Layout.of(shape))
+            pooling.Tap(name, name, self._layout(shape))
             for name, shape in self.encoder.shapes.items()
         )
         chosen = pooling.choose_maps([tap.layout for tap in states], self.scheme.depths)
         return (*(states[index] for index in chosen), embedding)
 
     def require_intact(self) -> None:
-        _ = self._folder
+        libraries.require("hub")
+        if not self.carried:
+            _ = self._folder
+            return
+        hashes = {
+            name: hashlib.sha256(file.data).hexdigest() for name, file in self.carried.items()
+        }
+        if digest(hashes) != self.digest:
+            raise UserError(f"The stored copy of {self.name} has changed, so it cannot be used.")
 
-    def prepare(self, picture: Image.Image) -> np.ndarray:
-        return super().prepare(picture) if self.image_input else self.encoder.prepare(picture)
+    def contents(self) -> Mapping[str, np.ndarray]:
+        """Returns the bytes of its files, by name."""
+        paths = [] if self.carried else hub_files.files_in(self._folder)
+        return self.carried or {path.name: np.memmap(path, np.uint8, "r") for path in paths}
+
+    def prepare(self, picture: pixels.Photo) -> np.ndarray:
+        if self.image_input is None:
+            return self.encoder.prepare(pixels.in_rgb(picture))
+        return super().prepare(picture)
 
     def running(self) -> contextlib.AbstractContextManager[Forward]:
         return self.module.running(self.precision == "bfloat16" and self.module.has_bfloat16())
+
+    def _layout(self, shape: pooling.Shape) -> pooling.Layout:
+        if self.is_of_format_3:
+            return pooling.Layout.in_format_3(shape)
+        _, height, width = self.encoder.image_input.shape
+        # A map's two axes of positions are those that have the picture's proportions.
+        misfits = [abs(a / b - height / width) for a, b in itertools.pairwise(shape[1:])]
+        channels_first = len(shape) == 4 and misfits[1] <= misfits[0]
+        return pooling.Layout.of(shape, channels_first, (height, width))
+
+    @contextlib.contextmanager
+    def _unpacked(self) -> Iterator[Path]:
+        """Gives a folder with its files, which is the only form that `transformers` loads."""
+        self.require_intact()
+        if not self.carried:
+            yield self._folder
+            return
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            for name, content in self.carried.items():
+                files.write_bytes(Path(folder, name), content.tobytes())
+            yield Path(folder)
 
     @functools.cached_property
     def _folder(self) -> Path:
         """Where the files are, once they are known to be those that were pinned."""
         libraries.require("hub")
         if self.revision:
-            folder = hub_files.download(self.source, self.revision)
+            try:
+                folder = hub_files.download(self.source, self.revision)
+            except UserError as error:
+                raise UserError(f"{error} {_AS_ONE_FILE}") from error
         elif not (folder := Path(self.source)).is_dir():
             raise UserError(
                 f"The base {self.name} was in the folder {folder}, which is gone. Put that folder "
-                "back, or beside the model file."
+                f"back, or beside the model file. {_AS_ONE_FILE}"
             )
         if hub_files.identify(self.source, folder) != self.digest:
             raise UserError(

@@ -1,5 +1,6 @@
 """Finds the files of a Hugging Face model, in a local folder or on the hub, and identifies them."""
 
+import fnmatch
 import hashlib
 import json
 import re
@@ -13,6 +14,10 @@ from abstraction_jax.models.pretrained.libraries import first_line
 _PREPROCESSING = ["preprocessor_config.json", "processor_config.json"]
 _SETTINGS = ["config.json", *_PREPROCESSING]
 _WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors"]
+
+
+class NotDownloadedError(UserError):
+    """A model is not in the hub's cache, and the hub was not reached."""
 
 
 def download(repository: str, revision: str | None) -> Path:
@@ -40,7 +45,17 @@ def identify(name: str, folder: Path) -> str:
             "so they are not loaded. If you trust this one, load it with transformers, write it to "
             "a folder with save_pretrained, and give hf:FOLDER."
         )
-    return digest({path.name: _sha256(path) for path in _matching(folder, _SETTINGS + _WEIGHTS)})
+    return digest({path.name: _sha256(path) for path in files_in(folder)})
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Returns all that a model needs of its folder."""
+    return _matching(folder, _SETTINGS + _WEIGHTS)
+
+
+def is_file_of_a_model(name: str) -> bool:
+    is_plain = re.fullmatch(r"[\w.-]+", name) is not None
+    return is_plain and any(fnmatch.fnmatchcase(name, each) for each in _SETTINGS + _WEIGHTS)
 
 
 def _cached(repository: str, revision: str | None) -> Path | None:
@@ -51,7 +66,7 @@ def _cached(repository: str, revision: str | None) -> Path | None:
         config = try_to_load_from_cache(repository, "config.json", revision=revision)
     except errors.HFValidationError:
         return None
-    if not isinstance(config, str) or not _matching(folder := Path(config).parent, _PREPROCESSING):
+    if not isinstance(config, str) or not _has_preprocessing(folder := Path(config).parent):
         return None
     needed = ["model.safetensors"]
     if (index := folder / "model.safetensors.index.json").exists():
@@ -77,25 +92,29 @@ def _snapshot(repository: str, revision: str | None, patterns: list[str]) -> Pat
         ) from error
     except Exception as error:  # The hub's HTTP client has its own family of exceptions.
         name = f"{repository}@{revision}" if revision else repository
-        raise UserError(
+        raise NotDownloadedError(
             f"{name} is not in the Hugging Face cache, and could not be downloaded "
-            f"({first_line(error)}). Check the name and the network, or give hf:FOLDER."
+            f"({first_line(error)})."
         ) from error
 
 
 def _require_image_model(name: str, folder: Path) -> None:
     try:
-        config = dict(json.loads((folder / "config.json").read_bytes()))
+        dict(json.loads((folder / "config.json").read_bytes()))
     except (OSError, TypeError, ValueError) as error:
         raise UserError(
             f"{name} is not a transformers model: it has no readable config.json."
         ) from error
-    # A timm model keeps its preprocessing in its config.
-    if not _matching(folder, _PREPROCESSING) and "pretrained_cfg" not in config:
+    if not _has_preprocessing(folder):
         raise UserError(
             f"{name} is not an image model: it has no {_PREPROCESSING[0]}. "
             "Give one such as hf:facebook/dinov2-small."
         )
+
+
+def _has_preprocessing(folder: Path) -> bool:
+    is_timm = b'"pretrained_cfg"' in (folder / "config.json").read_bytes()  # Its config has it.
+    return is_timm or bool(_matching(folder, _PREPROCESSING))
 
 
 def _matching(folder: Path, patterns: list[str]) -> list[Path]:

@@ -2,6 +2,9 @@
 
 import contextlib
 import functools
+import math
+import re
+import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,10 +16,14 @@ from PIL import Image, ImageOps
 
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.base import Layers
-from abstraction_jax.models.pretrained import pooling
+from abstraction_jax.models.pretrained import libraries, pooling
 from abstraction_jax.models.pretrained.image_input import ImageInput
 from abstraction_jax.models.pretrained.libraries import first_line
 from abstraction_jax.models.pretrained.network import Forward
+
+# Loading and running both change global settings of PyTorch, so threads take turns at them.
+_LOCK = threading.RLock()
+_FAINT = 16 / 255  # bfloat16 has 8 bits, too few for a picture that spans less of the way to white.
 
 
 class Encoder(torch.nn.Module):  # type: ignore[misc, unused-ignore]
@@ -29,11 +36,13 @@ class Encoder(torch.nn.Module):  # type: ignore[misc, unused-ignore]
     def __init__(self, processor: Any, tower: Any, has_pooler: bool) -> None:
         super().__init__()
         self._processor, self.tower, self._has_pooler = processor, tower.eval(), has_pooler
+        # SigLIP 2 with NaFlex takes a list of patches, and not a picture.
+        self._takes_patches = "spatial_shapes" in processor.model_input_names
+        self.users = 0  # How many passes are running it.
         # Some processors keep a picture's proportions, and a layer must have one width.
         oblongs = (Image.new("RGB", size) for size in ((96, 64), (64, 96)))
         self._needs_squares = len({self._processed(each).shape for each in oblongs}) > 1
-        resample = getattr(processor, "resample", None)
-        self.image_input = ImageInput.observed(self.prepare, 3 if resample is None else resample)
+        self.image_input = ImageInput.observed(self.prepare, _resample_of(processor))
 
         noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
         sample = torch.from_numpy(self.prepare(Image.fromarray(noise)))
@@ -45,7 +54,8 @@ class Encoder(torch.nn.Module):  # type: ignore[misc, unused-ignore]
         self.shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
 
     def forward(self, pixels: torch.Tensor) -> dict[str, torch.Tensor]:
-        outputs = self.tower(pixel_values=pixels, output_hidden_states=True)
+        inputs = self._as_patches(pixels) if self._takes_patches else {"pixel_values": pixels}
+        outputs = self.tower(**inputs, output_hidden_states=True)
         pooled = outputs.get("pooler_output") if self._has_pooler else None
         tensors = {f"layer{index}": state for index, state in enumerate(outputs.hidden_states)}
         return tensors | {
@@ -59,7 +69,23 @@ class Encoder(torch.nn.Module):  # type: ignore[misc, unused-ignore]
         return self._processed(picture)
 
     def _processed(self, picture: Image.Image) -> np.ndarray:
-        return self._processor(picture, return_tensors="pt")["pixel_values"][0].numpy()
+        if not self._takes_patches:
+            return self._processor(picture, return_tensors="pt")["pixel_values"][0].numpy()
+        cells, patch = math.isqrt(self._processor.max_num_patches), self._processor.patch_size
+        square = picture.resize((cells * patch,) * 2, _resample_of(self._processor))
+        patches = self._processor(square, do_resize=False, return_tensors="pt")["pixel_values"]
+        grid = patches[0, : cells**2].reshape(cells, cells, patch, patch, 3)
+        return grid.permute(4, 0, 2, 1, 3).reshape(3, *square.size).numpy()
+
+    def _as_patches(self, pixels: torch.Tensor) -> dict[str, Any]:
+        count, patch = pixels.shape[0], self._processor.patch_size
+        cells = pixels.shape[2] // patch
+        grid = pixels.reshape(count, 3, cells, patch, cells, patch).permute(0, 2, 4, 3, 5, 1)
+        return {
+            "pixel_values": grid.reshape(count, cells**2, -1),
+            "pixel_attention_mask": None,
+            "spatial_shapes": torch.full((count, 2), cells, device=pixels.device),
+        }
 
 
 class PooledModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
@@ -85,21 +111,47 @@ class PooledModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
     def running(self, in_bfloat16: bool) -> Iterator[Forward]:
         device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
 
-        @torch.inference_mode()
         def forward(batch: np.ndarray) -> Layers:
-            # Convolutions are quicker with the channels last in memory.
-            pixels = torch.from_numpy(batch).to(device, memory_format=torch.channels_last)
-            # On a GPU, float32 convolutions would otherwise be rounded to TF32.
-            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                layers = self(pixels, in_bfloat16)
-            return {name: units.cpu().numpy() for name, units in layers.items()}
+            span = np.ptp(batch, axis=(2, 3)).max(axis=1) * self.encoder.image_input.std[0]
+            is_lowered = in_bfloat16 & (span >= _FAINT)
+            layers = {
+                name: np.empty((len(batch), pool.width), np.float32)
+                for name, pool in self._poolings.items()
+            }
+            for lowered in np.unique(is_lowered):
+                rows = is_lowered == lowered
+                # Convolutions are quicker with the channels last in memory.
+                pixels = torch.from_numpy(batch[rows]).to(device, memory_format=torch.channels_last)
+                # On a GPU, float32 convolutions would otherwise be rounded to TF32.
+                exactly = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+                with _LOCK, exactly, torch.inference_mode():
+                    for name, units in self(pixels, bool(lowered)).items():
+                        layers[name][rows] = units.cpu().numpy()
+            return layers
 
-        self.to(device)
+        with _LOCK:
+            self.to(device)
+            self.encoder.users += 1
         try:
             yield forward
         finally:
-            self.to("cpu")
-            torch.cuda.empty_cache()
+            with _LOCK:
+                self.encoder.users -= 1
+                if not self.encoder.users:
+                    self.to("cpu")
+                    torch.cuda.empty_cache()
+
+    @contextlib.contextmanager
+    def exportable(self) -> Iterator[None]:
+        """Spells attention out, since the converter fails on the fused form of Swin and BEiT."""
+        tower = self.encoder.tower
+        with _LOCK, _quietly():
+            usual = tower.config._attn_implementation
+            tower.set_attn_implementation("eager")
+            try:
+                yield
+            finally:
+                tower.set_attn_implementation(usual)
 
     @staticmethod
     def has_bfloat16() -> bool:
@@ -111,14 +163,10 @@ class PooledModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
         )
 
 
-@functools.lru_cache(maxsize=4)
-def load(name: str, folder: Path, digest: str) -> Encoder:
-    """Loads safetensors with the classes of `transformers` itself. `digest` keys the cache."""
+def load(name: str, folder: Path) -> Encoder:
+    """Loads safetensors with the classes of `transformers` itself."""
     try:
-        with _quietly():
-            processor = transformers.AutoImageProcessor.from_pretrained(
-                folder, trust_remote_code=False
-            )
+        with _LOCK, _quietly():
             model, report = transformers.AutoModel.from_pretrained(
                 folder,
                 use_safetensors=True,
@@ -126,14 +174,30 @@ def load(name: str, folder: Path, digest: str) -> Encoder:
                 dtype=torch.float32,
                 output_loading_info=True,
             )
-        if absent := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-            raise ValueError(f"its checkpoint lacks weights, such as {absent[0]}")
-        tower = model.get_encoder(modality="image")  # One tower of a model such as CLIP.
-        return Encoder(processor, tower, has_pooler=not report["missing_keys"]).eval()
+            processor = transformers.AutoImageProcessor.from_pretrained(
+                folder, trust_remote_code=False
+            )
+            # A model such as CLIP has two towers, and a classifier's checkpoint only this one.
+            tower = model.get_encoder(modality="image")
+            prefix = next(path for path, module in model.named_modules() if module is tower)
+            missing = sorted(key for key in report["missing_keys"] if key.startswith(prefix))
+            if absent := [key for key in missing if "pooler" not in key]:
+                raise ValueError(f"its checkpoint lacks weights, such as {absent[0]}")
+            return Encoder(processor, tower, has_pooler=not missing).eval()
     except Exception as error:  # Each model and file format has its own exceptions.
+        if re.search("requires the timm|torchvision", str(error), re.IGNORECASE):
+            libraries.require("timm", name)
         raise UserError(
             f"transformers cannot use {name} as an image model ({first_line(error)})."
         ) from error
+
+
+def _resample_of(processor: Any) -> Image.Resampling:
+    """A timm model's processor names its filter, and the others number it."""
+    if stated := getattr(processor, "data_config", {}).get("interpolation"):
+        return Image.Resampling[stated.upper()]
+    number = getattr(processor, "resample", None)
+    return Image.Resampling.BICUBIC if number is None else Image.Resampling(number)
 
 
 @contextlib.contextmanager

@@ -1,14 +1,18 @@
 """How a picture is prepared for a pretrained network, as a value that is stored with the model."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 from PIL import Image
 
+from abstraction_jax.data import pixels
+from abstraction_jax.errors import UserError
+
 Order = Literal["rgb", "bgr", "grey"]
 Resample = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
+Side = Annotated[int, msgspec.Meta(ge=1, le=4096)]
 
 _CARD = 256  # The side of the test cards that show what an image processor does.
 
@@ -23,18 +27,26 @@ class ImageInput(msgspec.Struct, frozen=True):
         resample: Pillow's filter. Format 3 does not state it, so its default must never change.
     """
 
-    height: int
-    width: int
+    height: Side
+    width: Side
     channels_first: bool
     order: Order
-    crop: float | None
-    white: float
+    crop: Annotated[float, msgspec.Meta(ge=0.1, le=1)] | None
+    white: Annotated[float, msgspec.Meta(ge=1, le=65535)]
     mean: tuple[float, ...]
     std: tuple[float, ...]
     resample: Resample = "bicubic"
 
+    def __post_init__(self) -> None:
+        channels = 1 if self.order == "grey" else 3
+        is_complete = {len(self.mean), len(self.std)} <= {1, channels}
+        if not (is_complete and np.isfinite(self.mean + self.std).all() and min(self.std) > 0):
+            raise UserError(f"mean and std take 1 or {channels} numbers, and std must be positive.")
+
     @classmethod
-    def observed(cls, prepare: Callable[[Image.Image], np.ndarray], resample: Any) -> "ImageInput":
+    def observed(
+        cls, prepare: Callable[[Image.Image], np.ndarray], resample: Image.Resampling
+    ) -> "ImageInput":
         """Reads a preparation off test cards, since each image processor has its own settings."""
 
         def prepared(values: Any, width: int = _CARD) -> np.ndarray:
@@ -58,7 +70,7 @@ class ImageInput(msgspec.Struct, frozen=True):
         down = part_kept(np.arange(_CARD)[:, None, None], 1)
         across = part_kept(np.arange(2 * _CARD)[:, None] // 2, 0)
         crop = min(round(max(down, across), 3), 1) if min(down, across) < 0.98 else None
-        name: Any = Image.Resampling(resample).name.lower()
+        name: Any = resample.name.lower()
         return cls(height, width, True, order, crop, 1.0, mean, std, name)
 
     def __str__(self) -> str:
@@ -76,16 +88,26 @@ class ImageInput(msgspec.Struct, frozen=True):
             return channels, self.height, self.width
         return self.height, self.width, channels
 
-    def __call__(self, picture: Image.Image) -> np.ndarray:
+    def __call__(self, picture: pixels.Photo) -> np.ndarray:
         values = (self._pixels(picture) * (self.white / 255) - self.mean) / self.std
         return (values.transpose(2, 0, 1) if self.channels_first else values).astype(np.float32)
 
-    def _pixels(self, picture: Image.Image) -> np.ndarray:
+    def _pixels(self, picture: pixels.Photo) -> np.ndarray:
+        """Returns it resized, with its bands in order and last, from 0 to 255."""
+        resized = pixels.changed(picture, self._resized)
+        if isinstance(resized, np.ndarray):
+            values = 255 * pixels.with_bands(
+                resized.astype(float), 1 if self.order == "grey" else 3
+            )
+        else:
+            values = np.atleast_3d(
+                np.asarray(resized.convert("L") if self.order == "grey" else resized)
+            )
+        return values[..., ::-1] if self.order == "bgr" else values
+
+    def _resized(self, picture: Image.Image) -> Image.Image:
         resample = Image.Resampling[self.resample.upper()]
-        resized = picture.resize((self.width, self.height), resample, self._box(*picture.size))
-        if self.order == "grey":
-            return np.asarray(resized.convert("L"))[..., None]
-        return np.asarray(resized)[..., ::-1] if self.order == "bgr" else np.asarray(resized)
+        return picture.resize((self.width, self.height), resample, self._box(*picture.size))
 
     def _box(self, width: int, height: int) -> tuple[float, float, float, float]:
         """Returns the left, top, right and bottom of what is kept of a picture."""

@@ -2,10 +2,17 @@
 
 import importlib.util
 import os
+import re
 
 from abstraction_jax.errors import UserError
 
-_MODULES = {"hub": ("torch", "transformers"), "onnx": ("onnx", "onnxruntime")}
+_MODULES = {
+    "hub": ("torch", "transformers"),
+    "timm": ("timm", "torchvision"),
+    "onnx": ("onnx", "onnxruntime"),
+}
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+_LONGEST_QUOTE = 300
 
 
 def require(extra: str, user: str = "This base", more: tuple[str, ...] = ()) -> None:
@@ -23,8 +30,9 @@ def require(extra: str, user: str = "This base", more: tuple[str, ...] = ()) -> 
 
 def first_line(error: Exception) -> str:
     """Returns the start of a library's message, to quote in one of ours."""
-    lines = str(error).strip().splitlines()
-    if not lines:
-        return type(error).__name__
-    # A sentence that ends in a colon leads to the lines that are left out.
-    return (lines[0].rsplit(". ", 1)[0] if lines[0].endswith(":") else lines[0]).rstrip(". ")
+    line = _COLOUR_CODE.sub("", str(error)).strip().partition("\n")[0].rstrip()
+    # A sentence that ends in a colon leads to lines that are left out, and a long one is a list.
+    if line.endswith(":") or len(line) > _LONGEST_QUOTE:
+        line = line[:_LONGEST_QUOTE].rsplit(". ", 1)[0]
+    line = re.sub(r"(, [\w.'-]+){5,}", " and others", line)
+    return line.rstrip(".: ") or type(error).__name__

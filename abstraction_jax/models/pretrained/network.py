@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import msgspec
 import numpy as np
-from PIL import Image
 
 from abstraction_jax.data import pixels
 from abstraction_jax.data.dataset import Split
@@ -54,16 +53,24 @@ class PretrainedNetwork(abc.ABC):
     @functools.cached_property
     def id(self) -> str:
         """Names all that decides its activations, and so is their key in the cache."""
-        if self.scheme == pooling.FORMAT_3:
+        if self.is_of_format_3:
             return digest([self.digest, self.precision])
         reading = msgspec.to_builtins([self.image_input, self.scheme])
         return digest([self.digest, self.precision, *reading])
+
+    @property
+    def is_of_format_3(self) -> bool:
+        """Whether it was first stored in that format, and so must be read as it was then."""
+        return self.scheme.taps is None
 
     @functools.cached_property
     def poolings(self) -> dict[str, pooling.Pooling]:
         """How each layer is made. Format 3 does not state its taps, so they are found again."""
         taps = self.scheme.taps or self.find_taps()
-        return pooling.plan(msgspec.structs.replace(self.scheme, taps=taps))
+        found = pooling.plan(msgspec.structs.replace(self.scheme, taps=taps))
+        if [(name, pool.width) for name, pool in found.items()] != list(self.layers.items()):
+            raise UserError(f"{self.name} does not have the layers that the model states.")
+        return found
 
     @property
     def bases(self) -> tuple[Base, ...]:
@@ -100,10 +107,10 @@ class PretrainedNetwork(abc.ABC):
     def require_intact(self) -> None:
         """Refuses it if its extra is missing, or its files are not those that `digest` names."""
 
-    def prepare(self, picture: Image.Image) -> np.ndarray:
-        """Returns what the network takes for one RGB picture. Threads may share this."""
+    def prepare(self, picture: pixels.Photo) -> np.ndarray:
+        """Returns what the network takes for one picture. Threads may share this."""
         assert self.image_input
-        return self.image_input(picture)
+        return self.image_input(pixels.in_rgb(picture) if self.is_of_format_3 else picture)
 
     @abc.abstractmethod
     def running(self) -> contextlib.AbstractContextManager[Forward]:

@@ -1,25 +1,34 @@
 """Reads and extends ONNX graphs. It imports `onnx`."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError, Message
+from onnx import helper
 
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.pretrained.libraries import first_line
 from abstraction_jax.models.pretrained.onnx_input import Signature
 from abstraction_jax.models.pretrained.pooling import Pooling
 
-_SHAPE_ONLY = {"Shape", "Size"}
-_DENSE = {"Gemm", "MatMul"}
+_LARGEST_FILE = 2**31
+# A graph could name any file as its weights, and that file would end up in the user's model.
+_WEIGHTS_FILE = re.compile(r"(?!\.)[^/\\]*(data|weights|\.bin|\.pb)")
 
 
 def read(path: Path) -> tuple[bytes, Signature]:
     """Returns a file's graph with any weights that it keeps in files beside it, and its input."""
     try:
-        model = onnx.load(path, format="protobuf")
+        if path.stat().st_size > _LARGEST_FILE:
+            raise ValueError("it is larger")
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        _take_in_weights(model, path)
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
         content = model.SerializeToString()
     except Exception as error:  # Protobuf and ONNX's checker share no base class.
         raise UserError(
@@ -34,37 +43,69 @@ def read(path: Path) -> tuple[bytes, Signature]:
         )
     tensor = inputs[0].type.tensor_type
     shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in tensor.shape.dim)
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
     return content, Signature(inputs[0].name, shape, dtype.name)
 
 
-def parse(content: bytes) -> onnx.ModelProto:
-    return onnx.load_model_from_string(content)
+def parse(content: bytes, name: str) -> onnx.ModelProto:
+    """Reads a graph that was stored in a model, where it must stand alone."""
+    try:
+        model = onnx.load_model_from_string(content)
+    except DecodeError as error:
+        raise UserError(f"The stored copy of {name} is not an ONNX model.") from error
+    if _external_tensors(model):
+        raise UserError(f"The stored copy of {name} names other files, so it is not run.")
+    return model
 
 
-def trunk(graph: onnx.GraphProto, input_name: str) -> list[str]:
-    """Returns, in order, the tensors that everything later is computed from.
+def _take_in_weights(model: onnx.ModelProto, path: Path) -> None:
+    """Copies in the weights that the graph uses from the files beside it."""
+    if not _external_tensors(model):
+        return
+    nodes = (part for part in _parts(model) if isinstance(part, onnx.NodeProto))
+    used = {name for node in nodes for name in node.input}
+    for unused in [each for each in model.graph.initializer if each.name not in used]:
+        unused.CopyFrom(onnx.numpy_helper.from_array(np.zeros(0, np.float32), unused.name))
 
-    Those are the outputs of whole residual or attention blocks, and never of a branch inside one.
-    """
-    nodes, carrying = [], {input_name}
-    for node in graph.node:  # ONNX keeps them in the order of execution.
-        if node.op_type not in _SHAPE_ONLY and carrying.intersection(node.input):
-            nodes.append(node)
-            carrying.update(node.output)
-    last_use = {name: step for step, node in enumerate(nodes) for name in node.input}
+    room = _LARGEST_FILE
+    for tensor in _external_tensors(model):
+        stated = onnx.external_data_helper.ExternalDataInfo(tensor)
+        source = path.parent / stated.location
+        if not _WEIGHTS_FILE.fullmatch(stated.location):
+            raise ValueError(
+                f"it names {stated.location!r} as its weights, which must lie beside it in a file "
+                "such as NAME.data or NAME.bin"
+            )
+        # In Hugging Face's cache, the graph and its weights are links into one folder.
+        if source.resolve().parent not in (path.resolve().parent, path.parent.resolve()):
+            raise ValueError(f"{source} is a link to another folder than the graph's")
+        if not source.is_file():
+            raise ValueError(f"its weights should be in {source}")
+        length = stated.length or max(source.stat().st_size - (stated.offset or 0), 0)
+        if not 0 <= length <= room:
+            raise ValueError("its weights are larger")
+        room -= length
+        with source.open("rb") as file:
+            file.seek(stated.offset or 0)
+            tensor.raw_data = file.read(length)
+        tensor.data_location = onnx.TensorProto.DEFAULT
+        del tensor.external_data[:]
 
-    found, needed = [], {input_name}
-    for step, node in enumerate(nodes):
-        needed = {name for name in needed.union(node.output) if last_use.get(name, -1) > step}
-        if needed <= {node.output[0]}:
-            found.append(node.output[0])
-    return found
+
+def _external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    tensors = (part for part in _parts(model) if isinstance(part, onnx.TensorProto))
+    return [tensor for tensor in tensors if tensor.data_location == onnx.TensorProto.EXTERNAL]
 
 
-def dense_inputs(graph: onnx.GraphProto) -> set[str]:
-    """Returns the tensors that a fully connected layer reads."""
-    return {node.input[0] for node in graph.node if node.op_type in _DENSE}
+def _parts(message: Message) -> Iterator[Message]:
+    """Yields a message and all that it holds, such as the nodes and tensors of inner graphs."""
+    yield message
+    if isinstance(message, onnx.TensorProto | onnx.ValueInfoProto):
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for each in [value] if isinstance(value, Message) else value:
+                yield from _parts(each)
 
 
 def expose(graph: onnx.GraphProto, tensors: Iterable[str]) -> None:
@@ -79,11 +120,42 @@ def add_pooling(graph: onnx.GraphProto, poolings: Mapping[str, Pooling]) -> None
     del graph.output[:]
     for layer, pool in poolings.items():
         tensor = _Tensor(graph, pool.tensor).node("Cast", to=onnx.TensorProto.FLOAT)
+        # A sum of one term changes nothing. It stops ONNX Runtime from carrying a graph's
+        # quantisation on into the pooling, which it does wrongly from opset 21.
+        tensor = tensor.node("Sum")
         name, pooled = f"pooled/{layer}", pool(tensor, tensor.constant)
-        graph.node.append(onnx.helper.make_node("Identity", [pooled.name], [name]))
+        graph.node.append(helper.make_node("Identity", [pooled.name], [name]))
         graph.output.append(
-            onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None, pool.width])
+            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None, pool.width])
         )
+
+
+def run_examples_apart(graph: onnx.GraphProto, signature: Signature) -> None:
+    """Makes the graph a loop over its examples, each in a batch that holds only copies of it."""
+    name, (batch, *axes), dtype = signature
+    element, results = helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), list(graph.output)
+    nodes = [
+        helper.make_node(
+            "Constant", [], ["apart/shape"], value_ints=[batch or 1] + [1] * len(axes)
+        ),
+        helper.make_node("Constant", [], ["apart/first"], value_int=0),
+        helper.make_node("Expand", ["apart/example", "apart/shape"], [name]),
+        *graph.node,
+        *(helper.make_node("Gather", [r.name, "apart/first"], [f"{r.name}/one"]) for r in results),
+    ]
+    body = helper.make_graph(
+        nodes,
+        "apart",
+        [helper.make_tensor_value_info("apart/example", element, axes)],
+        [helper.make_empty_tensor_value_info(f"{each.name}/one") for each in results],
+        graph.initializer,
+    )
+    for each in results:
+        each.name += "/all"
+    outputs = [each.name for each in results]
+    loop = helper.make_node("Scan", ["apart/examples"], outputs, body=body, num_scan_inputs=1)
+    examples = helper.make_tensor_value_info("apart/examples", element, [None, *axes])
+    graph.CopyFrom(helper.make_graph([loop], graph.name, [examples], results))
 
 
 class _Tensor:
@@ -121,5 +193,5 @@ class _Tensor:
 
     def _added(self, operator: str, inputs: list[str], **attributes: Any) -> "_Tensor":
         name = f"pooling/{len(self._graph.node)}"
-        self._graph.node.append(onnx.helper.make_node(operator, inputs, [name], **attributes))
+        self._graph.node.append(helper.make_node(operator, inputs, [name], **attributes))
         return _Tensor(self._graph, name)

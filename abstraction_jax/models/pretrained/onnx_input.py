@@ -1,8 +1,10 @@
 """Prepares examples for an ONNX file, which says what shape it takes but not what that means."""
 
+import math
 from collections.abc import Mapping
-from typing import NamedTuple, cast
+from typing import Annotated, NamedTuple, cast
 
+import msgspec
 import numpy as np
 
 from abstraction_jax.errors import UserError, require_range
@@ -14,26 +16,41 @@ _IMAGENET_STD = (0.229, 0.224, 0.225)
 
 OPTIONS = ("size", "crop", "white", "mean", "std", "order")
 
+_DTYPES = ("float16", "float32", "float64", "uint8")
+_MOST_VALUES = 100_000_000  # In the smallest batch that a graph takes.
+
 
 class Signature(NamedTuple):
     """A graph's one input. An axis whose length is free has None."""
 
     name: str
-    shape: tuple[int | None, ...]
+    shape: tuple[Annotated[int, msgspec.Meta(ge=1)] | None, ...]
     dtype: str
+
+    def require_usable(self) -> None:
+        """A refusal follows the file's name."""
+        if self.dtype not in _DTYPES:
+            raise UserError(f"it takes {self.dtype} values, as text models do, and not images.")
+        if not (len(self.shape) == 4 or (len(self.shape) == 2 and self.shape[1])):
+            raise UserError(f"its input of shape {self.shape} is neither images nor vectors.")
+        if math.prod(length or 1 for length in self.shape) > _MOST_VALUES:
+            raise UserError(f"its input of shape {self.shape} is too large.")
 
 
 def input_of(signature: Signature, options: Mapping[str, str]) -> ImageInput | None:
     """Returns the preprocessing, or None for vectors. A refusal follows the file's name."""
-    if signature.dtype not in ("float16", "float32", "float64", "uint8"):
-        raise UserError(f"it takes {signature.dtype} values, as text models do, and not images.")
+    signature.require_usable()
     if len(signature.shape) == 4:
         return _for_images(signature, options)
-    if len(signature.shape) != 2 or signature.shape[1] is None:
-        raise UserError(f"its input of shape {signature.shape} is neither images nor vectors.")
     if options:
         raise UserError(f"it takes vectors, and {next(iter(options))} is only for images.")
     return None
+
+
+def leaves_scaling_open(signature: Signature, options: Mapping[str, str]) -> bool:
+    """Tells whether the scaling of a graph's pictures is only assumed."""
+    takes_floats = len(signature.shape) == 4 and signature.dtype != "uint8"
+    return takes_floats and {"white", "mean", "std"}.isdisjoint(options)
 
 
 def crop_of(options: Mapping[str, str]) -> float | None:
@@ -61,13 +78,10 @@ def _for_images(signature: Signature, options: Mapping[str, str]) -> ImageInput:
 
     takes_bytes = signature.dtype == "uint8"
     white = _number(options, "white", 255 if takes_bytes else 1, 1, 65535)
-    is_stated = takes_bytes or not {"white", "mean", "std"}.isdisjoint(options)
-    as_imagenet = channels == 3 and not is_stated
+    as_imagenet = channels == 3 and leaves_scaling_open(signature, options)
     step = -1 if order == "bgr" else 1
     mean = _for_channels(options, "mean", _IMAGENET_MEAN[::step] if as_imagenet else (0,))
     std = _for_channels(options, "std", _IMAGENET_STD[::step] if as_imagenet else (1,))
-    if not {len(mean), len(std)} <= {1, channels} or min(std) <= 0:
-        raise UserError(f"mean and std take 1 or {channels} numbers, and std must be positive.")
     height, width, crop = height or size, width or size, crop_of(options)
     return ImageInput(height, width, channels_first, cast(Order, order), crop, white, mean, std)
 

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
-import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,19 +14,20 @@ import numpy as np
 from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.base import Layers
-from abstraction_jax.models.pretrained import libraries, pooling
+from abstraction_jax.models.pretrained import libraries, onnx_input, pooling
 from abstraction_jax.models.pretrained.image_input import ImageInput
 from abstraction_jax.models.pretrained.network import Forward, PretrainedNetwork
-from abstraction_jax.models.pretrained.onnx_input import Signature, input_of
+from abstraction_jax.models.pretrained.onnx_input import Signature
 
 if TYPE_CHECKING:
     import onnx
+
+    from abstraction_jax.models.pretrained.onnx_taps import Trunk
 
 SUFFIX = ".onnx"
 
 _GPU = "CUDAExecutionProvider"
 _PROVIDERS = (_GPU, "CPUExecutionProvider")  # In order of preference.
-_WIDEST_VECTOR = 16_384  # A wider one is a flattened map, which is read pooled.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,10 +44,10 @@ class OnnxModel(PretrainedNetwork):
 
         content, signature = onnx_graph.read(path)
         try:
-            image_input = input_of(signature, options)
+            image_input = onnx_input.input_of(signature, options)
         except UserError as error:
             raise UserError(f"{path}: {error}") from error
-        return cls(
+        model = cls(
             name=path.name,
             digest=_identify(content, image_input),
             source=content,
@@ -55,6 +55,13 @@ class OnnxModel(PretrainedNetwork):
             image_input=image_input,
             scheme=pooling.DEFAULT,
         )
+        is_open = onnx_input.leaves_scaling_open(signature, options)
+        if is_open and model._trunk(model._graph()).scales_its_input:
+            raise UserError(
+                f"{path} starts by scaling its input, so say what it expects: {path}:white=255 for "
+                f"pixels from 0 to 255, {path}:white=1 for pixels from 0 to 1, or :mean= and :std=."
+            )
+        return model
 
     @property
     def features(self) -> int | None:
@@ -81,12 +88,36 @@ class OnnxModel(PretrainedNetwork):
         libraries.require("onnx")
         from abstraction_jax.models.pretrained import onnx_graph
 
-        model = onnx_graph.parse(self.content)
+        model = self._graph()
         onnx_graph.add_pooling(model.graph, self.poolings)
         return model
 
     def describe(self) -> str:
         return super().describe() + (f" It gets {self.image_input}." if self.image_input else "")
+
+    def examined(self) -> "OnnxModel":
+        model = super().examined()
+        # Dynamic quantisation takes one scale for a whole batch. Running examples apart mends it.
+        if model.mixes_examples and not any(
+            "DynamicQuantize" in node.op_type for node in self._graph().graph.node
+        ):
+            raise UserError(
+                f"What {self.name} gives for an input depends on chance or on the other inputs in "
+                "its batch, as in training mode. Export it in evaluation mode."
+            )
+        return model
+
+    @functools.cached_property
+    def mixes_examples(self) -> bool:
+        """Whether an example's layers change when the others in its batch do."""
+        shape = (self.signature.shape[0] or 2, *self._shape)
+        calm = np.random.default_rng(0).uniform(0, 2.5, shape)
+        loud = np.concatenate([calm[:1], 100 * calm[1:]])
+        results = (self._run(self._pooling_session, batch) for batch in (calm, loud))
+        return not all(
+            np.allclose(first[0], second[0], rtol=1e-4, atol=1e-6, equal_nan=True)
+            for first, second in zip(*results, strict=True)
+        )
 
     def require_intact(self) -> None:
         libraries.require("onnx")
@@ -96,13 +127,20 @@ class OnnxModel(PretrainedNetwork):
     def running(self) -> Iterator[Forward]:
         session = self._pooling_session
         names = [output.name.removeprefix("pooled/") for output in session.get_outputs()]
+        # Examples run one at a time, so that none can change another's answer. A fixed batch is
+        # filled with copies, and holds several examples only if the graph keeps them apart.
+        size = self.signature.shape[0] or 1
+        together = size if size > 1 and not self.mixes_examples else 1
 
         def forward(batch: np.ndarray) -> Layers:
-            size, parts = self.signature.shape[0] or len(batch), []
-            for start in range(0, len(batch), size):  # A fixed batch size is met by repeating.
-                parts.append(self._run(session, batch[(start + np.arange(size)) % len(batch)]))
-            joined = (np.concatenate(each)[: len(batch)] for each in zip(*parts, strict=True))
-            return dict(zip(names, joined, strict=True))
+            parts = []
+            for start in range(0, len(batch), together):
+                some = batch[start : start + together]
+                results = self._run(session, np.resize(some, (size, *some.shape[1:])))
+                if any(len(units) != size for units in results):
+                    raise UserError(f"{self.name} does not have the layers that the model states.")
+                parts.append([units[: len(some)] for units in results])
+            return dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
 
         try:
             yield forward
@@ -121,36 +159,32 @@ class OnnxModel(PretrainedNetwork):
     def find_taps(self) -> tuple[pooling.Tap, ...]:
         from abstraction_jax.models.pretrained import onnx_graph
 
-        model = onnx_graph.parse(self.content)
-        trunk = onnx_graph.trunk(model.graph, self.signature.name)
-        onnx_graph.expose(model.graph, trunk)
+        trunk = self._trunk(model := self._graph())
+        onnx_graph.expose(model.graph, trunk.tensors)
         blank = np.ones((self.signature.shape[0] or 2, *self._shape))
-        shapes = {
-            name: values.shape
-            for name, values in zip(trunk, self._run(self._session(model), blank), strict=True)
-            if np.asarray(values).dtype.kind == "f" and np.shape(values)[:1] == blank.shape[:1]
+        results = zip(trunk.tensors, self._run(self._session(model), blank), strict=True)
+        samples = {
+            name: values
+            for name, values in results
+            if isinstance(values, np.ndarray) and values.shape[:1] == blank.shape[:1]
         }
-        names = list(shapes)
-        layouts, depths = [pooling.Layout.of(each) for each in shapes.values()], self.scheme.depths
-        maps = [names[index] for index in pooling.choose_maps(layouts, depths)]
-        vectors = [
-            name
-            for name, shape in shapes.items()
-            if pooling.is_vector(shape) and math.prod(shape[1:]) <= _WIDEST_VECTOR
-        ]
-        # A classifier's last layer reads its embedding. A network without one ends in it.
-        dense_inputs = onnx_graph.dense_inputs(model.graph)
-        hidden = [name for name in vectors if name in dense_inputs] or vectors[-1:]
-        if not maps + hidden:
+        if self.is_of_format_3:
+            return trunk.taps_of_format_3(samples)
+        size = (self.image_input.height, self.image_input.width) if self.image_input else (1, 1)
+        if not (taps := trunk.taps(samples, size, self.scheme.depths)):
             raise UserError(f"{self.name} computes no vector or feature map for each example.")
-        read = sorted(maps + pooling.evenly_spaced(hidden, depths), key=names.index)
-        tensors = {f"layer{number}": name for number, name in enumerate(read, start=1)}
-        if read[-1] in hidden:
-            tensors[pooling.EMBEDDING] = tensors.pop(f"layer{len(read)}")
-        return tuple(
-            pooling.Tap(ours, theirs, layouts[names.index(theirs)])
-            for ours, theirs in tensors.items()
-        )
+        return taps
+
+    def _graph(self) -> "onnx.ModelProto":
+        from abstraction_jax.models.pretrained import onnx_graph
+
+        return onnx_graph.parse(self.content, self.name)
+
+    def _trunk(self, model: "onnx.ModelProto") -> "Trunk":
+        from abstraction_jax.models.pretrained.onnx_taps import Trunk
+
+        channels_first = bool(self.image_input and self.image_input.channels_first)
+        return Trunk(model.graph, self.signature.name, channels_first)
 
     def _session(self, model: "onnx.ModelProto") -> Any:
         import onnxruntime

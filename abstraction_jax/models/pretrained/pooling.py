@@ -7,36 +7,60 @@ says what is in the picture, a coarse grid roughly where, and a fine grid what s
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
+from abstraction_jax.errors import UserError
+
 Shape = tuple[int, ...]  # With the batch first.
+Size = tuple[int, int]  # Height, width
 Item = TypeVar("Item")
+Count = Annotated[int, msgspec.Meta(ge=1, le=2**20)]
+Fraction = Annotated[float, msgspec.Meta(ge=0.05, le=1)]
 
 EMBEDDING = "embedding"
+
+_MOST_LEADING = 16  # Tokens that leave more over do not lie on the picture's grid.
+_MOST_VALUES = 50_000_000  # In a network's pooling weights and its layers for one example.
 
 
 class Layout(NamedTuple):
     """How a tensor is arranged. A vector is a map of one position."""
 
-    height: int
-    width: int
-    channels: int
+    height: Count
+    width: Count
+    channels: Count
     channels_first: bool = False
-    leading: int = 0  # A transformer's class and register tokens, which come before the patches.
+    # A transformer's class and register tokens, which come before the patches.
+    leading: Annotated[int, msgspec.Meta(ge=0)] = 0
 
     @classmethod
-    def of(cls, shape: Shape) -> "Layout":
+    def of(cls, shape: Shape, channels_first: bool, size: Size) -> "Layout":
+        """Lays out a tensor that was computed from a picture or a map of some size."""
         if is_vector(shape) or len(shape) not in (3, 4):
             return cls(1, 1, math.prod(shape[1:]))
-        if len(shape) == 3:
+        channels, *places = shape[1:] if channels_first else (shape[-1], *shape[1:-1])
+        if len(places) == 2:
+            return cls(places[0], places[1], channels, channels_first)
+        # Tokens lie on the largest grid that a stride gives, with or without the partial cells.
+        grids = [
+            (rounded(size[0] / stride), rounded(size[1] / stride))
+            for stride in range(1, min(size))
+            for rounded in (math.floor, math.ceil)
+        ]
+        fitting = (grid for grid in grids if 0 <= places[0] - math.prod(grid) <= _MOST_LEADING)
+        height, width = max(fitting, key=math.prod, default=(1, places[0]))
+        return cls(height, width, channels, channels_first, places[0] - height * width)
+
+    @classmethod
+    def in_format_3(cls, shape: Shape) -> "Layout":
+        """Guesses from the shape alone, as the release that wrote format 3 did."""
+        if len(shape) == 3 and not is_vector(shape):
             side = math.isqrt(shape[1])
             return cls(side, side, shape[2], leading=shape[1] - side**2)
-        if shape[1] == shape[2] != shape[3]:
-            return cls(shape[1], shape[2], shape[3])
-        return cls(shape[2], shape[3], shape[1], channels_first=True)
+        return cls.of(shape, len(shape) == 4 and not shape[1] == shape[2] != shape[3], (1, 1))
 
     @property
     def side(self) -> int:
@@ -69,23 +93,24 @@ class Scheme(msgspec.Struct, frozen=True):
         widest_grid: the most values in one layer. A map with many channels gets fewer cells.
         window: the standard deviation of a cell's Gaussian window, in cells.
         contrast_floor: a part of the mean contrast, which keeps a flat channel's noise small.
-        taps: the tensors that are read. There are none until the network has been examined.
+        taps: the tensors that are read. There are none until the network has been examined, and
+            format 3 has None, since it does not state them.
     """
 
-    depths: int
-    coarse_grid: int
-    fine_grid: int
-    widest_grid: int
-    window: float
-    contrast_floor: float
-    taps: tuple[Tap, ...] = ()
+    depths: Count
+    coarse_grid: Count
+    fine_grid: Count
+    widest_grid: Count
+    window: Fraction
+    contrast_floor: Fraction
+    taps: Annotated[tuple[Tap, ...], msgspec.Meta(max_length=64)] | None = ()
 
 
 DEFAULT = Scheme(
     depths=4, coarse_grid=3, fine_grid=7, widest_grid=13_000, window=0.37, contrast_floor=0.3
 )
 # Files of format 3 state no scheme, so these values must never change.
-FORMAT_3 = Scheme(4, 3, 7, 13_000, 0.37, 0.3)
+FORMAT_3 = Scheme(4, 3, 7, 13_000, 0.37, 0.3, taps=None)
 
 
 class Pooling(NamedTuple):
@@ -121,9 +146,16 @@ def plan(scheme: Scheme) -> dict[str, Pooling]:
 
     A trained block reads the last few layers, so it gets one vector from each of several depths.
     """
+    taps = scheme.taps or ()
+    values = sum(
+        min(scheme.fine_grid, layout.side) ** 2 * (layout.positions + layout.channels)
+        for _, _, layout in taps
+    )
+    if values > _MOST_VALUES:
+        raise UserError("The base's feature maps are too large to pool. Give it smaller pictures.")
     fine, coarse, whole = {}, {}, {}
-    maps = [name for name, _, layout in scheme.taps if layout.side > 1 and name != EMBEDDING]
-    for name, tensor, layout in scheme.taps:
+    maps = [name for name, _, layout in taps if layout.side > 1 and name != EMBEDDING]
+    for name, tensor, layout in taps:
         mean = layout.windows(1, scheme.window)
         if name not in maps:
             # A transformer's summary is its class token.
