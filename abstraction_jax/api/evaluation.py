@@ -11,7 +11,7 @@ from abstraction_jax.data.kinds.contract import InputKind
 from abstraction_jax.data.labels import Label, number_classes
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.model import Model
-from abstraction_jax.report.statistics import wilson_interval
+from abstraction_jax.models.stated_error import wilson_interval
 from abstraction_jax.store.pretrained import Cache
 
 _UNKNOWN = -1

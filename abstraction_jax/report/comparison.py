@@ -5,9 +5,9 @@ import dataclasses
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 
+from abstraction_jax.models.stated_error import wilson_interval
 from abstraction_jax.planning.options import RECIPE
 from abstraction_jax.report import conditions
-from abstraction_jax.report.statistics import wilson_interval
 from abstraction_jax.report.table import Table
 from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row

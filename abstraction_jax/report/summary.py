@@ -3,10 +3,10 @@
 import statistics
 from collections.abc import Sequence
 
+from abstraction_jax.models.stated_error import wilson_interval
 from abstraction_jax.report import conditions, transfer
 from abstraction_jax.report.comparison import Published
 from abstraction_jax.report.conditions import Condition
-from abstraction_jax.report.statistics import wilson_interval
 from abstraction_jax.report.table import Table
 from abstraction_jax.store.results import Row
 

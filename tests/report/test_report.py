@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 import scipy.stats
+from abstraction_jax.models.stated_error import wilson_interval
 from paper_samples import as_claimed, made_up
 from samples import read_csv
 
@@ -15,7 +16,7 @@ from abstraction_jax.paper import tables as paper_tables
 from abstraction_jax.paper.study import published_for, studies
 from abstraction_jax.paper.verdicts import Verdict, at_least
 from abstraction_jax.report import comparison
-from abstraction_jax.report.statistics import Estimate, wilson_interval
+from abstraction_jax.report.statistics import Estimate
 from abstraction_jax.report.table import Bold, Table
 from abstraction_jax.store import results
 from abstraction_jax.store.results import Row
