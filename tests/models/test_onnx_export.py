@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pretrained_samples as made
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 from samples import blob_dataset, blobs, problem, untrained
 
 import abstraction_jax as aj
@@ -94,8 +94,13 @@ def test_the_manuals_recipe_sees_a_picture_as_the_model_does(tmp_path):
     indexed = photo.quantize(4)
     indexed.info["transparency"] = 0
     deep = Image.fromarray(np.uint16(grey) * 200 + 7)
-    pictures = [ink, ink.convert("LA"), indexed, deep, grey, photo.convert("CMYK")]
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = photo.copy()  # Its profile has red and green in each other's place.
+    swapped.info["icc_profile"] = b"rXYZ".join(
+        part.replace(b"rXYZ", b"gXYZ") for part in srgb.split(b"gXYZ")
+    )
+    pictures = [ink, ink.convert("LA"), indexed, deep, grey, photo.convert("CMYK"), swapped]
     expected = aj.predict(model, pictures).probabilities
     found = made.exported_answers(tmp_path / "model.onnx", pictures)["task"]
-    assert np.ptp(expected, axis=0).max() > 0.05
+    assert np.abs(expected[-1] - expected[-2]).max() > 0.02
     np.testing.assert_allclose(found, expected, atol=5e-3)
