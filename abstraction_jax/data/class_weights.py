@@ -3,7 +3,7 @@
 import math
 import numbers
 import urllib.parse
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ def as_text(given: Any) -> str:
 
 
 def by_position(text: str, classes: Sequence[Label]) -> np.ndarray | None:
-    """Returns a weight for each class, which is 1 unless it is named, or None for an empty text."""
+    """Returns a weight for each class, which is 1 unless it is named, or None if none is named."""
     weights, names = _parse(text), [str(label) for label in classes]
     for name in weights.keys() - names:
         raise UserError(f"class_weight has {name!r}, which is not among the classes.")
@@ -46,9 +46,23 @@ def by_position(text: str, classes: Sequence[Label]) -> np.ndarray | None:
     return found if weights else None
 
 
+def of_classes(text: str, classes: Sequence[Label], labels: np.ndarray) -> np.ndarray | None:
+    """Returns the weight of an example of each class, or None if all count alike."""
+    counts = np.bincount(labels, minlength=len(classes))
+    if text == "balanced" or (text == "auto" and is_skewed(counts)):
+        return 1 / counts.clip(1)
+    return by_position(text, classes)
+
+
+def without(text: str, names: Collection[str]) -> str:
+    """Leaves some classes out of weights by class."""
+    weights = {name: weight for name, weight in _parse(text).items() if name not in names}
+    return text if text in WORDS else as_text(weights)
+
+
 def _parse(text: str) -> dict[str, float]:
     weights = {}
-    for item in filter(None, text.split("/")):
+    for item in () if text in WORDS else filter(None, text.split("/")):
         name, equals, number = item.rpartition("=")
         if not equals:
             raise UserError(

@@ -44,12 +44,12 @@ _RADIAL = _ANY | {
     "width_rule": Setting.of("neighbour", "RBF: how the width is set", None, ("neighbour", "span")),
     "tune_centres": Setting.of(False, "RBF: afterwards, fine-tune centres and output together"),
 }
-_LINEAR = {
+_CLOSED_FORM = {
     "with_input": Setting.of(
-        False, "LINEAR: also read the input. It is on without pretrained bases"
+        False, "KERNEL, LINEAR: also read the input. It is on without pretrained bases"
     )
 }
-CLOSED_FORM = "LINEAR"
+KERNEL, LINEAR = CLOSED_FORMS = "KERNEL", "LINEAR"
 KINDS = {
     "NN": Kind("dense:DenseColumn", _DENSE),
     "BA": Kind("dense:DenseColumn", _BLOCK),
@@ -61,7 +61,7 @@ KINDS = {
         _RADIAL,
         {"sparsity": 0.0, "weight_decay": 0.0, "learning_rate": 0.03},
     ),
-    CLOSED_FORM: Kind("", _LINEAR),
+    **dict.fromkeys(CLOSED_FORMS, Kind("", _CLOSED_FORM)),
 }
 
 
@@ -89,13 +89,13 @@ class Architecture:
         kind = kind if registry.is_variant(kind) else kind.upper()
         if (
             not (kind in KINDS or registry.is_variant(kind))
-            or bool(widths) == (kind == CLOSED_FORM)
+            or bool(widths) == (kind in CLOSED_FORMS)
             or not all(re.fullmatch("[0-9]{1,9}", w) for w in widths)
         ):
             raise UserError(
                 f"Malformed architecture {name!r}. Give a kind ({', '.join(KINDS)}, or a class "
                 "from --code) and the widths of its hidden layers, such as NN-200-100-50 or "
-                "BA-0-50-50. LINEAR has none."
+                "BA-0-50-50. KERNEL and LINEAR have none."
             )
         if len(widths) > MAX_LAYERS or any(int(width) > MAX_WIDTH for width in widths):
             raise UserError(f"{name} exceeds {MAX_LAYERS} layers or {MAX_WIDTH:,} units a layer.")
@@ -132,7 +132,7 @@ class Architecture:
 
     @property
     def is_closed_form(self) -> bool:
-        return self.kind == CLOSED_FORM
+        return self.kind in CLOSED_FORMS
 
     @property
     def reads_input(self) -> bool:

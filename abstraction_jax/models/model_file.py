@@ -15,6 +15,7 @@ from abstraction_jax.data.card import TaskCard, seen_by
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.base import Base
+from abstraction_jax.models.closed_form.kernel import KernelColumn
 from abstraction_jax.models.closed_form.linear import LinearColumn
 from abstraction_jax.models.column import Column
 from abstraction_jax.models.model import Model, columns_of, numbered
@@ -125,7 +126,9 @@ def _column(entry: dict[str, Any], tree: dict[str, Any], earlier: Mapping[str, B
     bases = tuple(earlier[base] for base in entry["bases"] if earlier[base].layers)
     notes = {name: entry[name] for name in _NOTES if name in entry}
     notes.setdefault("generation", len(entry["bases"]))
-    kind = LinearColumn if arch.is_closed_form else TrainedColumn
+    kind: type[Column] = TrainedColumn
+    if arch.is_closed_form:  # A probe, and a closed form of format 3, keep no examples.
+        kind = KernelColumn if "examples" in tree["params"] else LinearColumn
     column = kind(card, arch, preprocessing, tree["params"], bases, **notes)
     if card.kind not in kinds.KINDS:
         raise ValueError(f"its inputs are of the unknown kind {card.kind!r}")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.errors import UserError, suggestion
-from abstraction_jax.models.architecture import CLOSED_FORM, MAX_WIDTH, Architecture
+from abstraction_jax.models.architecture import LINEAR, MAX_WIDTH, Architecture
 from abstraction_jax.models.footprint import footprint_of
 from abstraction_jax.models.model import Model
 from abstraction_jax.models.trained import TrainedColumn
@@ -133,7 +133,7 @@ def _roots(given: Comparison) -> dict[PlannedBase, Architecture]:
 
 def _probes(given: Comparison) -> list[Run]:
     """Returns one for each base that reads no other, on the same labels as a closed form."""
-    task, seed, arch = given.block.task, given.block.seed, Architecture(CLOSED_FORM, ())
+    task, seed, arch = given.block.task, given.block.seed, Architecture(LINEAR, ())
     alone = (b for b in given.block.bases if b.outline.plain_arch or b in given.block.pretrained)
     runs = (Run(task, arch, Recipe(), seed, bases=(base,)) for base in alone)
     return [networks.limited(run, given.options) for run in runs]

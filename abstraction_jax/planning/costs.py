@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from abstraction_jax.models.base import EXAMPLES_AT_ONCE
+from abstraction_jax.models.closed_form.features import BUCKETS
 from abstraction_jax.models.kinds import network_of
 from abstraction_jax.planning import controls
 from abstraction_jax.planning.runs import Run
@@ -60,16 +61,13 @@ def memory(run: Run, members: int, cache: bool) -> int:
 
 
 def _closed_form_memory(run: Run) -> int:
-    """Pretrained networks' activations are mapped from a file when they are many."""
-    examples, sample = run.sizes.train, min(run.sizes.train, solver.SAMPLE_SIZE)
-    widths = [width for base in run.reads for width in base.footprint.units]
-    held = sum(sum(base.footprint.units) for base in run.reads if base.arch)
-    if run.arch.reads_input:
-        widths.append(math.prod(run.task.card.shape))
-        held += widths[-1] * run.task.bytes_per_value // _FLOAT_BYTES  # Two splits, joined.
-    floats = 2 * sample**2 * (len(widths) + 4) + sample * (sum(widths) + 3 * max(widths, default=0))
-    copies = 4 if examples == sample else 2 * _COPIES_OF_PARAMETERS  # Many take two fits at once.
-    return _FLOAT_BYTES * (floats + examples * held + copies * run.outline.footprint.parameters)
+    """Counts the sketches twice, the centres, and the matrices of choosing and of solving."""
+    examples, classes = run.sizes.train, len(run.task.card.classes)
+    kept, sample = (min(examples, most) for most in (solver.MOST_KEPT, solver.MOST_FOR_CHOOSING))
+    widths = [min(width, BUCKETS) for base in run.reads for width in base.footprint.units]
+    widths += [math.prod(run.task.card.shape)] * run.arch.reads_input
+    matrices = max(sample**2 * (len(widths) + 16), 10 * kept * (kept + 2 * classes))
+    return _FLOAT_BYTES * ((2 * examples + 3 * kept) * sum(widths) + matrices)
 
 
 def _data_bytes(task: Task) -> int:

@@ -5,9 +5,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from abstraction_jax.data import kinds
 from abstraction_jax.data.class_weights import WORDS
 from abstraction_jax.errors import UserError
-from abstraction_jax.models.architecture import CLOSED_FORM, Architecture, kind_of
+from abstraction_jax.models.architecture import KERNEL, LINEAR, Architecture, kind_of
 from abstraction_jax.planning import heads
 from abstraction_jax.planning.tasks import Task, UserTask
 from abstraction_jax.training.recipe import MOST_EPOCHS, Recipe
@@ -36,15 +37,24 @@ def arch_for(is_users: bool, has_bases: bool, by_epochs: bool) -> str:
     if not is_users:
         return "BA-0-50-50"
     # A user's bases may have seen nothing like the new task, so the block also reads the input.
-    return "BA-100-50-50" if by_epochs else CLOSED_FORM
+    return "BA-100-50-50" if by_epochs else KERNEL
+
+
+def arch_on(task: Task, arch: Architecture) -> Architecture:
+    """Makes the default kernel linear on a table's own columns, so that exports hold no rows."""
+    reads_table = arch.reads_input and kinds.of(task.card).IS_TABULAR
+    return dataclasses.replace(arch, kind=LINEAR) if arch.kind == KERNEL and reads_table else arch
 
 
 def recipe_for(task: Task, arch: Architecture, given: Mapping[str, Any]) -> Recipe:
     """Returns the task's defaults, overridden by those of the kind of column, then by the user."""
     of_kind, examples = kind_of(arch.kind).recipe, task.sizes.train
+    is_auto = given.get("class_weight", "auto") == "auto" and "balance_classes" not in given
     given = {**given, **_weighting(task, given)}
     if not heads.of(arch).takes_epochs:
-        return Recipe(**given)
+        # An update weighs the classes anew, so a closed form must know what the user has chosen.
+        chosen = given["class_weight"] or ("balanced" if given["balance_classes"] else "none")
+        return Recipe(**{**given, "class_weight": "" if is_auto else chosen})
     if isinstance(task, UserTask):
         recipe = Recipe(**{**_USER_DATA, **of_kind, **given})
         return dataclasses.replace(recipe, **{**_pace(recipe, examples, given), **given})

@@ -8,7 +8,7 @@ from typing import Any
 from abstraction_jax.data import class_weights, kinds
 from abstraction_jax.data.card import TaskCard
 from abstraction_jax.errors import UserError
-from abstraction_jax.models.architecture import CLOSED_FORM, Architecture
+from abstraction_jax.models.architecture import LINEAR, Architecture
 from abstraction_jax.models.kinds import network_of
 from abstraction_jax.models.preprocessing import can_convert
 from abstraction_jax.planning import defaults, heads
@@ -81,7 +81,7 @@ def require_validation(run: Run) -> None:
         raise UserError(
             f"{run.task.name} has too few examples to fill a valid split, which {run.arch} needs. "
             "A class needs at least three, where copies count as one. With bases, or with "
-            f"arch={CLOSED_FORM}, one is enough."
+            f"arch={LINEAR}, one is enough."
         )
 
 

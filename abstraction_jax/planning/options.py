@@ -35,9 +35,9 @@ SECTIONS: dict[str, dict[str, Setting]] = {
         "sequence": Setting(tuple, "tasks to learn in order, each on all before it"),
         "arch": Setting(
             str,
-            "NN-200-100-50, BA-0-0-50, CNN-16-32-64, RBF-200: any depth and widths; or LINEAR, in "
-            "closed form [NN-200-100-50; with bases BA-0-50-50, and on your data LINEAR, or "
-            "BA-100-50-50 if a flag of the network or the recipe is given]",
+            "NN-200-100-50, BA-0-0-50, CNN-16-32-64, RBF-200: any depth and widths; or KERNEL or "
+            "LINEAR, in closed form [NN-200-100-50; with bases BA-0-50-50, and on your data "
+            "KERNEL, or BA-100-50-50 if a flag of the network or the recipe is given]",
         ),
         "bases": Setting(
             Objects,

@@ -150,6 +150,7 @@ class _Planner:
                 options, bases, is_users=not given.generated
             )
             task = self._task(given, arch, bases)
+            arch = arch if "arch" in options else defaults.arch_on(task, arch)
             run = networks.new_run(task, arch, pick(options, RECIPE), self._seed, bases)
             comparison = self._comparison(networks.limited(run, options))
             if bases:

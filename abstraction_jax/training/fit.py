@@ -21,13 +21,22 @@ class LeftOut(NamedTuple):
     logits: np.ndarray
 
 
+class Doubts(NamedTuple):
+    """Training examples, with the one whose label is most doubtful first."""
+
+    rows: np.ndarray  # In the training split.
+    suggested: np.ndarray  # The class of its left-out answer.
+    doubt: np.ndarray  # From 0 to 1. Above a half, that answer is not its label.
+
+
 class Fitted(NamedTuple):
     """A model, with what was found out while it was fitted.
 
     Attributes:
         start: the id of the base that it was made from, if solving chose one.
         rises: as `Ablation.rises`, if solving gave them.
-        left_out: from a head that learns from all its examples.
+        left_out: from a head that learns from all its examples, as are `doubts`.
+        curve: numbers of training examples, each with the error in percent that it gives.
     """
 
     model: Model
@@ -36,6 +45,8 @@ class Fitted(NamedTuple):
     start: str = ""
     rises: Mapping[str, Mapping[str, float]] = {}
     left_out: LeftOut | None = None
+    doubts: Doubts | None = None
+    curve: Sequence[tuple[int, float]] = ()
 
 
 class Solvable(Protocol):

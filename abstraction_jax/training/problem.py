@@ -86,9 +86,8 @@ class Problem:
 
     def weights_of_classes(self, split: Split) -> np.ndarray | None:
         """Returns weights with a mean of 1 over the examples, or None if all count alike."""
-        weights = class_weights.by_position(self.recipe.class_weight, self.data.card.classes)
-        if self.recipe.balance_classes:
-            weights = 1 / np.bincount(split.labels, minlength=len(self.data.card.classes)).clip(1)
+        text = "balanced" if self.recipe.balance_classes else self.recipe.class_weight
+        weights = class_weights.of_classes(text, self.data.card.classes, split.labels)
         return None if weights is None else weights / weights[split.labels].mean()
 
     def _model(self, params: Params) -> Model:

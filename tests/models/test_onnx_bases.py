@@ -81,9 +81,8 @@ def test_the_command_reads_the_originals_and_exports_a_model_that_stands_alone(n
     assert "probe on net.onnx" in done.stdout and "mean=0.485/0.456/0.406" in done.stderr
     rows = {row["method"]: row for row in read_csv(tmp_path / "workdir" / "results.csv")}
     sizes = [rows["block"][name] for name in ("arch", "train_size", "valid_size", "test_error")]
-    assert set(rows) == {"block", "probe"} and sizes == ["LINEAR", "12", "0", "0.0"]
-    layers = {row["layer"] for row in read_csv(tmp_path / "workdir/tables/which_base.csv")}
-    assert {"layer2/7x7", "embedding", "all"} <= layers
+    assert set(rows) == {"block", "probe"} and sizes == ["KERNEL", "12", "0", "0.0"]
+    assert not (tmp_path / "workdir/tables/which_base.csv").exists()  # There is only one.
 
     inside = aj.load(tmp_path / "workdir" / rows["block"]["model"])
     expected = aj.predict(inside, NEW, cache=False).probabilities

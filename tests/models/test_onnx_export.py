@@ -85,7 +85,7 @@ def test_an_export_replaces_only_one_of_the_same_tasks(tmp_path):
 def test_the_manuals_recipe_sees_a_picture_as_the_model_does(tmp_path):
     base = made.write_classifier(tmp_path / "net.onnx")
     x = np.stack([np.roll(made.photo(), shift, axis=1) for shift in range(0, 84, 7)])
-    model = aj.train(x, np.arange(12) % 3, bases=base)
+    model = aj.train(x, np.arange(12) // 4, bases=base)
     aj.export(model, tmp_path / "model.onnx")
 
     photo = made.photo(80, 50)

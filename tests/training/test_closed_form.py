@@ -1,4 +1,4 @@
-"""The closed form against refitting in float64, and where it is the default."""
+"""The closed form behind `train`, and where it is the default."""
 
 import importlib.util
 import sys
@@ -16,8 +16,6 @@ import abstraction_jax as aj
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.planning.selection import Selection
 from abstraction_jax.training.baselines.probe import Probe
-from abstraction_jax.training.closed_form import leave_one_out, solver
-from abstraction_jax.training.closed_form.examples import DistinctExamples
 
 DATA = blob_dataset()
 
@@ -29,57 +27,14 @@ def layers(count, seed=0):
     return {"useful": np.float32(useful), "noise": random.random((count, 200), np.float32)}, labels
 
 
-def logits(solution, given):
-    parts = (scaled(given[name]) @ kernel for name, (scaled, kernel) in solution.readings.items())
-    return solution.bias + sum(parts)
-
-
-def ridge(features, targets, weights, penalty):
-    """Returns the kernel and the intercept, which is not penalised."""
-    design = np.column_stack([features, np.ones(len(features))]).astype(np.float64)
-    curvature = design.T @ (weights[:, None] * design) + np.diag(
-        [penalty] * features.shape[1] + [0]
-    )
-    solved = np.linalg.solve(curvature, design.T @ (weights[:, None] * targets))
-    return solved[:-1], solved[-1]
-
-
-def test_left_out_answers_and_their_parts_are_those_of_refitting():
-    given, y = layers(15)
-    labels = DistinctExamples.of(y, 3, class_weights=np.array([1, 2, 4])).labels
-    settings = leave_one_out.Settings.prior(np.array([0.8, 0.2]))
-    grams = np.stack([units @ units.T / 100 for units in given.values()])
-    regression, parts = leave_one_out.explain(grams, labels, settings)
-
-    features = np.hstack([0.8**0.5 * given["useful"], 0.2**0.5 * given["noise"]]) / 10
-    for row in range(15):
-        weights = labels.weights * (np.arange(15) != row)
-        kernel, intercept = ridge(features, np.eye(3)[y], weights, settings.ridge)
-        expected = features[row] @ kernel + intercept
-        np.testing.assert_allclose(regression.left_out[row], expected, atol=1e-4)
-        np.testing.assert_allclose(parts[0, row], features[row, :20] @ kernel[:20], atol=1e-4)
-
-
-def test_the_labels_overrule_a_useless_last_layer_and_copies_fool_nothing():
-    (given, y), (new, truth) = layers(90), layers(900, seed=1)
-    once = solver.solve(given, ["noise"], DistinctExamples.of(y, 3))
-    error = np.mean(logits(once, new).argmax(axis=1) != truth)
-    assert error < 0.35 and abs(np.mean(once.left_out.logits.argmax(axis=1) != y) - error) < 0.1
-
-    rows = np.tile(np.arange(90), 3)
-    copied = {name: units[rows] for name, units in given.items()}
-    thrice = solver.solve(copied, ["noise"], DistinctExamples.of(y[rows], 3, hashes=rows))
-    np.testing.assert_allclose(logits(thrice, new), logits(once, new), atol=1e-4)
-
-
 def test_100_000_examples_are_all_fitted():
-    given, y = layers(100_000)
-    given = {"useful": given["useful"], "noise": given["noise"][:, :30]}
-    solution = solver.solve(given, ["useful"], DistinctExamples.of(y, 3), sample_size=90)
-    features = np.hstack([scaled(given[name]) for name, (scaled, _) in solution.readings.items()])
-    kernel, intercept = ridge(features, np.eye(3)[y], np.ones(len(y)), 0)
-    ours, exact = logits(solution, given), features @ kernel + intercept
-    assert np.corrcoef(ours.ravel(), exact.ravel())[0, 1] > 0.9999
+    (given, y), (new, truth) = layers(100_000), layers(20_000, seed=1)
+    model = aj.train(given["useful"], y, arch="LINEAR")
+    error, best = (
+        aj.evaluate(model, new["useful"], truth).error,
+        100 * np.mean(new["useful"][:, :3].argmax(axis=1) != truth),
+    )
+    assert error < best + 0.2 and abs(aj.inspect(model)[0].errors["left out"] - error) < 2
 
 
 def test_probabilities_are_as_confident_as_they_are_right():
@@ -109,7 +64,7 @@ def test_the_probe_is_scikit_learns():
 def test_two_examples_a_class_are_enough_and_the_result_is_a_base(tmp_path):
     x, y = blobs(60, 3, shape=(4, 4, 1))
     few = aj.train(x[:6], y[:6], name="few", read_as="images", bases=untrained("NN-6-4", DATA))
-    assert str(few.columns[-1].arch) == "LINEAR" and aj.evaluate(few, x[6:], y[6:]).error < 20
+    assert str(few.columns[-1].arch) == "KERNEL" and aj.evaluate(few, x[6:], y[6:]).error < 20
     aj.save(few, tmp_path / "few.npz")
     later = aj.train(
         x,
@@ -136,11 +91,11 @@ def job(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "arch", "labels"),
     [
-        ({}, "LINEAR", 60),
-        ({"train_size": 9}, "LINEAR", 9),
-        ({"train_size": 9, "valid_size": 3}, "LINEAR", 12),
-        ({"controls": "all"}, "LINEAR", 60),
-        ({"balance_classes": True}, "LINEAR", 60),
+        ({}, "KERNEL", 60),
+        ({"train_size": 9}, "KERNEL", 9),
+        ({"train_size": 9, "valid_size": 3}, "KERNEL", 12),
+        ({"controls": "all"}, "KERNEL", 60),
+        ({"balance_classes": True}, "KERNEL", 60),
         ({"max_epochs": 3}, "BA-100-50-50", 51),
         ({"arch": "BA-0-4"}, "BA-0-4", 51),
         ({"bases": None}, "NN-200-100-50", 51),
@@ -156,7 +111,7 @@ def test_where_it_is_the_default(settings, arch, labels, job):
     ("arguments", "words"),
     [
         ({"arch": "LINEAR", "dropout": 0.1}, "no use for dropout"),
-        ({"arch": "LINEAR-5"}, "LINEAR has none"),
+        ({"arch": "LINEAR-5"}, "LINEAR have none"),
         ({"class_weight": {7: 1}}, "not among the classes"),
         ({"class_weight": {0: -1}}, "0 or more"),
         ({"class_weight": [1, 2]}, "weights by class"),

@@ -36,6 +36,7 @@ class InputKind(abc.ABC):
     examples: Examples
 
     NAME: ClassVar[str]
+    IS_TABULAR: ClassVar[bool] = False  # Whether each value of its array has units of its own.
 
     @classmethod
     @abc.abstractmethod

@@ -20,6 +20,7 @@ _CELLS_SHOWN = 6
 
 class Tables(InputKind):
     NAME = "tables"
+    IS_TABULAR = True
 
     @classmethod
     def card_of(cls, blank: TaskCard, parts: list[Examples], how: Reading) -> TaskCard:

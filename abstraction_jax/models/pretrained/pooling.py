@@ -1,8 +1,9 @@
 """Turns a network's tensors into layers: vectors of a width that suits a linear classifier.
 
 A *map* has channels at each position of a picture: (batch, channels, height, width), the same with
-channels last, or a transformer's (batch, tokens, channels). It gives up to three layers. Its mean
-says what is in the picture, a coarse grid roughly where, and a fine grid what shape it has.
+channels last, or a transformer's (batch, tokens, channels). It gives up to four layers. Its mean
+says what is in the picture, a coarse grid roughly where, and a fine grid what shape it has. Its
+centre leaves out most of the background, since people aim a camera at their subject.
 """
 
 import math
@@ -21,6 +22,7 @@ Count = Annotated[int, msgspec.Meta(ge=1, le=2**20)]
 Fraction = Annotated[float, msgspec.Meta(ge=0.05, le=1)]
 
 EMBEDDING = "embedding"
+CENTRE = "centre"
 
 _MOST_LEADING = 16  # Tokens that leave more over do not lie on the picture's grid.
 _MOST_VALUES = 50_000_000  # In a network's pooling weights and its layers for one example.
@@ -93,6 +95,7 @@ class Scheme(msgspec.Struct, frozen=True):
         widest_grid: the most values in one layer. A map with many channels gets fewer cells.
         window: the standard deviation of a cell's Gaussian window, in cells.
         contrast_floor: a part of the mean contrast, which keeps a flat channel's noise small.
+        centre: whether the middle of each map is a layer too.
         taps: the tensors that are read. There are none until the network has been examined, and
             format 3 has None, since it does not state them.
     """
@@ -103,14 +106,21 @@ class Scheme(msgspec.Struct, frozen=True):
     widest_grid: Count
     window: Fraction
     contrast_floor: Fraction
+    centre: bool
     taps: Annotated[tuple[Tap, ...], msgspec.Meta(max_length=64)] | None = ()
 
 
 DEFAULT = Scheme(
-    depths=4, coarse_grid=3, fine_grid=7, widest_grid=13_000, window=0.37, contrast_floor=0.3
+    depths=4,
+    coarse_grid=3,
+    fine_grid=7,
+    widest_grid=13_000,
+    window=0.37,
+    contrast_floor=0.3,
+    centre=True,
 )
 # Files of format 3 state no scheme, so these values must never change.
-FORMAT_3 = Scheme(4, 3, 7, 13_000, 0.37, 0.3, taps=None)
+FORMAT_3 = Scheme(4, 3, 7, 13_000, 0.37, 0.3, centre=False, taps=None)
 
 
 class Pooling(NamedTuple):
@@ -173,6 +183,9 @@ def plan(scheme: Scheme) -> dict[str, Pooling]:
         if (cells := min(scheme.coarse_grid, cells)) > 1:
             windows = layout.windows(cells, scheme.window)
             coarse[f"{name}/{cells}x{cells}"] = Pooling(tensor, layout, windows)
+        if scheme.centre and layout.side >= 3:
+            middle = layout.windows(3, scheme.window)[4:5]
+            coarse[f"{name}/{CENTRE}"] = Pooling(tensor, layout, middle)
         whole[f"{name}/mean"] = Pooling(tensor, layout, mean)
     return fine | coarse | whole
 

@@ -15,11 +15,13 @@ from jax import Array
 from abstraction_jax.compiling import jit_quickly
 from abstraction_jax.data import splitting
 from abstraction_jax.models import base as bases
+from abstraction_jax.models.closed_form.linear import LinearColumn, layer_key
 from abstraction_jax.models.closed_form.normalisation import Normalisation
+from abstraction_jax.models.column import LOGITS
 from abstraction_jax.models.layers import product
 from abstraction_jax.models.model import Model
-from abstraction_jax.training.closed_form.column import history_of, layer_names, linear_column
-from abstraction_jax.training.closed_form.solver import Reading
+from abstraction_jax.models.preprocessing import Preprocessing
+from abstraction_jax.training.closed_form.column import history_of
 from abstraction_jax.training.fit import Fitted, LeftOut
 from abstraction_jax.training.problem import Problem
 
@@ -34,9 +36,9 @@ class Probe:
 
     def solve(self) -> Fitted:
         (base,), (card, train, _, test) = self.problem.bases, self.problem.data
-        layer, name = [*layer_names([base])[base].items()][-1]
+        place, layer = [*enumerate(base.layers)][-1]
         units = bases.at_once([base], train, self.problem.stored)[base.id][layer]
-        normalisation = Normalisation.fit(units, floor=0, evenness=0)
+        normalisation = Normalisation.standardising(units)
         features = np.column_stack([normalisation(units), np.ones(len(train), np.float32)])
 
         labels, blank = train.labels, np.zeros((features.shape[1], len(card.classes)))
@@ -50,8 +52,11 @@ class Probe:
             without = _minimise(kernel, features, labels, folds != fold)
             logits[folds == fold] = features[folds == fold] @ without
 
-        readings = {name: Reading(normalisation, kernel[:-1])}
-        model = Model.of(linear_column(self.problem, readings, kernel[-1]))
+        kernel = kernel.astype(np.float32)
+        own = {**normalisation._asdict(), "fixed_kernel": kernel[:-1]}
+        params = {layer_key(place): own, LOGITS: {"bias": kernel[-1]}}
+        arch, shape = self.problem.arch.changed(with_input=False), Preprocessing(card.shape)
+        model = Model.of(LinearColumn(card, arch, shape, params, (base,)))
         history = history_of(self.problem, logits[rows], labels[rows])
         return Fitted(model, history, left_out=LeftOut(rows, logits[rows]))
 

@@ -1,27 +1,26 @@
-"""Turns a problem into a linear column, with what its left-out answers say of it."""
+"""Leads from a problem to the solver's arrays, and from its solution to a column."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 import scipy.special
 
-from abstraction_jax.models import base as bases
-from abstraction_jax.models.closed_form.linear import INPUT, LinearColumn, layer_key
-from abstraction_jax.models.closed_form.normalisation import Normalisation
-from abstraction_jax.models.column import LOGITS, Column
+from abstraction_jax.data import class_weights
+from abstraction_jax.data.dataset import Split
+from abstraction_jax.models.architecture import LINEAR
+from abstraction_jax.models.base import Base, Stored
+from abstraction_jax.models.closed_form import features, kernel
+from abstraction_jax.models.closed_form.examples import Examples
+from abstraction_jax.models.closed_form.kernel import KernelColumn
+from abstraction_jax.models.closed_form.linear import INPUT
+from abstraction_jax.models.closed_form.solution import Solution
 from abstraction_jax.models.model import Model, numbered
 from abstraction_jax.models.preprocessing import Preprocessing
-from abstraction_jax.training import fit
-from abstraction_jax.training.ablation import Score, layer_label
-from abstraction_jax.training.closed_form import solver
-from abstraction_jax.training.closed_form.examples import DistinctExamples
-from abstraction_jax.training.closed_form.solver import LeftOut, Reading
-from abstraction_jax.training.fit import Fitted
+from abstraction_jax.training.closed_form import assessment, solver
+from abstraction_jax.training.fit import Doubts, Fitted, LeftOut
 from abstraction_jax.training.loop import History
 from abstraction_jax.training.problem import Problem
-
-Rises = dict[str, dict[str, float]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,52 +28,54 @@ class RidgeProblem:
     problem: Problem
 
     def solve(self) -> Fitted:
-        return _solve(self.problem)
+        problem, (card, train, _, _) = self.problem, self.problem.data
+        blank = KernelColumn(card, problem.arch, Preprocessing(card.shape), {}, problem.bases)
+        examples = examples_of(blank, train, problem.stored)
+        column, rows, logits = fitted(blank, examples, problem.recipe.class_weight or "auto")
+
+        solution = column.solution
+        counted, order = solution.left_out.is_counted, assessment.by_doubt(solution)
+        return Fitted(
+            Model.of(column),
+            history_of(problem, logits[counted], train.labels[rows[counted]]),
+            rises=_rises(problem.bases, solution),
+            left_out=LeftOut(rows[counted], logits[counted]),
+            doubts=Doubts(
+                rows[order], solution.left_out.answers[order], solution.left_out.doubts[order]
+            ),
+            curve=assessment.learning_curve(solution),
+        )
 
 
-def _solve(problem: Problem) -> Fitted:
-    card, train, _, _ = problem.data
-    found = bases.at_once(problem.bases, train, problem.stored)
-    every = bases.every_layer(problem.bases, found)
-    layers = {layer_key(place): units for place, units in enumerate(every)}
-    if problem.arch.reads_input:
-        layers[INPUT] = train.inputs.reshape(len(train), -1)
-    # A pretrained network's last layer is known to be good. That of one of ours suits its own task.
-    names = layer_names(problem.bases).items()
-    last = [[*of_base.values()][-1] for base, of_base in names if not isinstance(base, Column)]
-
-    weights = problem.weights_of_classes(train)
-    examples = DistinctExamples.of(train.labels, len(card.classes), train.groups, weights)
-    readings, bias, left_out = solver.solve(layers, last, examples)
-    if INPUT in readings and train.inputs.dtype == np.uint8:
-        # It was solved on bytes, which take less room, and a column gets them from 0 to 1.
-        (shift, scale, evenness), kernel = readings[INPUT]
-        readings[INPUT] = Reading(Normalisation(shift / 255, scale / 255, evenness), kernel)
-
-    errors = {"left out": Score.of(left_out.logits, left_out.labels).error}
-    column = dataclasses.replace(linear_column(problem, readings, bias), errors=errors)
-    history = history_of(problem, left_out.logits, left_out.labels)
-    answers = fit.LeftOut(left_out.rows, left_out.logits)
-    return Fitted(Model.of(column), history, rises=_rises(problem, left_out), left_out=answers)
+def examples_of(column: KernelColumn, split: Split, stored: Stored) -> Examples:
+    """Returns all that a column would keep of some examples."""
+    roles, parts = kernel.roles_of(column.task, column.arch, column.bases), []
+    for chunk, lateral in column.reading(split, stored):
+        layers = kernel.named_layers(column.arch, chunk.inputs, [*lateral.values()])
+        parts.append({name: features.kept(layers[name], role) for name, role in roles.items()})
+    sketches = {name: np.concatenate([part.pop(name) for part in parts]) for name in roles}
+    rows, is_new = np.arange(len(split)), np.ones(len(split), bool)
+    if (originals := split.originals) is None:  # Stimuli come in a random order, and never repeat.
+        return Examples(sketches, split.labels, rows, rows, is_new)
+    notes = {"names": np.array(originals.names, str)}
+    return Examples(sketches, split.labels, originals.hashes, originals.groups, is_new, notes)
 
 
-def layer_names(read: Iterable[bases.Base]) -> dict[bases.Base, dict[str, str]]:
-    """Returns what a linear column calls each layer of each base."""
-    names: dict[bases.Base, dict[str, str]] = {}
-    for base in read:
-        first = sum(map(len, names.values()))
-        names[base] = {name: layer_key(i) for i, name in enumerate(base.layers, start=first)}
-    return names
-
-
-def linear_column(problem: Problem, readings: dict[str, Reading], bias: np.ndarray) -> Column:
-    params = {
-        name: {**normalisation._asdict(), "fixed_kernel": np.asarray(kernel, np.float32)}
-        for name, (normalisation, kernel) in readings.items()
-    }
-    card, arch = problem.data.card, problem.arch.changed(with_input=INPUT in readings)
-    params[LOGITS] = {"bias": np.asarray(bias, np.float32)}
-    return LinearColumn(card, arch, Preprocessing(card.shape), params, problem.bases)
+def fitted(
+    column: KernelColumn, examples: Examples, class_weight: str
+) -> tuple[KernelColumn, np.ndarray, np.ndarray]:
+    """Returns the column fitted anew, the rows that it keeps, and their left-out logits."""
+    card = column.task
+    solution, rows, logits = solver.fit(
+        examples,
+        kernel.roles_of(card, column.arch, column.bases),
+        is_linear=column.arch.kind == LINEAR,
+        class_weights=class_weights.of_classes(class_weight, card.classes, examples.labels),
+    )
+    error = assessment.stated_error(solution)
+    errors = {} if error is None else {"left out": error}
+    params = kernel.params_of(solution, class_weight)
+    return dataclasses.replace(column, params=params, errors=errors), rows, logits
 
 
 def history_of(problem: Problem, logits: np.ndarray, labels: np.ndarray) -> History:
@@ -90,18 +91,10 @@ def history_of(problem: Problem, logits: np.ndarray, labels: np.ndarray) -> Hist
     return History(valid_wrong=(round(float(error) * len(split)),), valid_loss=(loss,))
 
 
-def _rises(problem: Problem, left_out: LeftOut) -> Rises:
-    """Returns the rise in the left-out error when layers are replaced by their mean."""
-
-    def rise(layers: Iterable[str]) -> float:
-        parts = (left_out.parts[name] for name in layers if name in left_out.parts)
-        logits = left_out.logits - sum(part - part.mean(axis=0) for part in parts)
-        return Score.of(logits, left_out.labels).error - whole
-
-    whole = Score.of(left_out.logits, left_out.labels).error
-    rises, names = {}, numbered([base.name for base in problem.bases])
-    for name, (base, layers) in zip(names, layer_names(problem.bases).items(), strict=True):
-        if layers:
-            rises[name] = {layer_label(base, layer): rise([ours]) for layer, ours in layers.items()}
-            rises[name]["all"] = rise(layers.values())
-    return rises | ({"the input": {"all": rise([INPUT])}} if problem.arch.reads_input else {})
+def _rises(bases: Sequence[Base], solution: Solution) -> dict[str, dict[str, float]]:
+    """Returns the rise in the left-out error without each base, and without the input."""
+    layers = iter(solution.roles)
+    names = numbered([each.name for each in bases])
+    sources = {n: [next(layers) for _ in each.layers] for n, each in zip(names, bases, strict=True)}
+    sources |= {"the input": [INPUT]} if INPUT in solution.roles else {}
+    return {name: {"all": rise} for name, rise in assessment.rises(solution, sources).items()}

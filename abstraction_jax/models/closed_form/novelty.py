@@ -1,0 +1,75 @@
+"""Says how unlike the training examples an input is.
+
+An input is familiar if a Gaussian process on the training examples has a low variance there
+(Rasmussen and Williams, 2006, chapter 2), and if some class has a high score. Neither has a scale
+of its own, so both are measured against the examples that were left out. Stored models depend on
+the constants here.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from abstraction_jax.models.closed_form import features
+
+_GAMMA = 1.0
+_NOISE = 0.1
+
+
+def points(classes: int) -> slice:
+    """Returns the centres that the process rests on. An answer costs the square of their number."""
+    return slice(max(2000, 3 * classes))
+
+
+def precision(centres: np.ndarray) -> np.ndarray:
+    """Returns the inverse of the process's covariance at the training examples."""
+    covariance = features.kernel(centres, centres, _GAMMA)
+    return features.positive_inverse(covariance + _NOISE * np.eye(len(centres)))
+
+
+def variances(distances: Any, precision: np.ndarray) -> Any:
+    """Returns the variance at new inputs, given their squared distances from the centres."""
+    covariances = features.gaussian(distances, _GAMMA)
+    explained = (covariances @ precision * covariances).sum(axis=1)
+    return _NOISE + (1 / _GAMMA - explained).clip(0)
+
+
+def left_out_variances(centres: np.ndarray, groups: Sequence[np.ndarray]) -> np.ndarray:
+    """Returns the variance at each example, given only the examples outside its group."""
+    inverse, found = precision(centres), np.empty(len(centres))
+    for rows in groups:
+        found[rows] = np.linalg.inv(inverse[np.ix_(rows, rows)]).diagonal()
+    return found
+
+
+def stretch(count: int, table_weight: float) -> float:
+    """Returns the factor that makes a new input's squared distances like a training example's.
+
+    A training example has helped to set the scaling. On average that makes it 1 / count further
+    from the others in a layer of fixed length, and 2 / count nearer in a standardised table.
+    """
+    return float(np.exp((1 - 3 * table_weight) / count))
+
+
+class Familiarity(NamedTuple):
+    """The best score less the log of the variance, each in units of its own spread."""
+
+    slopes: np.ndarray
+    of_left_out: np.ndarray
+
+    @classmethod
+    def fit(cls, variances: np.ndarray, scores: np.ndarray) -> "Familiarity":
+        signs = _signs(variances, scores)
+        slopes = np.array([1, -1]) / (signs.std(axis=0) + 1e-3)
+        return cls(slopes.astype(np.float32), np.sort(signs @ slopes).astype(np.float32))
+
+    def novelty(self, variances: Any, scores: Any) -> Any:
+        """Returns the share of the left-out examples that look more familiar than each input."""
+        familiarity = _signs(variances, scores) @ self.slopes
+        return (familiarity[:, None] < self.of_left_out).astype(np.float32).mean(axis=1)
+
+
+def _signs(variances: Any, scores: Any) -> Any:
+    xp = scores.__array_namespace__()
+    return xp.stack([scores.max(axis=1), xp.log(variances)], axis=1)
