@@ -9,6 +9,8 @@ import math
 import os
 import platform
 import re
+import shutil
+import threading
 import tokenize
 import zipfile
 import zlib
@@ -41,7 +43,7 @@ ARCHIVE_ERRORS = (
     tokenize.TokenError,
 )
 
-_FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
+_FORMULA_START = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?")
 
 
@@ -71,20 +73,25 @@ def would_replace(path: Path, allowed: bool) -> bool:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Opens a file that takes the place of `path` only once it is whole and on the disk."""
-    # A name for each process, since commands without locks may write one path at once.
-    prefix = f".{path.name}.{zlib.crc32(platform.node().encode()):x}."
-    partial = path.with_name(f"{prefix}{os.getpid()}.partial")
+    """Opens a file that takes the place of `path` only once it is whole and on the disk.
+
+    The file keeps the old one's permissions. A link stays, and the file behind it is replaced.
+    """
+    target = _behind_links(path)
+    # Each thread of each process has its own name, since several may write one path at once.
+    prefix = f".{target.name}.{zlib.crc32(platform.node().encode()):x}."
+    partial = target.with_name(f"{prefix}{threading.get_native_id()}.{os.getpid()}.partial")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        for other in path.parent.glob(f"{glob.escape(prefix)}[0-9]*.partial"):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        for other in target.parent.glob(f"{glob.escape(prefix)}[0-9]*.partial"):
             if not psutil.pid_exists(int(other.suffixes[-2][1:])):  # Its writer was killed.
                 other.unlink(missing_ok=True)
         with partial.open("wb") as file:
+            _copy_permissions(target, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        partial.replace(target)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
@@ -92,11 +99,24 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             partial.unlink()
 
 
+def _behind_links(path: Path) -> Path:
+    if os.path.exists(path) and not path.is_file():  # noqa: PTH110  Path.exists may raise.
+        kind = "a folder" if path.is_dir() else "a device or a pipe"
+        raise UserError(f"{path} is {kind}. Give the name of a file.")
+    return Path(os.path.realpath(path))
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    # There may be no old file, and some users and file systems cannot set a group or a mode.
+    with contextlib.suppress(OSError):
+        os.chown(new, -1, old.stat().st_gid)
+    with contextlib.suppress(OSError):
+        shutil.copymode(old, new)
+
+
 def require_writable(path: Path) -> None:
     """Refuses, before any long work, a path that `replacing` could not write."""
-    nearest = next(parent for parent in path.absolute().parents if parent.exists())
-    if path.is_dir():
-        raise UserError(f"{path} is a folder. Give the name of a file.")
+    nearest = next(parent for parent in _behind_links(path).parents if parent.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise UserError(f"Cannot write {path}: {nearest} is not a folder that can be written to.")
 
@@ -221,8 +241,9 @@ def csv_line(row: Sequence[object]) -> str:
         return f"'{value}" if formula and not _NUMBER.fullmatch(str(value)) else value
 
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerow(map(cell, row))
-    return text.getvalue().removesuffix("\n")
+    # The writer quotes a cell that has any character of its line ending, so that ending has both.
+    csv.writer(text, lineterminator="\r\n").writerow(map(cell, row))
+    return text.getvalue().removesuffix("\r\n")
 
 
 def unescaped(cell: str) -> str:
