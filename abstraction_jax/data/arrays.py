@@ -53,27 +53,17 @@ def column_names(given: Any) -> list[Any]:
     return list(getattr(given, "columns", ()))
 
 
-def from_columns(
-    source: str, frame: Any, wanted: Sequence[str] = ()
-) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Returns the `wanted` columns, by default all, and their names unless those are positions."""
-    keys = column_names(frame)
-    if set(keys) == set(range(len(keys))):
-        keys, names = sorted(keys), []
-    else:
-        names = [str(key) for key in keys]
-        keys = [keys[place] for place in places_of(source, names, wanted or names)]
-        names = list(wanted or names)
-    values = np.empty((len(frame), len(keys)), np.float32)
+def from_columns(source: str, frame: Any, keys: Sequence[Any]) -> np.ndarray:
+    """Returns some columns of a data frame as float64 numbers."""
+    values = np.empty((len(frame), len(keys)))
     for place, key in enumerate(keys):
         where = f"{source}, column {key!r}"
-        with np.errstate(over="ignore"):
-            values[:, place] = as_numbers(where, as_array(frame[key]))
+        values[:, place] = as_numbers(where, as_array(frame[key]))
         if (gaps := np.isnan(values[:, place])).any():
             raise UserError(
                 f"{where}: example {gaps.argmax()} (from 0) has a gap. {PIPELINE_ADVICE}"
             )
-    return values, tuple(names)
+    return values
 
 
 def places_of(source: str, names: Sequence[str], wanted: Sequence[str]) -> list[int]:
@@ -96,4 +86,4 @@ def places_of(source: str, names: Sequence[str], wanted: Sequence[str]) -> list[
 
 
 def column_key(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", normal_name(name).strip("\"' -\ufeff").lower())
+    return re.sub(r"[\s/-]+", "_", normal_name(name).strip("\"' -\ufeff").lower())

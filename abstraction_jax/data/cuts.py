@@ -10,7 +10,7 @@ from abstraction_jax.errors import UserError, require_range
 from abstraction_jax.settings import MAX_SEED
 
 _OPTION = re.compile(r":(\w+)=")
-_OPTIONS = {"classes", "rotate", "permute", "name", "label"}
+_OPTIONS = {"classes", "rotate", "permute", "name", "label", "ignore", "group"}
 _GENERIC_NAMES = ("data", "dataset", "images", "raw", "train")
 
 
@@ -23,6 +23,8 @@ class Cut:
     rotate: float = 0.0
     permute: int | None = None
     label: str | None = None  # The column of a CSV file that has the classes.
+    ignore: tuple[str, ...] = ()  # Its columns to leave out.
+    group: str | None = None  # Its column that says which examples belong together.
 
     def __post_init__(self) -> None:
         require_range("rotate", self.rotate, -360, 360)
@@ -36,7 +38,7 @@ def parse(text: str) -> tuple[Path, Cut]:
     if not set(options) <= _OPTIONS or 2 * len(options) < len(rest):
         raise UserError(
             f"In {text!r}, the path may be followed by :classes=A/B, :rotate=DEGREES, "
-            ":permute=SEED, :label=COLUMN and :name=NAME, each once."
+            ":permute=SEED, :label=COLUMN, :ignore=A/B, :group=COLUMN and :name=NAME, each once."
         )
     classes = sorted({normal_name(name.strip()) for name in options.get("classes", "").split("/")})
     try:
@@ -50,11 +52,18 @@ def parse(text: str) -> tuple[Path, Cut]:
     name = whole.name if path.is_dir() else whole.stem
     if name.lower() in _GENERIC_NAMES:
         name = f"{whole.parent.name}/{name}"
-    label = options.get("label")
-    if label is not None and path.suffix.lower() not in csv_files.SUFFIXES:
-        raise UserError(f"In {text!r}, :label names a column, but the data is not a CSV file.")
+    for option in ("label", "ignore", "group"):
+        if option in options and path.suffix.lower() not in csv_files.SUFFIXES:
+            raise UserError(
+                f"In {text!r}, :{option} names a column, but the data is not a CSV file."
+            )
+        if options.get(option) == "":
+            raise UserError(f"In {text!r}, :{option}= needs the name of a column.")
     name += f":classes={'/'.join(classes)}" if "classes" in options else ""
     name += f":rotate={rotate:g}" if rotate else ""
     name += f":permute={permute}" if permute is not None else ""
     chosen = tuple(classes) if "classes" in options else ()
-    return path, Cut(normal_name(options.get("name") or name), chosen, rotate, permute, label)
+    ignore = tuple(options["ignore"].split("/")) if "ignore" in options else ()
+    name = normal_name(options.get("name") or name)
+    label, group = options.get("label"), options.get("group")
+    return path, Cut(name, chosen, rotate, permute, label, ignore, group)

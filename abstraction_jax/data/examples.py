@@ -1,8 +1,10 @@
 """Examples as a user supplies them, before they are scaled or split, and the limits on them."""
 
 import dataclasses
+import io
 import math
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from abstraction_jax.data import arrays
-from abstraction_jax.data.labels import checked
+from abstraction_jax.data.labels import checked, require_one_for_each
 from abstraction_jax.errors import UserError
 
 MAX_VALUES = 1_000_000_000  # Pixels or features in all examples together.
@@ -23,9 +25,12 @@ SPLIT_NAMES = {
     **dict.fromkeys(["valid", "val", "validation", "validate", "dev"], "valid"),
     **dict.fromkeys(["test", "testing", "t10k", "eval", "evaluation", "holdout"], "test"),
 }
+SPLIT_WORD = re.compile(rf"({'|'.join(SPLIT_NAMES)})(s|sets?|data|dataset|images|imgs)?")
 UNSPLIT = "all"
 
 Picture = Path | Image.Image
+_PICTURE_TYPES = str | os.PathLike | Image.Image | dict
+_EMBEDDED_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +45,7 @@ class Examples:
         columns: the names of a table's features.
         notes: what the reader passed over, as sentences.
         transposed: whether the reader swapped the stored rows and columns of pixels.
+        groups: a string for each example. Those of one group stay on one side of every split.
     """
 
     source: str
@@ -50,6 +56,7 @@ class Examples:
     columns: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     transposed: bool = False
+    groups: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -66,19 +73,15 @@ class Examples:
             inputs=given[rows] if isinstance(given, np.ndarray) else [given[i] for i in rows],
             labels=None if self.labels is None else self.labels[rows],
             names=self.names_of(rows),
+            groups=None if self.groups is None else self.groups[rows],
         )
 
     @classmethod
-    def of_arrays(
-        cls, source: str, inputs: Any, labels: Any = None, columns: Sequence[str] = ()
-    ) -> "Examples":
-        """Takes an array, a tensor, a sparse matrix, a data frame, or paths or PIL images.
-
-        Of a data frame, only `columns` are taken if any are given.
-        """
-        if arrays.column_names(inputs):
-            values, names = arrays.from_columns(source, inputs, columns)
-            examples = cls(source, _finite(source, values), columns=names)
+    def of_arrays(cls, source: str, inputs: Any, labels: Any = None) -> "Examples":
+        """Takes an array, a tensor, a sparse matrix, or a sequence of paths or images."""
+        if keys := arrays.column_names(inputs):
+            values = arrays.from_columns(source, inputs, keys)
+            examples = cls.of_features(source, values, tuple(map(str, keys)))
         elif pictures := _pictures(source, inputs):
             files = [str(each if isinstance(each, Path) else i) for i, each in enumerate(pictures)]
             examples = cls(source, pictures, names=files)
@@ -86,21 +89,34 @@ class Examples:
             examples = cls(source, _finite(source, _numbers(source, inputs)))
         return examples if labels is None else examples.labelled(labels)
 
+    @classmethod
+    def of_features(cls, source: str, values: np.ndarray, columns: tuple[str, ...]) -> "Examples":
+        return cls(source, _finite(source, values).astype(np.float32), columns=columns)
+
     def labelled(self, labels: Any) -> "Examples":
         try:
             array = arrays.as_array(labels)
-        except ValueError as error:
-            raise UserError(f"{self.source}: give one label for each input.") from error
-        found = checked(self.source, array)
-        if len(found) != len(self):
+        except ValueError:  # Lists of different lengths, which `checked` refuses by name.
+            array = np.fromiter(labels, object)
+        if array.ndim and len(array) != len(self):
             raise UserError(
                 f"{self.source}: the lengths differ, with {len(self):,} inputs and "
-                f"{len(found):,} labels."
+                f"{len(array):,} labels."
             )
+        found = checked(self.source, array, self.names)
+        if isinstance(self.inputs, list):
+            require_one_for_each(self.source, self.names, found)
         return dataclasses.replace(self, labels=found)
 
 
 Collection = dict[str, Examples]  # By split, or all under UNSPLIT.
+
+
+def split_named_in(name: str) -> str | None:
+    """Returns the split that a name such as train, seg_test, ValidationSet or val2017 speaks of."""
+    words = re.findall(r"t10k|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    found = [match[1] for word in words if (match := SPLIT_WORD.fullmatch(word.lower()))]
+    return SPLIT_NAMES[found[0]] if found else None
 
 
 def require_size(source: object, examples: int, values: int) -> None:
@@ -122,7 +138,7 @@ def require_room(source: object, needed: float, room: float) -> None:
 
 def has_pictures(inputs: Any) -> bool:
     is_sequence = isinstance(inputs, list | tuple) or getattr(inputs, "ndim", 0) == 1
-    return is_sequence and isinstance(next(iter(inputs), 0), str | os.PathLike | Image.Image)
+    return is_sequence and isinstance(next(iter(inputs), 0), _PICTURE_TYPES)
 
 
 def _pictures(source: str, inputs: Any) -> list[Picture]:
@@ -133,6 +149,8 @@ def _pictures(source: str, inputs: Any) -> list[Picture]:
         return []
     pictures: list[Picture] = []
     for row, each in enumerate(inputs):
+        if isinstance(each, dict):  # Hugging Face's data sets store an image's bytes or its path.
+            each = _embedded(source, row, each["bytes"]) if each.get("bytes") else each.get("path")
         if getattr(each, "tile", None) and Path(each.filename).is_file() and not each.tell():
             each = each.filename  # Opened but not yet decoded, so it is read as its file is.
         if isinstance(each, Image.Image):
@@ -141,8 +159,20 @@ def _pictures(source: str, inputs: Any) -> list[Picture]:
         elif isinstance(each, str | os.PathLike) and Path(each).expanduser().is_file():
             pictures.append(Path(each).expanduser())
         else:
-            raise UserError(f"{source}: example {row} (from 0) is not an image file: {each!s:.200}")
+            raise UserError(
+                f"{source}: example {row} (from 0) is not an image file: {each!s:.200}. A path "
+                "needs its folder and its suffix, and nothing is downloaded."
+            )
     return pictures
+
+
+def _embedded(source: str, row: int, content: bytes) -> Image.Image:
+    try:
+        image = Image.open(io.BytesIO(content), formats=_EMBEDDED_FORMATS)
+        image.load()
+    except (OSError, SyntaxError, TypeError, ValueError, Image.DecompressionBombError) as error:
+        raise UserError(f"{source}: example {row} (from 0) is damaged, or no image.") from error
+    return image
 
 
 def _numbers(source: str, inputs: Any) -> np.ndarray:

@@ -72,7 +72,7 @@ class UserData:
         ]
         if self._has_copies and (copies := len(self.labels) - len(np.unique(self._hashes))):
             lines.append(f"Copies of other examples: {copies:,}. No split is drawn between them.")
-        return lines + [note for part in self.originals.parts for note in part.examples.notes]
+        return lines + sorted({n for part in self.originals.parts for n in part.examples.notes})
 
     def task(
         self,

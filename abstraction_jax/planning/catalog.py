@@ -123,12 +123,11 @@ class Catalog:
         source, cut = _located(given)
         with_array = needs.array or cut.permute is not None
         how = Reading(**pick(options, READING), with_array=with_array, columns=needs.columns)
-        inputs, origin = given.inputs, (given, id(valid))
-        if given.location:
-            inputs = f"{source}:label={cut.label}" if cut.label else Path(source)
-            origin = (Path(source).resolve(), cut.label, id(given.labels), id(valid))  # type: ignore[assignment]
+        origin: object = given
+        if given.location and given.labels is None and valid is None:  # Other cuts may share it.
+            origin = (Path(source).resolve(), cut.label, cut.ignore, cut.group)
         if (origin, how) not in self._read:
-            collection = reading.for_training(inputs, given.labels, _pair(valid), self._room)
+            collection = reading.for_training(given.inputs, given.labels, _pair(valid), self._room)
             self._read[origin, how] = UserData.decode(source, collection, how, self._room)
             self._room -= self._read[origin, how].inputs.nbytes
         if name := (not prefix and options.get("replace")) or given.name:

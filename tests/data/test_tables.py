@@ -47,7 +47,7 @@ def test_short_floats_and_tensors_with_gradients_are_numbers():
 def test_columns_go_by_name():
     card = decoded(FRAME, Y).card
     shuffled = FRAME.assign(note="text")[["wet", "note", "count", "Width"]]
-    for x in (shuffled, VALUES, pd.DataFrame(VALUES)[[2, 0, 1]]):
+    for x in (shuffled, VALUES, pd.DataFrame(VALUES)):
         np.testing.assert_array_equal(prepared(card, x), VALUES)
     with pytest.raises(UserError, match=r"lacks columns .*: count"):
         prepared(card, FRAME.rename(columns={"count": "n"}))
@@ -178,6 +178,10 @@ def test_a_list_of_images_may_give_its_splits(tmp_path):
         ("1,2,0\n3,4,1\n", "no header"),
         ("a,label,split\n1,x,later\n", "row 2: the split is 'later'"),
         ("path,label\nlost.png,x\n", "row 2: there is no file 'lost.png'"),
+        ('a,label\n1,"x\n2,y\n3,y\n', "row 2 opens a quote"),
+        ('a,label\n1,"x\n2,y\n3,"y\n4,x\n', "row 2 opens a quote"),
+        ("id,label\n1,x\n2,y\n", "neither images nor columns of numbers"),
+        ("\n", "no header"),
     ],
 )
 def test_a_bad_csv_file_is_refused_with_the_place(text, words, refused, tmp_path):

@@ -1,20 +1,19 @@
 """Finds the images in a folder, and their classes and splits from the folders that they are in."""
 
+import contextlib
 import dataclasses
 import os
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from abstraction_jax.data.examples import SPLIT_NAMES, UNSPLIT, Collection, Examples
+from abstraction_jax.data.examples import SPLIT_WORD, UNSPLIT, Collection, Examples, split_named_in
 from abstraction_jax.data.labels import normal_name
-from abstraction_jax.data.readers import image_files
+from abstraction_jax.data.readers import csv_files, image_files
 from abstraction_jax.errors import UserError
 
 _LITTER = ("__MACOSX", "__pycache__", "@eaDir", "Thumbs.db", "desktop.ini")
-_SPLIT_WORD = re.compile(rf"({'|'.join(SPLIT_NAMES)})(s|sets?|data|dataset|images|imgs)?")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,10 +29,7 @@ class _Folder:
 
     @property
     def split(self) -> str | None:
-        """The split that a name such as train, seg_test, ValidationSet or val2017 speaks of."""
-        words = re.findall(r"t10k|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", self.name)
-        found = [match[1] for word in words if (match := _SPLIT_WORD.fullmatch(word.lower()))]
-        return SPLIT_NAMES[found[0]] if found else None
+        return split_named_in(self.name)
 
     def walk(self) -> Iterator["_Folder"]:
         yield self
@@ -56,10 +52,18 @@ def read_unlabelled(path: Path) -> Collection:
     return {UNSPLIT: Examples(str(path), [path / name for name in names], names=names)}
 
 
-def read_labelled(path: Path) -> Collection:
-    """Reads class folders, which may stand inside train, valid and test folders."""
+def read_labelled(path: Path, read_table: Callable[[Path], Collection]) -> Collection:
+    """Reads class folders or a list of images, which may stand inside split folders."""
     tree = _scan(path)
     top = _unwrapped(tree)
+    lists = [(UNSPLIT, table) for table in _csv_files(tree)]
+    if not lists:
+        lists = [(f.split, table) for f in top.folders if f.split for table in _csv_files(f)]
+    if lists and not _may_hold_classes(top):
+        return _read_lists(lists, read_table)
+    for _, table in lists:
+        _require_no_other_classes(tree, table, read_table)
+
     collection, notes = {}, []
     if not _holds_splits(top):
         collection[UNSPLIT] = _read_classes(top, path, must_fill=True)
@@ -82,6 +86,53 @@ def read_labelled(path: Path) -> Collection:
         notes.append(f"Files that are not images: {len(others):,}, such as {min(others)}.")
     first = next(iter(collection))
     return collection | {first: dataclasses.replace(collection[first], notes=tuple(notes))}
+
+
+def _csv_files(folder: _Folder) -> list[Path]:
+    for each in (folder, _unwrapped(folder)):
+        if found := [name for name in each.others if name.lower().endswith(csv_files.SUFFIXES)]:
+            return [each.path / name for name in found]
+    return []
+
+
+def _may_hold_classes(top: _Folder) -> bool:
+    """Tells whether the images lie in several folders, other than those of splits."""
+    places = {
+        tuple(name for name in folder.path.parts if not split_named_in(name))
+        for folder in top.walk()
+        if folder.images
+    }
+    return len(places) > 1
+
+
+def _read_lists(lists: list[tuple[str, Path]], read: Callable[[Path], Collection]) -> Collection:
+    if len(dict(lists)) < len(lists):
+        paths = ", ".join(str(path) for _, path in lists[:10])
+        raise UserError(f"There are several lists. Give the one that has the labels: {paths}.")
+    # A list's own column of splits comes before the name of its folder.
+    return {
+        split if own == UNSPLIT else own: part
+        for split, path in lists
+        for own, part in read(path).items()
+    }
+
+
+def _require_no_other_classes(
+    tree: _Folder, table: Path, read: Callable[[Path], Collection]
+) -> None:
+    """Refuses folders such as part1 and part2, if a list sorts their images in another way."""
+    pairs: set[tuple[Path, str]] = set()
+    with contextlib.suppress(UserError):  # Any other CSV file may lie beside class folders.
+        for part in read(table).values():
+            assert part.labels is not None
+            listed = zip(part.inputs, part.labels, strict=True)
+            pairs |= {(path.parent, str(label)) for path, label in listed if isinstance(path, Path)}
+    has_mixed_folders = len(pairs) > len(dict(pairs))
+    if has_mixed_folders and {each.name for each in tree.walk()}.isdisjoint(dict(pairs).values()):
+        raise UserError(
+            f"{table} gives other classes than the folders of {tree.path}. Give that file as the "
+            "data, or move it away to learn the folders."
+        )
 
 
 def _scan(path: Path, above: frozenset[Path] = frozenset()) -> _Folder:
@@ -127,7 +178,7 @@ def _unwrapped(folder: _Folder) -> _Folder:
 def _holds_splits(folder: _Folder) -> bool:
     """Tells splits from classes, which may well be called train, bullet_train or test_tube."""
     named = [child for child in folder.folders if child.split]
-    plain = [child for child in named if _SPLIT_WORD.fullmatch(child.name.lower())]
+    plain = [child for child in named if SPLIT_WORD.fullmatch(child.name.lower())]
     nested = [child for child in named if child.folders]
     is_all = len(named) == len(folder.folders)
     return (

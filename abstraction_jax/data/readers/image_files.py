@@ -45,7 +45,7 @@ _TO_UPRIGHT = {
 
 def is_image(path: Path) -> bool:
     """Tells an image by its suffix, whether it can be read or not, or else by its first bytes."""
-    if path.suffix.lower() in _suffixes():
+    if path.suffix.lower() in suffixes():
         return True
     if not path.is_file():
         return False
@@ -245,7 +245,7 @@ def _formats() -> tuple[str, ...]:
 
 
 @functools.cache
-def _suffixes() -> frozenset[str]:
+def suffixes() -> frozenset[str]:
     formats = (*_formats(), "MPO")
     known = (suffix for suffix, name in Image.registered_extensions().items() if name in formats)
     return frozenset([*known, ".avif", *_PHONE_SUFFIXES, *_UNREADABLE_SUFFIXES])

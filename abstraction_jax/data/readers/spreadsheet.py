@@ -16,6 +16,7 @@ from abstraction_jax.settings import parse
 MAX_BYTES = 50_000_000
 _MOST_LINES_BEFORE_THE_HEADER = 50
 _DELIMITERS = ",;\t|"
+_NUMBERS = re.compile(r"\W*\d[\W\d]*([eE][-+]?\d[\W\d]*)*")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,68 +24,76 @@ class Sheet:
     path: Path
     text: str
     delimiter: str
-    header_line: int
+    header_line: int  # Its last, if a name has a line break.
     columns: list[str]  # As they are written. One without a name is "".
+    keeps_filler: bool = False  # Whether comments, repeated headers and empty rows count as rows.
 
     @classmethod
     def read(cls, path: Path, known: Collection[str]) -> "Sheet":
-        """Takes the line that names the most `known` columns for the header."""
-        text, keys = files.read_text(path), set(map(column_key, known))
-
-        def merit(line: str, delimiter: str) -> tuple[int, int]:
-            cells = [] if line.startswith("# ") else _split(line, delimiter)
-            names = [cell for cell in cells if re.search(r"[^\W\d_]", cell)]
-            return len(keys & set(map(column_key, cells))), len(names)
-
+        """Takes the first line that names the most `known` columns for the header."""
+        text, keys = files.read_text(path).rstrip(" \n"), set(map(column_key, known))
         top = list(itertools.islice(_lines(text), _MOST_LINES_BEFORE_THE_HEADER))
-        merits = {(i, d): merit(line, d) for i, line in enumerate(top) for d in _DELIMITERS}
-        header, delimiter = max(merits, key=merits.__getitem__)
-        if not any(merits[header, delimiter]):
+
+        def merit(start: int, delimiter: str) -> tuple[int, int]:
+            """Returns the number of known columns, and the width of a row that is mostly names."""
+            cells = [] if top[start].startswith("# ") else _first_row(top[start:], delimiter)
+            filled = [place for place, cell in enumerate(cells) if cell.strip()]
+            numbers = [cell for cell in cells if _NUMBERS.fullmatch(cell)]
+            width = filled[-1] + 1 if filled and 2 * len(numbers) <= len(filled) else 0
+            return len(keys & set(map(column_key, cells))), width
+
+        merits = {(i, d): merit(i, d) for i in range(len(top)) for d in _DELIMITERS}
+        header, delimiter = max(merits, key=merits.__getitem__, default=(0, ","))
+        if not (merits and any(merits[header, delimiter])):
             raise UserError(f"{path} has no header row with the names of its columns.")
         if others := [i for (i, _), (found, _) in merits.items() if i < header and found > 1]:
             raise UserError(
                 f"{path}: rows {others[0] + 1} and {header + 1} are different headers. Keep one "
                 "table in a file."
             )
-        columns = [cell.strip("\"' \t\xa0\ufeff") for cell in _split(top[header], delimiter)]
+        cells = _first_row(top[header:], delimiter)
+        columns = [cell.strip("\"' \t\n\xa0\ufeff") for cell in cells]
         names = [column_key(name) for name in columns if name]
         if len(set(names)) < len(names):
             repeated = max(names, key=names.count)
             raise UserError(f"{path}, row {header + 1} has the column {repeated!r} twice.")
-        return cls(path, text, delimiter, header + 1, columns)
+        return cls(path, text, delimiter, header + 1 + "".join(cells).count("\n"), columns)
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Yields each row's line number and a cell for each column. Skips empty rows."""
-        below = itertools.islice(_lines(self.text), self.header_line, None)
-        reader = csv.reader(below, delimiter=self.delimiter, skipinitialspace=True)
-        keys, line = list(map(column_key, self.columns)), self.header_line + 1
-        try:
-            for found in reader:
-                cells, last = [cell.strip() for cell in found], self.header_line + reader.line_num
-                if last > line and any(self.delimiter in c.partition("\n")[2] for c in cells):
-                    raise UserError(f"{self.where(line)} opens a quote and does not close it.")
+        """Yields each row's line number and a cell for each column."""
+        keys = list(map(column_key, self.columns))
+        for line, cells in self._records():
+            if self.keeps_filler:
+                is_row = any(cells) or len(cells) > 1 or len(keys) == 1  # All but a blank line.
+            else:
                 is_comment = any(cells) and cells[0].startswith("#") and not any(cells[1:])
                 # Files that were joined end to end repeat their header.
                 is_header = all(column_key(c) == key for c, key in zip(cells, keys, strict=False))
-                if any(cells) and not is_comment and not is_header:
-                    yield last, self._fitted(line, cells)
-                line = last + 1
+                is_row = any(cells) and not is_comment and not is_header
+            if is_row:
+                yield line, self._fitted(line, cells)
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        below, again = itertools.tee(itertools.islice(_lines(self.text), self.header_line, None))
+        reader = csv.reader(below, delimiter=self.delimiter, skipinitialspace=True)
+        line = self.header_line + 1
+        try:
+            for cells in reader:
+                lines = list(itertools.islice(again, self.header_line + reader.line_num + 1 - line))
+                if len(lines) > 1:  # A stray quote would swallow rows, which strict parsing finds.
+                    next(csv.reader(lines, reader.dialect, strict=True))
+                yield line, [cell.strip() for cell in cells]
+                line += len(lines)
         except csv.Error as error:
-            raise UserError(f"{self.where(line)}: {error}.") from error
+            raise UserError(
+                f"{self.where(line)} opens a quote and does not close it, or is too long ({error})."
+            ) from error
 
     def where(self, line: int) -> str:
         return f"{self.path}, row {line}"
 
     def _fitted(self, line: int, cells: list[str]) -> list[str]:
         width = len(self.columns)
-        # A row that is divided in another way would otherwise pass for one long label.
-        if len(cells) == 1 or self.delimiter == ",":  # Beside other delimiters, commas are decimal.
-            for other in _DELIMITERS.replace(self.delimiter, ""):
-                if other in cells[0] and "".join(cells).count(other) >= width - 1 > 0:
-                    raise UserError(
-                        f"{self.where(line)} is divided by {other!r}, and the header by "
-                        f"{self.delimiter!r}."
-                    )
         if any(cells[width:]):
             raise UserError(
                 f"{self.where(line)} has more cells than the header. Quote a cell that has a comma "
@@ -107,10 +116,22 @@ def read(path: Path, known: Collection[str]) -> Records:
     if not set(columns) & set(known):
         raise UserError(f"{path} has no header row with columns such as task and arch.")
     for line, cells in sheet.rows():
+        _require_one_delimiter(sheet, line, cells)
         rows[line] = {name: cell for name, cell in zip(columns, cells, strict=True) if cell}
         if stray := rows[line].get(""):
             raise UserError(f"{sheet.where(line)}: {stray!r} is in a column without a name.")
     return Records([name for name in columns if name], rows)
+
+
+def _require_one_delimiter(sheet: Sheet, line: int, cells: list[str]) -> None:
+    """Refuses a row that is divided in another way, which would pass for one long setting."""
+    if sheet.delimiter == "," or not any(cells[1:]):  # Beside other delimiters, commas are decimal.
+        for other in _DELIMITERS.replace(sheet.delimiter, ""):
+            if other in cells[0] and "".join(cells).count(other) >= len(cells) - 1 > 0:
+                raise UserError(
+                    f"{sheet.where(line)} is divided by {other!r}, and the header by "
+                    f"{sheet.delimiter!r}."
+                )
 
 
 def number(name: str, cell: str, kind: type) -> Any:
@@ -130,11 +151,11 @@ def _plain_number(cell: str, whole: bool) -> str:
 
 
 def _lines(text: str) -> Iterator[str]:
-    return (match[0] for match in re.finditer(r".*\n?", text))
+    return (match[0] for match in re.finditer(r".+\n?|\n", text))
 
 
-def _split(line: str, delimiter: str) -> list[str]:
+def _first_row(lines: list[str], delimiter: str) -> list[str]:
     try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        return next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:  # A long line is one overlong cell under the wrong delimiter.
         return []

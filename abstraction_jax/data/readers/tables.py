@@ -1,0 +1,204 @@
+"""Finds a table's inputs, labels, splits and groups, in a CSV file and a data frame alike."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from abstraction_jax.data import arrays, labels
+from abstraction_jax.data.arrays import column_key
+from abstraction_jax.data.examples import SPLIT_NAMES, UNSPLIT, Collection, Examples
+from abstraction_jax.data.readers import image_lists
+from abstraction_jax.errors import UserError, suggestion
+
+LABEL = "label"
+_OTHER_LABELS = ("labels", "class", "class_name", "category", "choice", "target")
+_SAVED_INDEX = re.compile(r"(Unnamed: 0|__index_level_0__|level_0|\.\.\.1)(\.\d+)?")
+_ID = re.compile(r"(?i:(.*[\W_])?id|index|idx|#|no\.|row([\W_]?(no|num|number))?)|.*[a-z]I[dD]")
+_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
+_ZERO_OR_ONE = re.compile(r"[01]([.,]0+)?|true|false", re.IGNORECASE)
+_MANY_TIES = 7  # Where this many ties are expected, there are none in one case of a thousand.
+
+
+class Request(NamedTuple):
+    """What to read from a table. Without `features`, they are all columns with no other use."""
+
+    labelled: bool
+    features: tuple[str, ...] = ()
+    label: str | None = None
+    ignore: tuple[str, ...] = ()
+    group: str | None = None
+
+
+class Table(NamedTuple):
+    """Gives the cells of columns by their places. Only a CSV file has a `path` and `lines`."""
+
+    source: str
+    columns: list[str]
+    first_row: list[Any]
+    cells: Callable[[int], list[Any]]
+    numbers: Callable[[list[int]], np.ndarray]
+    path: Path | None = None
+    lines: Sequence[int] = ()
+
+    def where(self, row: int) -> str:
+        place = f"row {self.lines[row]}" if self.path else f"example {row} (from 0)"
+        return f"{self.source}, {place}"
+
+
+def of_frame(source: str, frame: Any) -> Table:
+    keys = arrays.column_names(frame)
+    return Table(
+        source,
+        list(map(str, keys)),
+        [next(iter(frame[key]), None) for key in keys],
+        cells=lambda place: list(frame[keys[place]]),
+        numbers=lambda places: arrays.from_columns(source, frame, [keys[i] for i in places]),
+    )
+
+
+def read(table: Table, request: Request) -> Collection:
+    """Reads a table of numeric features, or a list of images."""
+    label, split = _find(table, request.label or LABEL), _find(table, "split")
+    if split is not None and not isinstance(table.first_row[split], str):
+        split = None  # In a data frame, numbers under this name are a feature.
+    group = _require(table, request.group, "group") if request.group else None
+    taken = {label, split, group, *(_require(table, name, "ignore") for name in request.ignore)}
+    free = [place for place, name in enumerate(table.columns) if name and place not in taken]
+
+    images = None if request.features else _column_of_images(table, free, label is not None)
+    if request.labelled and (images is None or request.label):
+        label = _require(table, request.label or LABEL, "label")
+    if images is None:
+        whole = _named(table, request.features) if request.features else _features(table, free)
+    elif table.path:
+        whole = image_lists.read(
+            table.path, table.columns[images], table.cells(images), table.where
+        )
+    else:
+        whole = Examples.of_arrays(table.source, table.cells(images))
+    if group is not None:
+        whole = dataclasses.replace(whole, groups=np.array(_filled(table, group, "group"), str))
+    if not request.labelled:
+        return {UNSPLIT: whole}
+
+    if label is None:
+        whole = _labelled_by_others(table, whole, [place for place in free if place != images])
+    else:
+        whole = _labelled(table, whole, label)
+    if split is None or table.columns[split] in request.features:
+        return {UNSPLIT: whole}
+    splits = _splits(table, split)
+    return {name: whole.take(np.flatnonzero(splits == name)) for name in np.unique(splits).tolist()}
+
+
+def _find(table: Table, name: str) -> int | None:
+    keys = list(map(column_key, table.columns))
+    return keys.index(column_key(name)) if column_key(name) in keys else None
+
+
+def _require(table: Table, name: str, option: str) -> int:
+    if (place := _find(table, name)) is not None:
+        return place
+    names = list(filter(None, table.columns))
+    advice = f"Name the column: {table.path}:{option}=NAME." if table.path else "Give labels too."
+    raise UserError(
+        f"{table.source} has no column {name!r}, only {', '.join(names[:20])}."
+        f"{suggestion(name, map(column_key, names))} {advice}"
+    )
+
+
+def _named(table: Table, features: tuple[str, ...]) -> Examples:
+    places = list(range(len(table.columns)))
+    if table.columns == list(map(str, places)) and set(features).isdisjoint(table.columns):
+        features = ()  # A data frame that only wraps an array is read by position, as arrays are.
+    else:
+        places = arrays.places_of(table.source, table.columns, features)
+    return Examples.of_features(table.source, table.numbers(places), features)
+
+
+def _features(table: Table, free: list[int]) -> Examples:
+    """Leaves out the columns that count rows, since the order of rows may give labels away."""
+    names = [table.columns[place] for place in free]
+    arrays.places_of(table.source, names, names)  # This refuses a name that occurs twice.
+    places = [place for place in free if not _is_named_as_id(table, place)]
+    values = table.numbers(places)
+    is_kept = [not _counts_rows(column) for column in values.T]
+    kept = tuple(table.columns[place] for place, keep in zip(places, is_kept, strict=True) if keep)
+    ids = [] if table.columns[0] else ["the first, which has no name"]
+    ids += sorted(set(names) - set(kept))
+    notes = (
+        (f"Columns that only count or name rows are left out: {', '.join(ids)}.",) if ids else ()
+    )
+    if not kept:
+        fault = f"{table.source} has neither images nor columns of numbers."
+        raise UserError(" ".join([fault, *notes, image_lists.ADVICE]))
+    features = Examples.of_features(table.source, values.compress(is_kept, axis=1), kept)
+    return dataclasses.replace(features, notes=notes)
+
+
+def _is_named_as_id(table: Table, place: int) -> bool:
+    """An index of refraction has fractions, and the id of a shop repeats, so those are features."""
+    if not _ID.fullmatch(table.columns[place]):
+        return bool(_SAVED_INDEX.fullmatch(table.columns[place]))
+    cells = list(map(str, table.cells(place)))
+    return 2 * len(set(cells)) >= len(cells) and not any(map(_FRACTION.fullmatch, cells))
+
+
+def _counts_rows(column: np.ndarray) -> bool:
+    """Tells whether whole numbers never repeat, though they lie so close that measurements would.
+
+    Among n measurements that can take R values, at least n (n - 1) / 2R pairs are expected to tie.
+    """
+    if not np.isfinite(column).all() or (column % 1).any():
+        return False
+    ties = len(column) * (len(column) - 1) / (2 * (np.ptp(column) + 1))
+    return ties > _MANY_TIES and len(np.unique(column)) == len(column)
+
+
+def _column_of_images(table: Table, free: list[int], has_label: bool) -> int | None:
+    first = {table.columns[place]: table.first_row[place] for place in free}
+    # Beside labels and features, a number is a row's id, whichever files lie nearby.
+    name = image_lists.column_of(first, table.path, numbers_too=not has_label or len(free) == 1)
+    return None if name is None else table.columns.index(name)
+
+
+def _labelled_by_others(table: Table, images: Examples, free: list[int]) -> Examples:
+    """Finds the classes of a list of images that has no column called `label`."""
+    others = [place for place in free if not _is_named_as_id(table, place)]
+    if len(others) > 1 and all(_ZERO_OR_ONE.fullmatch(str(table.first_row[i])) for i in others):
+        classes = np.array(table.columns)[others]
+        return images.labelled([classes[row != 0].tolist() for row in table.numbers(others)])
+    found = [place for place in others if column_key(table.columns[place]) in _OTHER_LABELS]
+    if len(others) == 1 and len(set(map(str, table.cells(others[0])))) < len(images):
+        found = others  # Classes repeat, which captions do not.
+    place = found[0] if len(found) == 1 else _require(table, LABEL, "label")
+    note = f"The classes are those of the column {table.columns[place]!r}."
+    return dataclasses.replace(_labelled(table, images, place), notes=(note,))
+
+
+def _labelled(table: Table, whole: Examples, place: int) -> Examples:
+    cells = _filled(table, place, "label")
+    if table.path:
+        cells = labels.from_text(table.source, cells, allow_truth=bool(whole.columns))
+    return whole.labelled(np.fromiter(cells, object))
+
+
+def _filled(table: Table, place: int, role: str) -> list[Any]:
+    cells = table.cells(place)
+    for row, cell in enumerate(cells):
+        if str(cell).strip() in labels.GAPS:
+            raise UserError(f"{table.where(row)}: the {role} is missing ({cell!r}).")
+    return cells
+
+
+def _splits(table: Table, place: int) -> np.ndarray:
+    splits = []
+    for row, cell in enumerate(table.cells(place)):
+        if (word := str(cell).lower()) not in SPLIT_NAMES:
+            raise UserError(f"{table.where(row)}: the split is {cell!r}, not train, valid or test.")
+        splits.append(SPLIT_NAMES[word])
+    return np.array(splits)
