@@ -29,7 +29,7 @@ SPLIT_WORD = re.compile(rf"({'|'.join(SPLIT_NAMES)})(s|sets?|data|dataset|images
 UNSPLIT = "all"
 
 Picture = Path | Image.Image
-_PICTURE_TYPES = str | os.PathLike | Image.Image | dict
+_PICTURE_TYPES = (str, os.PathLike, Image.Image, dict)
 _EMBEDDED_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
 
 

@@ -119,10 +119,14 @@ def require_one_for_each(source: str, names: Sequence[str], labels: np.ndarray) 
 
 
 def require_distinct(source: str, classes: Iterable[Label]) -> None:
-    """Refuses classes that differ only in case or spacing. Single letters may, as in a and A."""
-    spaced = {str(label): _SPACING.sub(" ", str(label)).strip() for label in classes}
-    keys = {name: text.casefold() if len(text) > 1 else text for name, text in spaced.items()}
-    _require_one_spelling(source, keys)
+    """Refuses classes that differ only in case, spacing or a full stop."""
+    _require_one_spelling(source, {str(label): _however_typed(str(label)) for label in classes})
+
+
+def _however_typed(name: str) -> str:
+    text = _SPACING.sub(" ", unicodedata.normalize("NFKC", name)).strip()
+    # Single characters are often classes of their own, such as a and A in handwriting.
+    return text.casefold().removesuffix(".") if len(text) > 1 else text
 
 
 def _require_one_spelling(source: str, meanings: Mapping[str, object]) -> None:

@@ -154,7 +154,9 @@ def test_two_spellings_of_a_number_are_refused(labels, csv):
         classes_of(labels, csv)
 
 
-@pytest.mark.parametrize("retyped", ["SEA LION", "sea  lion", "sea_lion", "sea\xa0lion"])
+@pytest.mark.parametrize(
+    "retyped", ["SEA LION", "sea  lion", "sea_lion", "sea lion.", "\uff53ea lion"]
+)
 def test_a_retyped_label_is_refused_on_every_route(retyped, csv, tmp_path):
     names, (x, y) = ["sea lion", "seal", retyped], blobs(9)
     labels = np.array(names)[np.arange(9) % 3]

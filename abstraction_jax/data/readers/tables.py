@@ -100,14 +100,14 @@ def _find(table: Table, name: str) -> int | None:
     return keys.index(column_key(name)) if column_key(name) in keys else None
 
 
-def _require(table: Table, name: str, option: str) -> int:
+def _require(table: Table, name: str, option: str, more: str = "") -> int:
     if (place := _find(table, name)) is not None:
         return place
     names = list(filter(None, table.columns))
     advice = f"Name the column: {table.path}:{option}=NAME." if table.path else "Give labels too."
     raise UserError(
         f"{table.source} has no column {name!r}, only {', '.join(names[:20])}."
-        f"{suggestion(name, map(column_key, names))} {advice}"
+        f"{suggestion(name, map(column_key, names))} {advice}{more}"
     )
 
 
@@ -175,7 +175,8 @@ def _labelled_by_others(table: Table, images: Examples, free: list[int]) -> Exam
     found = [place for place in others if column_key(table.columns[place]) in _OTHER_LABELS]
     if len(others) == 1 and len(set(map(str, table.cells(others[0])))) < len(images):
         found = others  # Classes repeat, which captions do not.
-    place = found[0] if len(found) == 1 else _require(table, LABEL, "label")
+    more = " If each class has a column, those must hold only 0 and 1, and others be left out."
+    place = found[0] if len(found) == 1 else _require(table, LABEL, "label", more)
     note = f"The classes are those of the column {table.columns[place]!r}."
     return dataclasses.replace(_labelled(table, images, place), notes=(note,))
 
