@@ -43,6 +43,7 @@ ARCHIVE_ERRORS = (
     tokenize.TokenError,
 )
 
+_MOST_COMPRESSION = 20  # Our archives are not compressed, and weights hardly can be.
 _FORMULA_START = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?")
 
@@ -165,7 +166,10 @@ def read_archive(
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
             names = ["header"] if header_only else archive.files
-            require_claims_met(path, [claim(archive, name) for name in names])
+            claims = [claim(archive, name) for name in names]
+            require_claims_met(path, claims)
+            if sum(each.bytes for each in claims) > _MOST_COMPRESSION * path.stat().st_size:
+                raise ValueError("it would unpack to many times its size")
             arrays = {name: archive[name] for name in names}
             text = arrays.pop("header").tobytes()
         except UserError:

@@ -45,7 +45,7 @@ class BlockClassifier(ClassifierMixin, BaseEstimator, _Parameters):  # type: ign
     True
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         with _as_user_error():
             inputs = self._checked(X, reset=True)
             if y is None:
@@ -61,7 +61,7 @@ class BlockClassifier(ClassifierMixin, BaseEstimator, _Parameters):  # type: ign
         settings["class_weight"] = self.class_weight
         if "random_state" in settings:
             settings["seed"] = _seed(settings.pop("random_state"))
-        self.model_ = training.train(inputs, y, **settings)
+        self.model_ = training.train(inputs, y, groups=groups, only_new=True, **settings)
         self.classes_ = np.unique(y)
         return self
 

@@ -9,6 +9,7 @@ from abstraction_jax.data import kinds, splitting, user_data
 from abstraction_jax.data.card import TaskCard, seen_by
 from abstraction_jax.data.kinds.contract import InputKind
 from abstraction_jax.data.labels import Label, number_classes
+from abstraction_jax.data.originals import Originals
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.model import Model
 from abstraction_jax.models.stated_error import wilson_interval
@@ -60,8 +61,8 @@ def evaluate(
     """Scores a task on what `predict` takes. A file or folder may bring its own labels.
 
     Data with a test split is scored on that, and the very data that a command trained the task on
-    is scored on the test examples that it held out. Images that the task or its bases learned from
-    are left out, unless there are no others.
+    is scored on the test examples that it held out. Examples that the task or its bases learned
+    from are left out, unless there are no others.
 
     >>> score = aj.evaluate(model, x, y)
     >>> score.error < 10, score.confusion.shape
@@ -75,12 +76,11 @@ def evaluate(
     collection = {name: part.examples for name, part in parts.items()}
     classes, positions = number_classes(user_data.labels_of(collection))
     truths = _positions_in(card, classes, next(iter(collection.values())).source)[positions]
-    hashes = np.concatenate([chunk.hashes for part in parts.values() for chunk in part.decoded()])
-
-    learners = [each.task for each in Model.of(column).columns]
-    seen = seen_by(each for each in learners if kinds.of(each).has_copies(each))
-    wanted = truths != _UNKNOWN
-    is_seen = wanted & np.isin(hashes, seen)
+    chunks = (chunk for part in parts.values() for chunk in part.decoded())
+    originals = Originals.of([*parts.values()], [c._replace(array=np.empty(0)) for c in chunks])
+    hashes, wanted = originals.hashes, truths != _UNKNOWN
+    seen = seen_by(each.task for each in Model.of(column).columns)
+    is_seen = wanted & originals.among(card, seen)
     if (held_out := _held_out(card, parts, positions, hashes)) is not None:
         wanted, scored = wanted & held_out, "the test examples that its training held out"
     elif is_seen.any():
@@ -88,7 +88,7 @@ def evaluate(
     if not (wanted & ~is_seen).any():
         scored, is_seen = "examples that it learned from, so this is no test", np.zeros_like(wanted)
     wanted &= ~is_seen
-    if not kinds.of(card).has_copies(card) and held_out is None:
+    if held_out is None and not scored.endswith("no test"):
         equal = np.isin(hashes[wanted], seen_by([card])).sum()
         scored += f", of which {equal:,} equal a row that it learned from" if equal else ""
 

@@ -20,7 +20,8 @@ from abstraction_jax.execution.slurm import commands, submission
 from abstraction_jax.execution.slurm.options import Slurm
 from abstraction_jax.execution.tensorboard import TensorBoard
 from abstraction_jax.files import Location
-from abstraction_jax.models import model_file
+from abstraction_jax.models import editing, model_file
+from abstraction_jax.models.column import Column
 from abstraction_jax.models.model import in_order, numbered
 from abstraction_jax.paper.closing import closing_table
 from abstraction_jax.paper.study import published_for
@@ -29,7 +30,7 @@ from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.runs import Run
 from abstraction_jax.planning.selection import Selection
 from abstraction_jax.planning.tasks import Task, UserTask
-from abstraction_jax.report import comparison, mistakes, sequences, summary, transfer
+from abstraction_jax.report import comparison, findings, mistakes, sequences, summary, transfer
 from abstraction_jax.report.table import Table
 from abstraction_jax.store import previews
 from abstraction_jax.store.records import Result
@@ -92,9 +93,10 @@ def run(
         listener = to_all(listener, TensorBoard(store.tensorboard))
     selection = _select(store, resources, settings)
     export = _export_path(out, selection, store) if out else None
-    replaced = str(settings.get("replace", ""))
+    replaced = selection.catalog.replaced
     if export:
-        model_files.require_nothing_lost(export, _planned_tasks(selection), overwrite, replaced)
+        planned = _planned_tasks(selection)
+        model_files.require_nothing_lost(export, planned, overwrite)
     work = None if dry_run else scheduler.missing_work(selection.runs, store, resources)
     for line in selection.catalog.descriptions + selection.advice:
         listener(Note(line))
@@ -113,10 +115,10 @@ def run(
     asked = {run.id for run in selection.runs}
     rows = [row for row in all_rows if row.run in asked]
     if export and not failed and (best := _best_run(selection, results)):
-        model = store.model(best)
-        # Again, since another command may have written there while this one trained.
-        model_files.require_nothing_lost(export, model.cards, overwrite, replaced)
-        model_file.save(model, export)
+        model = editing.in_place_of(replaced, store.model(best))
+        # Another command may have written there while this one trained, so it is checked again.
+        old = model_files.require_nothing_lost(export, planned, overwrite)
+        model_file.save(editing.in_place_of(old, model), export)
     failures = _failures(selection, failed, results)
     return Outcome(rows, _tables(selection, rows, results, store), failures)
 
@@ -166,7 +168,10 @@ def _tables(
     named = dict.fromkeys(run.id for each in selection.experiments for run in each.runs)
     asked = [by_run[run] for run in named if run in by_run] or rows
     tables = closing_table(rows, selection.tables)
-    answer = summary.table(asked, compared, published_for)
+    latest = findings.latest(rows, results, store)
+    answer = summary.table(
+        asked, compared, published_for, findings.headline(latest) if latest else ""
+    )
     tables += [_with_recall(answer, selection, results, store), comparison.recipes(rows)]
     tables += [comparison.comparison(rows, published_for), comparison.old_tasks(rows, results)]
     for chain in (chain for each in selection.experiments for chain in each.sequences):
@@ -249,10 +254,10 @@ def _export_path(out: Location, selection: Selection, store: Store) -> Path:
     return path
 
 
-def _planned_tasks(selection: Selection) -> dict[str, TaskCard]:
-    """Returns the `cards` of the model that the one experiment will end with."""
+def _planned_tasks(selection: Selection) -> dict[str, Column | TaskCard]:
+    """Returns the tasks that the one experiment will end with. Those to be trained are cards."""
     last = selection.experiments[0].folds[0][-1].runs[0]
     saved = (selection.catalog.bases[each.id] for each in last.bases if not isinstance(each, Run))
-    cards = [column.task for column in in_order(saved) if not column.retired]
-    cards += [run.task.card for run in (*sorted(last.trained_bases, key=lambda r: r.level), last)]
-    return dict(zip(numbered([card.name for card in cards]), cards, strict=True))
+    tasks: list[Column | TaskCard] = [each for each in in_order(saved) if not each.retired]
+    tasks += [run.task.card for run in (*sorted(last.trained_bases, key=lambda r: r.level), last)]
+    return dict(zip(numbered([task.name for task in tasks]), tasks, strict=True))

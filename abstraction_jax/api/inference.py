@@ -113,11 +113,11 @@ class Questions:
         with progress.bar("Predicting", len(self)) as bar:
             for part in self.parts.values():
                 start = 0
-                for array, hashes in part.decoded(with_hashes):
-                    rows, start = start + np.arange(len(array)), start + len(array)
-                    originals = Originals((part,), rows, hashes, rows, part.alteration)
-                    yield Split(part.for_columns(array), np.full(len(rows), -1), originals)
-                    bar.update(len(rows))
+                for chunk in part.decoded(with_hashes):
+                    originals, count = Originals.of([part], [chunk], start), len(chunk.array)
+                    yield Split(part.for_columns(chunk.array), np.full(count, -1), originals)
+                    start += count
+                    bar.update(count)
 
 
 def answer(questions: Questions, cache: Cache = False) -> Iterator[Prediction]:

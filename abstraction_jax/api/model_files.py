@@ -14,6 +14,7 @@ from abstraction_jax.models import editing, model_file
 from abstraction_jax.models.column import Column
 from abstraction_jax.models.model import Model, require_model
 from abstraction_jax.models.pretrained import libraries
+from abstraction_jax.models.stated_error import NO_ESTIMATE
 from abstraction_jax.variants.code import Code
 
 
@@ -25,7 +26,9 @@ class TaskSummary(NamedTuple):
     network: str
     bases: tuple[str, ...]
     parameters: int
-    errors: Mapping[str, float]  # In percent, by what they were measured on.
+    errors: Mapping[str, float]  # In percent, by what they were measured on. The headline is first.
+    interval: tuple[float, float] | None  # The headline's, at 95%.
+    headline: str  # That error in words, with what it rests on.
 
 
 def save(model: Model, path: Location, overwrite: bool = False) -> None:
@@ -37,8 +40,8 @@ def save(model: Model, path: Location, overwrite: bool = False) -> None:
     abstraction_jax.files.OverwriteError: model.npz has the task blobs, which the new ...
     """
     require_model(model)
-    require_nothing_lost(files.path_of(path), model.cards, overwrite)
-    model_file.save(model, files.path_of(path))
+    old = require_nothing_lost(files.path_of(path), model.by_name, overwrite)
+    model_file.save(editing.in_place_of(old, model), files.path_of(path))
 
 
 def load(path: Location, code: Location | Sequence[Location] = ()) -> Model:
@@ -77,6 +80,8 @@ def inspect(model: Model) -> list[TaskSummary]:
             tuple(bases),
             column.footprint.parameters,
             dict(column.errors),
+            column.stated.interval if column.stated else None,
+            str(column.stated or ("" if column.errors or column.retired else NO_ESTIMATE)),
         )
 
     return [summary(column) for column in model.columns]
@@ -107,18 +112,17 @@ def export(model: Model, path: Location, task: str | None = None, overwrite: boo
 
 
 def require_nothing_lost(
-    path: Path, tasks: Mapping[str, TaskCard], overwrite: bool, replaced: str = ""
-) -> None:
-    """Refuses to write a model of `tasks` where that would lose a file, or any task but one."""
+    path: Path, tasks: Mapping[str, Column | TaskCard], overwrite: bool
+) -> Model:
+    """Refuses to write `tasks` where that would lose work. Returns the model that they replace."""
     if not files.would_replace(path, overwrite):
-        return
+        return Model()
     if not model_file.is_model(path):
         raise files.OverwriteError(f"{path} exists and is not a model file.")
     try:
-        old = model_file.cards(path)
+        old = model_file.load(path)
     except UserError as error:
         raise files.OverwriteError(str(error)) from error
-    for name in editing.lost_tasks(old, tasks):
-        if name != replaced:
-            fate = "learned from other examples" if name in tasks else "lacks"
-            raise files.OverwriteError(f"{path} has the task {name}, which the new model {fate}.")
+    if loss := editing.loss(old, tasks):
+        raise files.OverwriteError(f"{path} has {loss}.")
+    return old

@@ -49,7 +49,7 @@ def _facts(task: TaskSummary) -> Iterator[tuple[str, str]]:
     yield "network", f"{task.network}, with {task.parameters:,} trained parameters"
     yield "bases", ", ".join(task.bases) or "none"
     errors = (f"{error:.1f}% ({split})" for split, error in task.errors.items())
-    yield "error", ", ".join(errors) or "not stored with this model"
+    yield "error", task.headline or ", ".join(errors) or "none"
 
 
 def _some(names: Sequence[object]) -> str:

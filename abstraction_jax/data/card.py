@@ -1,14 +1,17 @@
 """What a model remembers of a task: its classes, and how its inputs are read."""
 
 import dataclasses
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from abstraction_jax.data import pixels
 from abstraction_jax.data.labels import Label
 from abstraction_jax.data.pixel_range import PixelRange
+from abstraction_jax.settings import MAX_SEED
 
 
 class HeldOut(NamedTuple):
@@ -81,21 +84,24 @@ class TaskCard:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any], seen: bytes | np.ndarray = b"") -> "TaskCard":
-        """Undoes `to_json` and JSON, which turns tuples into lists."""
-        fields = {
-            n: tuple(value) if isinstance(value, list) else value for n, value in fields.items()
-        }
+        """Undoes `to_json`, and raises a `ValueError` for a value that no task can have."""
         # Formats 1 to 3 do not name the kind, which then followed from the shape.
-        fields.setdefault("kind", "pictures" if len(fields["shape"]) == 3 else "tables")
-        card = cls(**fields)
-        if max(card.shape[:-1], default=0) > pixels.LARGEST_SIZE:
-            raise ValueError(f"its images have the shape {card.shape}")
-        return dataclasses.replace(
-            card,
-            held_out=card.held_out and HeldOut(*card.held_out),
-            pixel_range=card.pixel_range and PixelRange(*card.pixel_range),
-            seen=bytes(seen),
-        )
+        fields = {"kind": "pictures" if len(fields["shape"]) == 3 else "tables", **fields}
+        if values := fields.get("pixel_range"):  # Its fifth value was a fraction in format 3.
+            fields["pixel_range"] = [*values[:4], any(values[4:])]
+        card = msgspec.convert(fields, cls)
+        demands = {
+            "classes": 1 < len(set(card.classes)) == len(card.classes),
+            "shape": min(card.shape, default=1) > 0
+            and max(card.shape[:-1], default=0) <= pixels.LARGEST_SIZE,
+            "pixel_max": card.pixel_max is None or 0 < card.pixel_max < math.inf,
+            "rotation": abs(card.rotation) <= 360,
+            "permutation": 0 <= (card.permutation or 0) <= MAX_SEED,
+            "columns": not card.columns or card.shape == (len(card.columns),),
+        }
+        for name in (name for name, is_met in demands.items() if not is_met):
+            raise ValueError(f"its task has a senseless {name}")
+        return dataclasses.replace(card, seen=bytes(seen))
 
 
 def seen_by(cards: Iterable[TaskCard]) -> np.ndarray:

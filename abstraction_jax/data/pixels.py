@@ -10,6 +10,7 @@ from PIL import Image
 PHOTO_SIZE = 32  # What larger images, and images of mixed sizes, are scaled to by default.
 LARGEST_SIZE_KEPT = 64
 LARGEST_SIZE = 1024
+SIGNATURE_SIDE = 12
 SHORTEST_SIDE = 8  # Of an array that is taken for an image.
 MOST_ELONGATED = 4
 LUMA = (0.299, 0.587, 0.114)  # ITU-R 601
@@ -142,6 +143,23 @@ def hashes(images: np.ndarray, white: float) -> list[bytes]:
         plain = np.ascontiguousarray(_grey_if_equal(levels if is_bytes else image))
         found.append(short_digest(str(plain.shape).encode(), plain.data))
     return found
+
+
+def signatures(images: np.ndarray) -> np.ndarray:
+    """Returns a tiny grey version of each image, which is the same for its mirror image."""
+
+    def shrinking(length: int) -> np.ndarray:
+        """Returns the part of each pixel along one axis that falls into each cell."""
+        cells = np.eye(SIGNATURE_SIDE, dtype=np.float32).repeat(length, axis=1)
+        return cells.reshape(SIGNATURE_SIDE, length, SIGNATURE_SIDE).mean(axis=2)
+
+    grey = images.mean(axis=3, dtype=np.float32)
+    grey -= grey.mean(axis=(1, 2), keepdims=True)
+    small = shrinking(grey.shape[1]) @ grey @ shrinking(grey.shape[2]).T
+    left, right = np.split(small, 2, axis=2)
+    folded = np.hstack([left + right[..., ::-1], np.abs(left - right[..., ::-1])])
+    folded = folded.reshape(len(images), -1)
+    return (folded / np.abs(folded).max(axis=1, keepdims=True).clip(1e-12)).astype(np.float16)
 
 
 def short_digest(*pieces: bytes | memoryview) -> bytes:

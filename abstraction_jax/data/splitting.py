@@ -40,8 +40,10 @@ def split_rows(
     pool = given[UNSPLIT if UNSPLIT in given else "train"]
     kept = {n: stratified_order(given[n], labels, seed) for n in ("valid", "test") if n in given}
 
-    # The first of each group is drawn for them all.
-    _, firsts, copies = np.unique(groups[pool], return_index=True, return_inverse=True)
+    # One example is drawn for its whole group. It is of the group's rarest class, which must stay.
+    by_rarity = np.argsort(np.bincount(labels)[labels[pool]], kind="stable")
+    firsts = by_rarity[np.unique(groups[pool[by_rarity]], return_index=True)[1]]
+    copies = np.unique(groups[pool], return_inverse=True)[1]
     train = stratified_order(np.sort(pool[firsts]), labels, seed)
     untestable = np.isin(groups, groups[kept.get("valid", pool[:0])])
     untestable |= seen is not None and np.isin(groups, groups[seen])
@@ -75,8 +77,9 @@ def folds_of(labels: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     A class of one group cannot be left out, and has -1.
     """
     _, firsts, group_of = np.unique(groups, return_index=True, return_inverse=True)
-    rank, size = _rank_in_class(labels[firsts])
-    return np.where(size > 1, rank % count, -1)[group_of]
+    pairs = np.unique(np.stack([labels, group_of]), axis=1)
+    can_be_left_out = np.bincount(pairs[0])[labels] > 1
+    return np.where(can_be_left_out, _rank_in_class(labels[firsts])[0][group_of] % count, -1)
 
 
 def _with_copies(drawn: np.ndarray, pool: np.ndarray, leaders: np.ndarray) -> np.ndarray:

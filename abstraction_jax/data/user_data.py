@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import zlib
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import TypeVar
 
@@ -52,11 +52,10 @@ class UserData:
         parts = tuple(
             kinds.of(card).checked(card, part, card.pixel_max) for part in collection.values()
         )
-        inputs, hashes = _decode(source, parts, room)
+        inputs, originals = _decode(source, parts, room)
         if card.shape:  # Decoding may have found colour images to be grey.
             card = dataclasses.replace(card, shape=inputs.shape[1:])
-        rows = np.arange(len(labels))
-        originals = Originals(parts, rows, hashes, hashes if parts[0].has_copies(card) else rows)
+        originals = originals.grouped(labels)
         return cls(card, inputs, labels, originals, rows_of(collection), identity_of(parts, labels))
 
     def describe(self) -> list[str]:
@@ -70,8 +69,7 @@ class UserData:
             f"{card.name}: {len(self.labels):,} examples, read as {self._kind.how_read(card)}.",
             f"{len(counts):,} classes: {', '.join(named)}.",
         ]
-        if self._has_copies and (copies := len(self.labels) - len(np.unique(self._hashes))):
-            lines.append(f"Copies of other examples: {copies:,}. No split is drawn between them.")
+        lines += self._on_groups()
         return lines + sorted({n for part in self.originals.parts for n in part.examples.notes})
 
     def task(
@@ -90,16 +88,18 @@ class UserData:
         """
         kept = self._kept_classes(cut)
         draw = HeldOut(self.identity, data_seed, fold, folds, with_test)
-        rows, held_out = self._rows(draw, kept), None if "test" in self.given else draw
-        seen = seen_by(base for base in bases if kinds.of(base).has_copies(base))
-        if not held_out:  # Where the user's own splits overlap, that is reported and not undone.
-            seen = np.setdiff1d(seen, self._learned(rows))
-        if self._is_among(rows["test"], seen).any():
-            rows, held_out = self._rows_unseen(draw, kept, seen), None
+        rows = self._rows(draw, kept)
+        is_seen = self.originals.among(self.card, seen_by(bases))
+        if "test" in self.given:  # Where the user's own splits overlap, that is only reported.
+            is_seen &= ~self._is_learned(rows)
+        can_be_redrawn = "test" not in self.given and self._has_plain_groups
+        if is_seen[rows["test"]].any():
+            rows, can_be_redrawn = self._rows_unseen(draw, kept, is_seen), False
+            with_test = with_test and len(rows["test"]) > 0
         rows = self._limited(rows, sizes, cut.name, len(kept), data_seed)
-        self._require_usable(rows, kept, ("train", "test") if with_test else ("train",))
+        self._require_usable(rows, kept, with_test)
 
-        learned = self._learned(rows)
+        learned = self.originals.hashes[np.append(rows["train"], rows["valid"])]
         card = dataclasses.replace(
             self.card,
             name=cut.name,
@@ -108,9 +108,9 @@ class UserData:
             rotation=cut.rotate,
             label=cut.label,
             subset=bool(cut.classes),
-            held_out=held_out,
-            overlap=int(self._is_among(rows["test"], learned).sum()),
-            seen=learned.tobytes(),
+            held_out=draw if can_be_redrawn else None,
+            overlap=int(self._is_learned(rows)[rows["test"]].sum()),
+            seen=np.unique(learned).tobytes(),
         )
         parts = tuple(dataclasses.replace(part, card=card) for part in self.originals.parts)
         originals = dataclasses.replace(self.originals, parts=parts, alteration=parts[0].alteration)
@@ -127,40 +127,53 @@ class UserData:
         return kinds.of(self.card)
 
     @property
-    def _has_copies(self) -> bool:
-        return self._kind.has_copies(self.card)
+    def _has_plain_groups(self) -> bool:
+        """Whether the groups are those that `evaluate` assumes when it draws the splits again."""
+        hashes, groups = self.originals.hashes, self.originals.groups
+        plain = len(np.unique(hashes)) if self._kind.has_copies(self.card) else len(hashes)
+        return len(np.unique(groups)) == plain
 
-    @property
-    def _hashes(self) -> np.ndarray:
-        return self.originals.hashes
+    def _on_groups(self) -> Iterator[str]:
+        originals, count = self.originals, len(self.labels)
+        if originals.named_groups.any():
+            found = len(np.unique(originals.groups))
+            yield f"With any near copies, they form {found:,} groups. No split divides a group."
+        elif copies := count - len(np.unique(originals.groups)):
+            yield f"Copies or near copies of other examples: {copies:,}. No split divides them."
+        _, firsts, places = np.unique(originals.hashes, return_index=True, return_inverse=True)
+        differs = self.labels != self.labels[firsts][places]
+        differs &= originals.groups == originals.groups[firsts][places]
+        if differs.any():
+            row = int(differs.argmax())
+            first, second = originals.take(np.array([firsts[places[row]], row])).names
+            yield (
+                f"Copies with different labels: {differs.sum():,}, such as {first} and {second}."
+            )
 
-    def _learned(self, rows: Rows) -> np.ndarray:
-        return np.union1d(self._hashes[rows["train"]], self._hashes[rows["valid"]])
-
-    def _is_among(self, rows: np.ndarray, hashes: np.ndarray) -> np.ndarray:
-        return np.isin(self._hashes[rows], hashes) & self._has_copies
+    def _is_learned(self, rows: Rows) -> np.ndarray:
+        """Marks the groups that have an example for training or validation."""
+        groups = self.originals.groups
+        return np.isin(groups, groups[np.append(rows["train"], rows["valid"])])
 
     def _rows(self, draw: HeldOut, kept: list[int], seen: np.ndarray | None = None) -> Rows:
-        marked = None if seen is None else np.isin(self._hashes, seen)
         try:
             rows = splitting.split_rows(
-                self.given, self.labels, *draw[1:], groups=self.originals.groups, seen=marked
+                self.given, self.labels, *draw[1:], groups=self.originals.groups, seen=seen
             )
         except UserError as error:
             raise UserError(f"{self.card.name}: {error}.") from error
         return {name: some[np.isin(self.labels[some], kept)] for name, some in rows.items()}
 
-    def _rows_unseen(self, draw: HeldOut, kept: list[int], seen: np.ndarray) -> Rows:
-        """Tests only on what is new to the bases. Folds cannot, as they test on everything."""
-        rows = self._rows(draw, kept, seen)
-        rows["test"] = rows["test"][~self._is_among(rows["test"], seen)]
-        if draw.folds or not len(rows["test"]):
+    def _rows_unseen(self, draw: HeldOut, kept: list[int], is_seen: np.ndarray) -> Rows:
+        """Tests only on what is new to the bases, which may leave no test examples."""
+        if draw.folds:
             raise UserError(
-                f"A base has seen test examples of {self.card.name}, and too few others are left "
-                "to test on. Add new examples, or name the base by this data and not by its model "
-                "file, so that both are split alike."
+                f"A base has seen test examples of {self.card.name}, since folds test on all of "
+                "them. Name the base by this data and not by its model file, so that both are "
+                "split alike."
             )
-        return rows
+        rows = self._rows(draw, kept, is_seen)
+        return rows | {"test": rows["test"][~is_seen[rows["test"]]]}
 
     def _limited(
         self, rows: Rows, sizes: Mapping[str, int], task: str, classes: int, seed: int
@@ -193,18 +206,17 @@ class UserData:
             )
         return kept
 
-    def _require_usable(self, rows: Rows, kept: list[int], needed: tuple[str, ...]) -> None:
+    def _require_usable(self, rows: Rows, kept: list[int], with_test: bool) -> None:
         if len(missing := np.setdiff1d(kept, self.labels[rows["train"]])):
             raise UserError(
                 f"{self.card.name}: the class {self.card.classes[missing[0]]!r} is missing from "
                 f"the {len(rows['train']):,} training examples."
             )
-        for name in needed:
-            if not len(rows[name]):
-                raise UserError(
-                    f"{self.card.name} has too few examples to fill a {name} split. A class needs "
-                    "at least three, and one for each fold, where copies count as one."
-                )
+        if with_test and not len(rows["test"]):
+            raise UserError(
+                f"{self.card.name} has too few examples to fill a test split. A class needs at "
+                "least three, and one for each fold, where near copies and groups count as one."
+            )
 
 
 def in_order(collection: Mapping[str, Part]) -> dict[str, Part]:
@@ -231,13 +243,14 @@ def identity_of(parts: Sequence[InputKind], labels: np.ndarray) -> str:
     return digest([checksums(part.examples.inputs) for part in parts], labels)
 
 
-def _decode(source: str, parts: Sequence[InputKind], room: float) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the inputs of all splits as one array, and their hashes."""
-    count, arrays, hashes = sum(map(len, parts)), [], []
+def _decode(source: str, parts: Sequence[InputKind], room: float) -> tuple[np.ndarray, Originals]:
+    """Returns the inputs of all splits as one array, and the examples as they were given."""
+    count, arrays, chunks = sum(map(len, parts)), [], []
     with progress.bar(f"Reading {source}", count) as bar:
         for chunk in (chunk for part in parts for chunk in part.decoded()):
             examples.require_room(source, 2 * count * chunk.array[0].nbytes, room)
             arrays.append(chunk.array)
-            hashes.append(chunk.hashes)
-            bar.update(len(chunk.hashes))
-    return parts[0].joined(arrays) if parts[0].card.shape else np.vstack(arrays), np.hstack(hashes)
+            chunks.append(chunk._replace(array=np.empty(0)))  # Joining frees each array in turn.
+            bar.update(len(chunk.array))
+    joined = parts[0].joined(arrays) if parts[0].card.shape else np.vstack(arrays)
+    return joined, Originals.of(parts, chunks)

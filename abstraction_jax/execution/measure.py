@@ -15,6 +15,7 @@ from abstraction_jax.models.base import EXAMPLES_AT_ONCE, Base, Stored, in_chunk
 from abstraction_jax.models.column import LOGITS
 from abstraction_jax.models.model import Model, numbered
 from abstraction_jax.models.network import kernels
+from abstraction_jax.models.stated_error import independent_count
 from abstraction_jax.models.trained import TrainedColumn
 from abstraction_jax.planning import controls, costs, defaults
 from abstraction_jax.planning.runs import Run
@@ -37,7 +38,7 @@ def record(lesson: StoredLesson, run: Run, fitted: Fitted, first_gradient: list[
     correct, counts = arrays["correct"], np.bincount(arrays["truth"], minlength=1)
     model = fitted.model
     if len(data.test):
-        model = model.with_error("test", 100 * float(np.mean(~correct)))
+        model = Model((*model.columns[:-1], column.with_error("test", ~correct, arrays["groups"])))
     store.write_model(run, model)
     model = store.model(run)  # Forgetting is measured on what the file really holds.
     is_first = not (run.repetition or run.is_trial or history.diverged)
@@ -56,6 +57,7 @@ def record(lesson: StoredLesson, run: Run, fitted: Fitted, first_gradient: list[
         seconds=fitted.seconds,
         test_wrong=int((~correct).sum()),
         majority_wrong=int(len(correct) - counts.max()),
+        independent=independent_count(arrays["groups"]),
         left_out=0 if len(data.test) else len(correct),
         balanced_error=scoring.balanced_error(arrays["truth"], correct),
         answered=[base.id for base in lesson.answered],

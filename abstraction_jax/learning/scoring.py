@@ -21,8 +21,8 @@ def answers(fitted: Fitted, data: Dataset, stored: Stored) -> dict[str, np.ndarr
         rows = first + np.arange(len(scored))
         probabilities = np.nan_to_num(fitted.model.columns[-1].probabilities(scored, stored))
     else:
-        assert fitted.left_out is not None
-        rows, probabilities = fitted.left_out.rows, scipy.special.softmax(fitted.left_out.logits, 1)
+        rows, logits = fitted.left_out or (np.empty(0, int), np.empty((0, len(data.card.classes))))
+        probabilities = scipy.special.softmax(np.nan_to_num(logits), axis=1)
         scored = data.whole.take(rows)
     given, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
     correct = given == scored.labels
@@ -30,6 +30,7 @@ def answers(fitted: Fitted, data: Dataset, stored: Stored) -> dict[str, np.ndarr
     names = [] if scored.originals is None else scored.originals.take(mistakes).names
     return {
         "rows": rows,
+        "groups": scored.groups,
         "truth": scored.labels,
         "answers": given.astype(np.int32),
         "correct": correct,
@@ -39,6 +40,25 @@ def answers(fitted: Fitted, data: Dataset, stored: Stored) -> dict[str, np.ndarr
         "mistaken_inputs": scored.inputs[mistakes],
         "mistaken_names": np.array(names, str),
         "confidence": confidence[mistakes],
+        "curve": np.array(fitted.curve),
+        **_doubts(fitted, data),
+    }
+
+
+def _doubts(fitted: Fitted, data: Dataset) -> dict[str, np.ndarray]:
+    """Returns the most doubtful of the training examples that were taken for another class."""
+    if fitted.doubts is None or data.train.originals is None:
+        return {}
+    rows, suggested, _ = fitted.doubts
+    labels = np.append(data.train.labels, data.valid.labels)
+    shown = np.flatnonzero(suggested != labels[rows])[:_SHOWN]
+    doubted = data.whole.take(rows[shown])
+    return {
+        "doubted_rows": rows[shown],
+        "doubted_labels": doubted.labels,
+        "doubted_inputs": doubted.inputs,
+        "doubted_names": np.array(data.originals.take(rows[shown]).names, str),
+        "suggested": suggested[shown],
     }
 
 

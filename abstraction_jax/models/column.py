@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -18,6 +18,7 @@ from abstraction_jax.models.base import Base, Lateral, Layers, Stored
 from abstraction_jax.models.footprint import Footprint
 from abstraction_jax.models.network import Params, layer_name
 from abstraction_jax.models.preprocessing import Preprocessing
+from abstraction_jax.models.stated_error import StatedError, independent_count
 
 LOGITS = layer_name(0)
 
@@ -29,9 +30,12 @@ class Column(abc.ABC):
     Attributes:
         bases: those that it reads, each after its own bases.
         temperature: divides the logits for probabilities, and so changes no answer.
-        errors: in percent, by what they were measured on.
+        errors: in percent, by what they were measured on. The first is the one that it states.
+        support: the number of examples that this one rests on, and how many they are worth.
         retired: whether it answers no task, and is only there because other columns read it.
         generation: higher than that of every column that its model had when it was learned.
+        supersedes: the earlier versions of its task.
+        updates: those of them that it was made from by updating alone.
     """
 
     task: TaskCard
@@ -43,6 +47,9 @@ class Column(abc.ABC):
     errors: Mapping[str, float] = dataclasses.field(default_factory=dict)
     retired: bool = False
     generation: int = 0
+    support: tuple[int, float] | None = None
+    supersedes: tuple[str, ...] = ()
+    updates: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"<{self.arch} for {self.name}>"
@@ -61,6 +68,29 @@ class Column(abc.ABC):
         """Hashes its weights, together with the ids of its bases."""
         wiring = [str(self.arch), self.preprocessing.shape, bases, *self.arch.settings]
         return digest(wiring, *jax.tree.leaves((self.preprocessing, self.params)))
+
+    @property
+    def version(self) -> str:
+        """Unlike `id`, this stays the same when the columns that it reads are retired."""
+        return self.digest_on([])
+
+    @property
+    def stated(self) -> StatedError | None:
+        """None if it has no estimate of its error, or was stored without what that rests on."""
+        if not (self.errors and self.support):
+            return None
+        source, percent = next(iter(self.errors.items()))
+        return StatedError(percent, source, *self.support)
+
+    def with_error(self, source: str, wrong: np.ndarray, groups: np.ndarray) -> Self:
+        """States the error of some answers, given which were wrong and their examples' groups."""
+        if not len(wrong):
+            return self
+        others = {name: error for name, error in self.errors.items() if name != source}
+        errors = {source: 100 * float(np.mean(wrong)), **others}
+        return dataclasses.replace(
+            self, errors=errors, support=(len(wrong), independent_count(groups))
+        )
 
     @property
     def name(self) -> str:

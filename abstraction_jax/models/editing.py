@@ -1,16 +1,18 @@
-"""Keeping, retiring and losing the tasks of a model. No column's weights ever change here."""
+"""Keeping, retiring and losing the tasks of a model. No task's answers ever change here."""
 
 import dataclasses
 from collections.abc import Mapping
 
+import numpy as np
+
 from abstraction_jax.data.card import TaskCard, shares_training_examples
 from abstraction_jax.models.base import Base, with_ancestors
-from abstraction_jax.models.column import Column
+from abstraction_jax.models.column import LOGITS, Column
 from abstraction_jax.models.model import Model
 
 
 def only(model: Model, task: str | None) -> Model:
-    """Returns a model that answers one task. The columns which that task reads stay, unnamed."""
+    """Returns a model that answers one task. The layers which that task reads stay, unnamed."""
     position = model.position(task)
     others = set(range(len(model.columns))) - {position}
     return Model.of(_retired(model, others)[position])
@@ -23,23 +25,74 @@ def without(model: Model, task: str) -> tuple[Base, ...]:
     return with_ancestors([*pretrained, *(each for each in columns if not each.retired)])
 
 
-def lost_tasks(old: Mapping[str, TaskCard], new: Mapping[str, TaskCard]) -> list[str]:
-    """A task is kept if its name stays, for a task that learned from some of the same examples."""
-    return [
-        name
-        for name, card in old.items()
-        if name not in new or not shares_training_examples(card, new[name])
-    ]
+def succeeding(old: Column, new: Column, by_update: bool = True) -> Column:
+    """Marks `new` as a later version of the task `old`. An update lacks only what was dropped."""
+    earlier = dict.fromkeys([*old.supersedes, *new.supersedes, old.version])
+    supersedes = tuple(version for version in earlier if version != new.version)
+    updates = (*old.updates, old.version) if by_update else new.updates
+    return dataclasses.replace(new, supersedes=supersedes, updates=updates)
+
+
+def in_place_of(old: Model, new: Model) -> Model:
+    """Returns `new` with a note of each task of `old` that it supersedes."""
+    earlier = old.by_name
+    return Model(
+        tuple(
+            succeeding(earlier[name], column, by_update=False) if name in earlier else column
+            for name, column in zip(new.names, new.columns, strict=True)
+        )
+    )
+
+
+def loss(old: Model, new: Mapping[str, Column | TaskCard]) -> str:
+    """Says what would be lost if the tasks `new` took the place of a model, or nothing.
+
+    A card stands for a task that is being trained anew.
+    """
+    for name, column in old.by_name.items():
+        if name not in new:
+            return f"the task {name}, which the new model lacks"
+        successor = new[name]
+        if isinstance(successor, Column):
+            if column.version in successor.updates:
+                continue
+            is_earlier = successor.version in column.supersedes
+            is_rival = not set(successor.updates).isdisjoint(column.supersedes)
+            if (is_earlier or is_rival) and successor.version != column.version:
+                return f"a newer version of the task {name} than the new model started from"
+            successor = successor.task
+        if not shares_training_examples(column.task, successor):
+            return f"the task {name}, which the new model learned from other examples"
+        kept = set(map(str, successor.classes))
+        if missing := [str(label) for label in column.task.classes if str(label) not in kept]:
+            return f"the class {missing[0]!r} in the task {name}, which the new model lacks"
+    return ""
 
 
 def _retired(model: Model, positions: set[int]) -> list[Column]:
     changed: dict[str, Column] = {}
     for position, (column, name) in enumerate(zip(model.columns, model.names, strict=True)):
-        changed[column.id] = dataclasses.replace(
-            column,
-            # A second flowers stays flowers#2 when the first has gone.
-            task=dataclasses.replace(column.task, name=name or column.name),
-            bases=tuple(changed.get(base.id, base) for base in column.bases),
-            retired=column.retired or position in positions,
-        )
+        # A second flowers stays flowers#2 when the first has gone.
+        card = dataclasses.replace(column.task, name=name or column.name)
+        bases = tuple(changed.get(base.id, base) for base in column.bases)
+        kept = dataclasses.replace(column, task=card, bases=bases)
+        is_retired = column.retired or position in positions
+        changed[column.id] = _without_answers(kept) if is_retired else kept
     return list(changed.values())
+
+
+def _without_answers(column: Column) -> Column:
+    """Blanks a column's class names and output layer, which no other column reads."""
+    if not column.layers:
+        return dataclasses.replace(column, retired=True)
+    output = {
+        name: np.zeros_like(array[..., :2] if name == "bias" else array[..., :2, :])
+        for name, array in column.params[LOGITS].items()
+    }
+    return dataclasses.replace(
+        column,
+        task=dataclasses.replace(column.task, classes=(0, 1)),
+        params=column.params | {LOGITS: output},
+        errors={},
+        retired=True,
+    )

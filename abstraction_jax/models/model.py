@@ -50,8 +50,12 @@ class Model:
         return [None if column.retired else next(names) for column in self.columns]
 
     @property
+    def by_name(self) -> dict[str, Column]:
+        return {name: c for name, c in zip(self.names, self.columns, strict=True) if name}
+
+    @property
     def cards(self) -> dict[str, TaskCard]:
-        return {name: c.task for name, c in zip(self.names, self.columns, strict=True) if name}
+        return {name: column.task for name, column in self.by_name.items()}
 
     @property
     def tasks(self) -> list[str]:
@@ -67,13 +71,6 @@ class Model:
         raise UserError(
             f"The model has no task {task!r}.{suggestion(name, self.tasks)} "
             f"Its tasks are {', '.join(self.tasks)}."
-        )
-
-    def with_error(self, split: str, error: float) -> "Model":
-        """Notes what was measured of the newest column, as its first error."""
-        *earlier, column = self.columns
-        return Model(
-            (*earlier, dataclasses.replace(column, errors={split: error, **column.errors}))
         )
 
     def logits(self, inputs: np.ndarray, position: int = -1) -> np.ndarray:

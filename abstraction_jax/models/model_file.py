@@ -3,30 +3,53 @@
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import jax
+import msgspec
 import numpy as np
 from flax import traverse_util
 
 from abstraction_jax import files
 from abstraction_jax.data import kinds
 from abstraction_jax.data.card import TaskCard, seen_by
+from abstraction_jax.data.pixels import LARGEST_SIZE
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.base import Base
 from abstraction_jax.models.closed_form.kernel import KernelColumn
 from abstraction_jax.models.closed_form.linear import LinearColumn
 from abstraction_jax.models.column import Column
-from abstraction_jax.models.model import Model, columns_of, numbered
-from abstraction_jax.models.preprocessing import Preprocessing
+from abstraction_jax.models.model import Model, columns_of
+from abstraction_jax.models.preprocessing import Preprocessing, can_convert
 from abstraction_jax.models.pretrained import entries
 from abstraction_jax.models.pretrained.network import among
 from abstraction_jax.models.trained import TrainedColumn
 from abstraction_jax.variants.registry import MissingCodeError
 
 FOREIGN_SUFFIXES = (".pt", ".pth", ".ckpt", ".keras", ".h5", ".onnx", ".safetensors", ".pkl")
-_NOTES = ("temperature", "errors", "retired", "generation")  # Older formats lack some of these.
+_NOTES = ("temperature", "errors", "retired", "generation", "support", "supersedes", "updates")
+
+_Percent = Annotated[float, msgspec.Meta(ge=0, le=100)]
+_Source = Literal["test", "validation", "left out"]
+
+
+class _Entry(msgspec.Struct):
+    """What the header says of one column. Older formats lack the fields that have defaults."""
+
+    id: str
+    task: dict[str, Any]
+    arch: str
+    bases: list[str]
+    network: dict[str, str | int | bool] = {}
+    shape: tuple[int, ...] | None = None
+    temperature: Annotated[float, msgspec.Meta(ge=1e-6, le=1e6)] = 1.0
+    errors: dict[_Source, _Percent] = {}
+    retired: bool = False
+    generation: int | None = None
+    support: tuple[int, Annotated[float, msgspec.Meta(ge=1)]] | None = None
+    supersedes: tuple[str, ...] = ()
+    updates: tuple[str, ...] = ()
 
 
 def save(model: Model, path: Path, shared: Path | None = None, whole: bool = False) -> None:
@@ -65,10 +88,11 @@ def load(path: Path) -> Model:
     trees = traverse_util.unflatten_dict(arrays, sep="/")
     columns: dict[str, Column] = {}
     try:
+        described = msgspec.convert(header["columns"], list[_Entry])
         networks = (entries.from_entry(each, path, arrays) for each in header.get("pretrained", ()))
         pretrained = {network.id: network for network in networks}
-        for position, entry in enumerate(header["columns"]):
-            columns[entry["id"]] = _column(entry, trees[str(position)], pretrained | columns)
+        for position, entry in enumerate(described):
+            columns[entry.id] = _column(entry, trees[str(position)], pretrained | columns)
         if not columns:
             raise ValueError("it has no columns")
     except MissingCodeError as error:
@@ -84,20 +108,6 @@ def load_checked(path: Path) -> Model:
     for network in among(columns_of([model])):
         network.require_intact()
     return model
-
-
-def cards(path: Path) -> dict[str, TaskCard]:
-    """Returns `load(path).cards`, without needing any of the model's bases."""
-    header, arrays = files.read_archive(path)
-    try:
-        found = [
-            TaskCard.from_json(entry["task"], arrays.get(f"{position}/seen", b""))
-            for position, entry in enumerate(header["columns"])
-            if not entry.get("retired")
-        ]
-    except (KeyError, TypeError, ValueError) as error:
-        raise files.DamagedFileError(path, error) from error
-    return dict(zip(numbered([card.name for card in found]), found, strict=True))
 
 
 def newest_id(path: Path) -> str:
@@ -118,22 +128,25 @@ def is_model(path: Path) -> bool:
         return False
 
 
-def _column(entry: dict[str, Any], tree: dict[str, Any], earlier: Mapping[str, Base]) -> Column:
-    card = TaskCard.from_json(entry["task"], tree.get("seen", b""))
-    arch = Architecture.parse(entry["arch"], **entry.get("network", {}))
-    preprocessing = Preprocessing(tuple(entry.get("shape", card.shape)), **tree.get("view", {}))
+def _column(entry: _Entry, tree: dict[str, Any], earlier: Mapping[str, Base]) -> Column:
+    card = TaskCard.from_json(entry.task, tree.get("seen", b""))
+    if card.kind not in kinds.KINDS:
+        raise ValueError(f"its inputs are of the unknown kind {card.kind!r}")
+    arch, shape = Architecture.parse(entry.arch, **entry.network), entry.shape or card.shape
+    if not can_convert(card.shape, shape) or max(shape[:-1], default=0) > LARGEST_SIZE:
+        raise ValueError(f"its inputs cannot be brought to the shape {shape}")
     # Format 3 also lists closed forms among the bases, though they have no layers to read.
-    bases = tuple(earlier[base] for base in entry["bases"] if earlier[base].layers)
-    notes = {name: entry[name] for name in _NOTES if name in entry}
-    notes.setdefault("generation", len(entry["bases"]))
+    bases = tuple(earlier[base] for base in entry.bases if earlier[base].layers)
+    if entry.generation is None:
+        entry.generation = len(entry.bases)
+    notes = {name: getattr(entry, name) for name in _NOTES}
     kind: type[Column] = TrainedColumn
     if arch.is_closed_form:  # A probe, and a closed form of format 3, keep no examples.
         kind = KernelColumn if "examples" in tree["params"] else LinearColumn
+    preprocessing = Preprocessing(shape, **tree.get("view", {}))
     column = kind(card, arch, preprocessing, tree["params"], bases, **notes)
-    if card.kind not in kinds.KINDS:
-        raise ValueError(f"its inputs are of the unknown kind {card.kind!r}")
     if jax.tree.map(np.shape, column.params) != column.parameter_shapes():
         raise ValueError(f"its weights do not fit {arch}")
-    if entry["id"] not in (column.id, column.digest_on(entry["bases"])):
+    if entry.id not in (column.id, column.digest_on(entry.bases)):
         raise ValueError("its weights do not match their digest")
     return column

@@ -39,6 +39,7 @@ class Supplied:
     inputs: Any
     labels: Any = None
     name: str | None = None
+    groups: Any = None
 
     @classmethod
     def of(cls, task: "str | Supplied") -> "Supplied":
@@ -90,6 +91,7 @@ class Catalog:
     def __init__(self, room: float = math.inf, examined: Sequence[opening.Summary] = ()) -> None:
         self.datasets: dict[UserTask, Dataset] = {}
         self.bases: dict[str, Base] = {}  # By the id of a `SavedBase`.
+        self.replaced = Model()  # The model of which a task is to be replaced.
         self._room, self._examined = room, examined
         self._opened: dict[str, PretrainedNetwork] = {}
         self._read: dict[object, UserData] = {}
@@ -123,11 +125,12 @@ class Catalog:
         source, cut = _located(given)
         with_array = needs.array or cut.permute is not None
         how = Reading(**pick(options, READING), with_array=with_array, columns=needs.columns)
-        origin: object = given
-        if given.location and given.labels is None and valid is None:  # Other cuts may share it.
+        origin: object = given  # Tasks that are cut from one file share its reading.
+        if given.location and all(each is None for each in (given.labels, given.groups, valid)):
             origin = (Path(source).resolve(), cut.label, cut.ignore, cut.group)
         if (origin, how) not in self._read:
-            collection = reading.for_training(given.inputs, given.labels, _pair(valid), self._room)
+            supplied = (given.inputs, given.labels, given.groups, _pair(valid))
+            collection = reading.for_training(*supplied, self._room)
             self._read[origin, how] = UserData.decode(source, collection, how, self._room)
             self._room -= self._read[origin, how].inputs.nbytes
         if name := (not prefix and options.get("replace")) or given.name:
@@ -143,9 +146,7 @@ class Catalog:
         learners = [each.card for each in outlines if each.card and each.has_layers]
         for card in learners:
             _require_split_alike(task.card, card)
-        originals = self.datasets[task].test.originals
-        assert originals is not None
-        if not np.isin(originals.hashes, seen_by(learners)).any():
+        if not np.isin(self.datasets[task].originals.hashes, seen_by(learners)).any():
             return task
         return self._cut(self._requests[task], tuple(learners))
 
@@ -158,6 +159,7 @@ class Catalog:
             bases = [self._opened[given]]
         elif model := _model(given):
             bases = columns_of([model]) if replaced is None else editing.without(model, replaced)
+            self.replaced = self.replaced if replaced is None else model
         else:
             return None
         saved = {SavedBase.of(base): base for base in bases}
@@ -216,7 +218,7 @@ def _model(given: object) -> Model | None:
 
 
 def _require_split_alike(task: TaskCard, base: TaskCard) -> None:
-    """Guards a table, or a base of format 1 or 2, whose examples are known only as a whole."""
+    """Knows rows that may agree by chance, and bases of formats 1 and 2, by their data set."""
     ours, theirs = task.held_out, base.held_out
     if not (ours and theirs) or (base.seen and kinds.of(base).has_copies(base)):
         return

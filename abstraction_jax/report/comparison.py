@@ -5,7 +5,6 @@ import dataclasses
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 
-from abstraction_jax.models.stated_error import wilson_interval
 from abstraction_jax.planning.options import RECIPE
 from abstraction_jax.report import conditions
 from abstraction_jax.report.table import Table
@@ -26,7 +25,7 @@ def comparison(rows: Sequence[Row], published: Published) -> Table:
     lines = []
     for condition, settings in zip(grouped, conditions.differences(grouped), strict=True):
         first, folds = condition.first, {row.fold for row in condition.rows}
-        low, high = wilson_interval(condition.mean, condition.test_examples)
+        low, high = condition.interval
         cells = {
             "task": first.task,
             "role": "base" if is_base(condition) else first.method,

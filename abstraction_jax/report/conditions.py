@@ -5,6 +5,7 @@ import dataclasses
 import statistics
 from collections.abc import Iterable, Sequence
 
+from abstraction_jax.models.stated_error import wilson_interval
 from abstraction_jax.store.results import SETTINGS, Row
 
 
@@ -39,6 +40,11 @@ class Condition:
     def test_examples(self) -> int:
         """The number of scored examples in all its folds together."""
         return sum({row.fold: row.scored for row in self.rows}.values())
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        by_fold = {row.fold: row.stated.independent for row in self.rows}
+        return wilson_interval(self.mean, sum(by_fold.values()))
 
     @property
     def shows_its_spread(self) -> bool:

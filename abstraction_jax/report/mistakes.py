@@ -1,71 +1,112 @@
-"""Where a network goes wrong: its confusion matrix, each class's recall and its worst mistakes."""
+"""Where a network goes wrong: its worst mistakes, its weakest classes and its doubtful labels."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from abstraction_jax.report.page import Gallery, Item
 from abstraction_jax.report.plots.contact_sheet import thumbnail
 from abstraction_jax.report.table import Bold, Table
+from abstraction_jax.store import previews
+from abstraction_jax.store.records import Result
+from abstraction_jax.store.results import Row
+from abstraction_jax.store.workdir import Store
 
 _MOST_CLASSES = 20
 _MOST_NAMED = 6
 
 
-def items(
-    name: str,
-    title: str,
-    classes: Sequence[object],
-    test: Mapping[str, np.ndarray],
-    file_names: Sequence[str],
-    previews: Mapping[int, bytes | str],
-) -> list[Item]:
-    """`test` is what the store keeps of a run's answers, and `file_names` are those of format 3."""
-    names = [str(each) for each in classes]
-    found: list[Item] = [by_class(name, title, names, test["truth"], test["answers"])]
-    figures, rows = [], test.get("rows", np.full(len(test["truth"]), -1))
-    for i, place in enumerate(test["mistakes"]):
-        truth, answer = names[test["truth"][place]], names[test["answers"][place]]
-        where = file_names[place] if file_names else f"test example {place}"
-        where = test["mistaken_names"][i] if len(test.get("mistaken_names", ())) else where
-        shown = previews.get(rows[place]) or thumbnail(test["mistaken_inputs"][i])
-        figures.append((shown, f"{truth}, taken for {answer} ({test['confidence'][i]:.0%})", where))
-    return [*found, Gallery("Its most confident mistakes", figures)] if figures else found
+class Answers(NamedTuple):
+    """What the store keeps of a run's answers. `learning/scoring.py` names the arrays."""
+
+    title: str
+    classes: Sequence[str]
+    arrays: Mapping[str, np.ndarray]
+    previews: Mapping[int, bytes | str]
+
+    @classmethod
+    def of(cls, row: Row, result: Result, store: Store) -> "Answers | None":
+        """Returns None for a run of format 1 or 2, which kept too little."""
+        arrays, task = store.test_arrays(row.run), result.description.task
+        if "answers" not in arrays:
+            return None
+        content, places = task.get("content", ""), arrays["mistakes"]
+        if "rows" not in arrays:  # Format 3 kept the names of the test examples beside the data.
+            listed = store.test_names(content)
+            arrays["mistaken_names"] = np.array([listed[place] for place in places if listed], str)
+            arrays["rows"] = np.full(len(arrays["truth"]), -1)
+        fold = f", fold {row.fold}" if row.fold else ""
+        title = f"{row.task}: the {row.scored_on} answers of {row.arch}{fold}"
+        classes = [str(label) for label in task.get("classes", (0, 1))]
+        return cls(title, classes, arrays, previews.read(store, content))
+
+    def mistakes(self) -> list[Item]:
+        arrays, figures = self.arrays, []
+        for i, place in enumerate(arrays["mistakes"]):
+            truth, answer = (self.classes[arrays[name][place]] for name in ("truth", "answers"))
+            caption = f"{truth}, taken for {answer} ({arrays['confidence'][i]:.0%})"
+            names = arrays["mistaken_names"]
+            shown = self._shown(arrays["rows"][place], arrays["mistaken_inputs"][i])
+            figures.append((shown, caption, names[i] if len(names) else f"test example {place}"))
+        return [Gallery("Its most confident mistakes", figures)] if figures else []
+
+    def doubts(self) -> list[Item]:
+        arrays, figures = self.arrays, []
+        for i, row in enumerate(arrays.get("doubted_rows", ())):
+            label, other = (self.classes[arrays[n][i]] for n in ("doubted_labels", "suggested"))
+            shown = self._shown(row, arrays["doubted_inputs"][i])
+            caption = f"labelled {label}, looks like {other}"
+            figures.append((shown, caption, arrays["doubted_names"][i]))
+        return [Gallery("The most doubtful labels", figures)] if figures else []
+
+    def weakest(self) -> list[Item]:
+        truth, answers, lines = self.arrays["truth"], self.arrays["answers"], []
+        for label, recall in list(_recalls(self.arrays).items())[:_MOST_CLASSES]:
+            if len(wrong := answers[(truth == label) & (answers != label)]):
+                usual = self.classes[int(np.bincount(wrong).argmax())]
+                count = f"{100 * (1 - recall):.0f}% of {np.sum(truth == label):,}"
+                lines.append([self.classes[label], count, usual])
+        header = ["class", "wrong", "mostly taken for"]
+        return [Table("weakest_classes", "The classes with most errors", header, lines)] * bool(
+            lines
+        )
+
+    def confusion(self, name: str, folded: bool = False) -> list[Item]:
+        """Returns the confusion matrix with each class's recall, or for many classes the recall."""
+        truth, answers, lines = self.arrays["truth"], self.arrays["answers"], []
+        columns = self.classes if len(self.classes) <= _MOST_CLASSES else []
+        for label, recall in sorted(_recalls(self.arrays).items()):
+            given = np.bincount(answers[truth == label], minlength=len(self.classes))[
+                : len(columns)
+            ]
+            cells = [(Bold if j == label else str)(count or "") for j, count in enumerate(given)]
+            lines.append([self.classes[label], f"{100 * recall:.1f}", *cells])
+        note = "A row has the answers for one true class. Recall is the part of them that is right."
+        header = ["true class", "recall, %", *columns]
+        return [Table(name, self.title, header, lines, note, folded or not columns)]
+
+    def _shown(self, row: int, array: np.ndarray) -> bytes | str:
+        return self.previews.get(row) or thumbnail(array)
 
 
-def rows_shown(test: Mapping[str, np.ndarray]) -> list[int]:
-    """Returns the examples whose previews `items` would show."""
-    return test["rows"][test["mistakes"]].tolist() if "rows" in test else []
+def rows_shown(arrays: Mapping[str, np.ndarray]) -> list[int]:
+    """Returns the examples whose previews a report would show."""
+    if "rows" not in arrays:
+        return []
+    return [*arrays["rows"][arrays["mistakes"]].tolist(), *map(int, arrays.get("doubted_rows", ()))]
 
 
-def recall_sentence(classes: Sequence[object], test: Mapping[str, np.ndarray]) -> str:
+def recall_sentence(classes: Sequence[object], arrays: Mapping[str, np.ndarray]) -> str:
     """Names the classes that are found least often."""
-    truth, correct = test["truth"], test["correct"]
-    recall = {str(classes[i]): correct[truth == i].mean() for i in np.unique(truth)}
-    lowest = sorted(recall, key=recall.__getitem__)[:_MOST_NAMED]
-    shares = ", ".join(f"{name} {recall[name]:.0%}" for name in lowest)
-    return f"{'Recall' if len(lowest) == len(recall) else 'The lowest recall'} by class: {shares}."
+    recalls = _recalls(arrays)
+    lowest = [f"{classes[label]} {recall:.0%}" for label, recall in recalls.items()][:_MOST_NAMED]
+    subject = "Recall" if len(lowest) == len(recalls) else "The lowest recall"
+    return f"{subject} by class: {', '.join(lowest)}."
 
 
-def by_class(
-    name: str, title: str, names: Sequence[str], truth: np.ndarray, answers: np.ndarray
-) -> Table:
-    """Returns the confusion matrix with each class's recall, or for many classes the recall."""
-    counts, right = (
-        np.bincount(each, minlength=len(names)) for each in (truth, truth[truth == answers])
-    )
-    present = np.flatnonzero(counts).tolist()
-    lines = []
-    if len(names) <= _MOST_CLASSES:
-        for i in present:
-            given = np.bincount(answers[truth == i], minlength=len(names))
-            cells = [(Bold if j == i else str)(count or "") for j, count in enumerate(given)]
-            lines.append([names[i], f"{100 * right[i] / counts[i]:.1f}", *cells])
-        note = "Each row counts the answers for one true class. Recall is the share that is right."
-        return Table(name, title, ["true class", "recall, %", *names], lines, note)
-    for i in sorted(present, key=lambda i: right[i] / counts[i]):
-        wrong = answers[(truth == i) & (answers != i)]
-        usual = names[int(np.bincount(wrong).argmax())] if len(wrong) else ""
-        lines.append([names[i], f"{100 * right[i] / counts[i]:.1f}", f"{counts[i]:,}", usual])
-    header = ["true class", "recall, %", "examples", "most often taken for"]
-    return Table(name, title, header, lines, "Recall is the share of a class that is right.", True)
+def _recalls(arrays: Mapping[str, np.ndarray]) -> dict[int, float]:
+    """Returns the part of each class that was answered rightly, lowest first."""
+    counts, right = np.bincount(arrays["truth"]), np.bincount(arrays["truth"], arrays["correct"])
+    recalls = {label: right[label] / counts[label] for label in np.flatnonzero(counts).tolist()}
+    return dict(sorted(recalls.items(), key=lambda item: item[1]))

@@ -7,6 +7,7 @@ from abstraction_jax.report import (
     comparison,
     conditions,
     diagnostics,
+    findings,
     learned,
     mistakes,
     sequences,
@@ -17,7 +18,6 @@ from abstraction_jax.report.page import Gallery, Item, Picture, Section, label_o
 from abstraction_jax.report.plots import charts, few_examples, importance
 from abstraction_jax.report.plots.contact_sheet import thumbnail
 from abstraction_jax.report.plots.learning_curves import learning_curves
-from abstraction_jax.store import previews
 from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row
 from abstraction_jax.store.workdir import Store
@@ -50,10 +50,16 @@ def sections(
         answer.note,
         dataclasses.replace(answer, title="Error", note="", folded=is_long),
     )
-    found = [
-        Section("The answer", [answer] if answer.rows else [], lead=lead),
-        Section("Mistakes", [] if is_long else _mistakes(asked, results, store)),
-        Section("Learning curves", _curves(rows, results)),
+    found = [Section("The answer", [answer] if answer.rows else [], lead=lead)]
+    if latest := findings.latest(rows, results, store):
+        found = findings.sections(latest, results[latest.run], store)
+        if len(answer.rows) > 1:
+            found.append(Section("Beside other methods", [answer], lead))
+        asked = [row for row in asked if row.task != latest.task]
+    mistaken = [] if is_long else _mistakes(asked, results, store, 2 if latest else 1)
+    found += [
+        Section("Mistakes on other tasks" if latest else "Mistakes", mistaken),
+        Section("Training, epoch by epoch", _curves(rows, results)),
         Section("The block beside its controls", _controls(compared)),
         Section("Few examples", _few_examples(rows)),
         Section("Which base mattered", _importance(rows, results)),
@@ -73,7 +79,7 @@ def sections(
     details = [dataclasses.replace(table, folded=True) for table in tables if table.rows]
     ordered = more + found if is_long else found + more
     ordered.append(Section("Details", [*details, *_samples(rows, results, store)]))
-    return [section for section in _with_labels(ordered, labels) if section.items]
+    return [section for section in _with_labels(ordered, labels) if section.items or section.lead]
 
 
 def _with_labels(content: list[Section], labels: Collection[str]) -> list[Section]:
@@ -96,21 +102,17 @@ def _without_bases(rows: Sequence[Row]) -> list[Row]:
     return [row for row in rows if row.run not in read or row.task in tasks]
 
 
-def _mistakes(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -> list[Item]:
+def _mistakes(
+    rows: Sequence[Row], results: Mapping[str, Result], store: Store, first: int
+) -> list[Item]:
     shown = conditions.group(row for row in rows if row.run in results and not row.is_control)
     with_block = {each.first.task for each in shown if each.first.is_block}
     shown = [each for each in shown if each.first.is_block or each.first.task not in with_block]
     items: list[Item] = []
-    for number, condition in enumerate(shown[:_MOST_NETWORKS_WITH_MISTAKES], start=1):
+    for number, condition in enumerate(shown[:_MOST_NETWORKS_WITH_MISTAKES], start=first):
         row = fit.best({row: results[row.run].history for row in condition.rows})
-        if row and "answers" in (test := store.test_arrays(row.run)):  # Not before format 3.
-            task = results[row.run].description.task
-            names = store.test_names(task["content"]) if "content" in task else []
-            kept = previews.read(store, task["content"]) if "content" in task else {}
-            fold = f", fold {row.fold}" if row.fold else ""
-            title = f"{row.task}: the {row.scored_on} answers of {row.arch}{fold}"
-            classes = task.get("classes", (0, 1))
-            items += mistakes.items(f"confusion_{number}", title, classes, test, names, kept)
+        if row and (answers := mistakes.Answers.of(row, results[row.run], store)):
+            items += [*answers.confusion(f"confusion_{number}"), *answers.mistakes()]
     return items
 
 
@@ -137,7 +139,7 @@ def _few_examples(rows: Sequence[Row]) -> list[Item]:
 
 
 def _importance(rows: Sequence[Row], results: Mapping[str, Result]) -> list[Item]:
-    if not (blocks := importance.measured(rows, results)):
+    if not (blocks := importance.measured([r for r in rows if len(r.base_names) > 1], results)):
         return []
     picture = Picture("which_base", importance.CAPTION, importance.bars(blocks))
     return [picture, importance.table(blocks)]

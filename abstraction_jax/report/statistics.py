@@ -7,15 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.special
 
-CONFIDENCE = 0.95
+from abstraction_jax.models.stated_error import CONFIDENCE
+
 _QUANTILE = (1 + CONFIDENCE) / 2
-
-
-def wilson_interval(percent: float, examples: int) -> tuple[float, float]:
-    """Returns the 95% interval, in percent, of an error measured on a finite test set."""
-    p, z2 = percent / 100, scipy.special.ndtri(_QUANTILE) ** 2 / examples
-    centre, half = p + z2 / 2, math.sqrt(z2 * p * (1 - p) + z2**2 / 4)
-    return max(100 * (centre - half) / (1 + z2), 0.0), min(100 * (centre + half) / (1 + z2), 100.0)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,18 +3,18 @@
 import statistics
 from collections.abc import Sequence
 
-from abstraction_jax.models.stated_error import wilson_interval
 from abstraction_jax.report import conditions, transfer
 from abstraction_jax.report.comparison import Published
 from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.table import Table
 from abstraction_jax.store.results import Row
 
-_WIDEST_BASES = 24
-
 
 def table(
-    rows: Sequence[Row], compared: Sequence[transfer.BlockAndControls], published: Published
+    rows: Sequence[Row],
+    compared: Sequence[transfer.BlockAndControls],
+    published: Published,
+    headline: str = "",
 ) -> Table:
     """Summarises the conditions that were asked for, with the folds of each together."""
     shown = conditions.pooled(rows)
@@ -36,7 +36,7 @@ def table(
                 "task": first.task if has_tasks else "",
                 "method": first.method_label,
                 "network": first.arch,
-                "bases": _bases(first) if len(compared) != 1 else "",
+                "bases": first.bases if len(compared) != 1 else "",
                 "settings": "" if first.is_control else text,
                 "examples": f"{first.train_size:,}" if has_sizes else "",
                 "parameters": f"{first.trainable_params:,}",
@@ -50,17 +50,11 @@ def table(
         {"task": row.task, "method": row.method_label, "network": row.arch, "error, %": "diverged"}
         for row in conditions.diverged(rows)
     ]
-    sentence = _sentence(shown, compared)
-    for task in dict.fromkeys(row.task for row in rows if not row.scored):
-        sentence += f" With one example of each class, {task} has no estimate of its error."
+    is_said = headline and len(shown) == 1
+    sentence = _against_majority(shown[0]) if is_said else _sentence(shown, compared)
     if overlap := max((row.overlap for row in rows), default=0):
         sentence += f" Your splits overlap: {overlap:,} test examples were learned from."
-    return Table.of("summary", "", lines, sentence.strip())
-
-
-def _bases(row: Row) -> str:
-    """Counts the bases if their names would not fit."""
-    return row.bases if len(row.bases) <= _WIDEST_BASES else str(len(row.base_names))
+    return Table.of("summary", headline, lines, sentence.strip())
 
 
 def _sentence(shown: Sequence[Condition], compared: Sequence[transfer.BlockAndControls]) -> str:
@@ -69,7 +63,7 @@ def _sentence(shown: Sequence[Condition], compared: Sequence[transfer.BlockAndCo
         return f"{transfer.verdict(compared[0])}.{_against_majority(block)}"
     if len(shown) == 1:
         row, examples = shown[0].first, shown[0].test_examples
-        low, high = wilson_interval(shown[0].mean, examples)
+        low, high = shown[0].interval
         return (
             f"On {examples:,} {row.scored_on} examples of {row.task}, the error is "
             f"{shown[0].mean:.1f}% (95% interval {low:.1f}-{high:.1f})."

@@ -51,14 +51,8 @@ class Table:
         return cls(name, title, header, [[line.get(c, "") for c in header] for line in lines], note)
 
     def text(self) -> str:
-        """Wraps the widest cells until the table fits a terminal, as far as it can."""
-        body = ""
-        for width in () if not self.rows else (None, *range(_WRAPPED_CELL, _NARROWEST_CELL, -4)):
-            rows = [[_wrapped(cell, width) if width else cell for cell in row] for row in self.rows]
-            body = tabulate.tabulate(rows, self.header, disable_numparse=True)
-            if max(map(len, body.splitlines()), default=0) <= WIDEST_TEXT:
-                break
         title, note = (textwrap.fill(each, WIDEST_TEXT) for each in (self.title, self.note))
+        body = _fitted([self.header, *self.rows]) if self.rows else ""
         return "\n".join(filter(None, [title, body, note]))
 
     def markdown(self) -> str:
@@ -104,10 +98,24 @@ class Table:
         return "\n".join(lines) + "\n"
 
 
+def _fitted(lines: Sequence[Sequence[str]]) -> str:
+    """Wraps the widest cells until a table fits a terminal, or else divides it into two."""
+    for width in (WIDEST_TEXT, *range(_WRAPPED_CELL, _NARROWEST_CELL, -4)):
+        header, *rows = [[_wrapped(cell, width) for cell in line] for line in lines]
+        text = tabulate.tabulate(rows, header, disable_numparse=True)
+        if max(map(len, text.splitlines())) <= WIDEST_TEXT:
+            return text
+    half = (len(header) + 1) // 2
+    left, right = [line[:half] for line in lines], [[line[0], *line[half:]] for line in lines]
+    return f"{_fitted(left)}\n\n{_fitted(right)}"
+
+
 def _wrapped(cell: str, width: int) -> str:
     """Breaks a long cell at spaces, and between the names of bases."""
+    if len(cell) <= width:
+        return cell
     spaced = cell.replace("+", "+ ")
-    lines = textwrap.wrap(spaced, width, break_long_words=False, break_on_hyphens=False)
+    lines = textwrap.wrap(spaced, width, break_on_hyphens=False)
     return "\n".join(lines).replace("+ ", "+")
 
 

@@ -113,6 +113,9 @@ def verdict(comparison: BlockAndControls) -> str:
     if not contrast.is_repeated:
         reason = "One repetition is too few for a verdict"
         return f"On {row.task}, with {data}, the block had {errors}. {reason}"
+    if rival.first.method == PROBE.name:
+        outcome = {1: "beat", -1: "was behind", 0: "was about level with"}[contrast.lead]
+        return f"On {row.task}, with {data}, the block {outcome} the best linear probe: {errors}"
     outcome = {1: "helped", -1: "hurt", 0: "made no clear difference"}[contrast.lead]
     return f"On {row.task}, with {data}, the block {outcome}: {errors}"
 
@@ -121,19 +124,10 @@ def table(comparison: BlockAndControls, name: str) -> Table:
     lines = [_line(comparison.block, "", "")]
     for contrast in comparison.contrasts:
         lines.append(_line(contrast.control, str(contrast.difference), contrast.standing))
-    header = [
-        "method",
-        "network",
-        "parameters",
-        "rate",
-        f"{comparison.block.first.scored_on} error",
-        "difference",
-        "block is",
-    ]
     note = f"The block reads {', '.join(comparison.block.first.base_names)}. {_NOTE}"
     if cut_short := [c.first.method_label for c in comparison.methods if _was_cut_short(c)]:
         note += f" Still improving when max_epochs stopped them: {'; '.join(cut_short)}."
-    return Table(name, verdict(comparison), [*header, "forgetting"], lines, note)
+    return Table.of(name, verdict(comparison), lines, note)
 
 
 def forgetting(condition: Condition) -> float | None:
@@ -144,18 +138,18 @@ def forgetting(condition: Condition) -> float | None:
     return statistics.fmean(changes) if changes else None
 
 
-def _line(condition: Condition, difference: str, standing: str) -> list[str]:
+def _line(condition: Condition, difference: str, standing: str) -> dict[str, str]:
     row, change = condition.first, forgetting(condition)
-    return [
-        row.method_label,
-        f"{row.arch} from {row.start}" if row.start else row.arch,
-        f"{row.trainable_params:,}",
-        f"{row.learning_rate:g}" if row.epochs else "",
-        condition.summary,
-        difference,
-        standing,
-        "unknown" if change is None else f"{change:.1f}",
-    ]
+    return {
+        "method": row.method_label,
+        "network": f"{row.arch} from {row.start}" if row.start else row.arch,
+        "parameters": f"{row.trainable_params:,}",
+        "rate": f"{row.learning_rate:g}" if row.epochs else "",
+        f"{row.scored_on} error": condition.summary,
+        "difference": difference,
+        "block is": standing,
+        "forgetting": "unknown" if change is None else f"{change:.1f}",
+    }
 
 
 def _was_cut_short(condition: Condition) -> bool:

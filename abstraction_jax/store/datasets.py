@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,8 @@ class DataStore:
         except _DAMAGE as error:
             raise _gone(task) from error
         first = sum(task.sizes[: SPLITS.index(name)])
-        originals = Originals((), **(header | arrays)).take(slice(first, first + len(split)))
+        fields: dict[str, Any] = header | arrays
+        originals = Originals((), **fields).take(slice(first, first + len(split)))
         return dataclasses.replace(split, originals=originals)
 
     def _originals(self, task: UserTask) -> Path:

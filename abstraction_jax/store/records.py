@@ -74,6 +74,7 @@ class Result(msgspec.Struct, frozen=True, rename={"history": "curve", "inside": 
     start: str = ""
     answered: list[str] = []  # The bases whose tasks the model answers, in its columns' order.
     inside: Inside = Inside()
+    independent: float = 0.0  # What the scored examples are worth, given their groups.
     left_out: int = 0  # Without test examples, the scores are of this many left-out answers.
     ablation: dict[str, dict[str, float]] = {}  # The rise in error, by base and by layer.
 

@@ -10,6 +10,7 @@ from typing import Any
 from abstraction_jax import files
 from abstraction_jax.data.readers import spreadsheet
 from abstraction_jax.errors import UserError
+from abstraction_jax.models.stated_error import StatedError
 from abstraction_jax.planning import controls
 from abstraction_jax.planning.options import RECIPE, STYLE
 from abstraction_jax.settings import parse
@@ -45,6 +46,7 @@ class Row:
     balanced_error: float | None = None
     left_out: int = 0
     left_out_error: float | None = None
+    independent: float = 0.0
     overlap: int = 0
     forgetting: float | None = None
     train_flops: int
@@ -104,6 +106,11 @@ class Row:
     @property
     def scored_on(self) -> str:
         return "test" if self.test_size else "left-out"
+
+    @property
+    def stated(self) -> StatedError:
+        source = "test" if self.test_size else "validation" if self.valid_size else "left out"
+        return StatedError(self.error, source, self.scored, self.independent or self.scored)
 
     @property
     def error(self) -> float:
@@ -221,6 +228,7 @@ def _row(run: str, result: Result, labels: Mapping[str, list[str]]) -> Row:
         test_size=task.get("test_size", 0),
         test_error=error if task.get("test_size") else math.nan,
         left_out=result.left_out,
+        independent=result.independent,
         left_out_error=error if result.left_out else None,
         seconds=round(result.seconds, 3),
         model=f"runs/{run}/model.npz",

@@ -204,6 +204,10 @@ class Store:
         """Returns the conditions of each block's controls, by the block's condition."""
         return self._index().get("comparisons", {})
 
+    def latest(self) -> str:
+        """Returns the condition that the last command asked for, if it asked for one model."""
+        return self._index().get("latest", "")
+
     def remember(self, experiments: Sequence[Experiment] = ()) -> None:
         """Notes how runs were asked for, which the report needs and the runs do not say."""
         with self.locked():
@@ -217,7 +221,11 @@ class Store:
                 for block, controls in experiment.comparisons.items():
                     rivals[block] = list(dict.fromkeys([*rivals.get(block, ()), *controls]))
             index = {"tables": tables, "sequences": known, "comparisons": rivals}
-            files.write_json(self._marker, index)
+            is_one = len(experiments) == 1 and len(experiments[0].folds) == 1
+            latest = experiments[0].folds[0][-1].runs[0].condition if is_one else ""
+            files.write_json(
+                self._marker, index | {"latest": latest if experiments else self.latest()}
+            )
 
     def _index(self) -> dict[str, Any]:
         return read_note(self._marker)

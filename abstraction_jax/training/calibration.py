@@ -7,21 +7,19 @@ import numpy as np
 import scipy.special
 
 from abstraction_jax.data.dataset import Split
-from abstraction_jax.models.base import Stored
-from abstraction_jax.models.model import Model
+from abstraction_jax.models.column import Column
 
 _TEMPERATURES = np.geomspace(1 / 20, 50, 1000)
 _MOST_EXAMPLES = 2000
 
 
-def calibrated(model: Model, held_out: Split, stored: Stored) -> Model:
-    """Returns a model whose newest column has the temperature that suits `held_out`."""
-    *earlier, column = model.columns
-    logits = column.logits(held_out, stored)
+def calibrated(column: Column, logits: np.ndarray, held_out: Split) -> Column:
+    """Returns a column with the temperature that suits its logits, and with their error."""
+    if not len(held_out):
+        return column
     found = temperature(logits[:_MOST_EXAMPLES], held_out.labels[:_MOST_EXAMPLES])
-    error = 100 * float(np.mean(logits.argmax(axis=1) != held_out.labels))
-    column = dataclasses.replace(column, temperature=found, errors={"validation": error})
-    return Model((*earlier, column))
+    column = dataclasses.replace(column, temperature=found, errors={})
+    return column.with_error("validation", logits.argmax(1) != held_out.labels, held_out.groups)
 
 
 def temperature(logits: np.ndarray, labels: np.ndarray) -> float:

@@ -15,9 +15,9 @@ Candidate = TypeVar("Candidate")
 
 
 class LeftOut(NamedTuple):
-    """Logits for training examples, each from a fit that did not see that example."""
+    """Logits for examples, each from a fit that did not learn from that example."""
 
-    rows: np.ndarray  # In the training split.
+    rows: np.ndarray  # They count through the training split, and then the validation split.
     logits: np.ndarray
 
 
@@ -35,7 +35,8 @@ class Fitted(NamedTuple):
     Attributes:
         start: the id of the base that it was made from, if solving chose one.
         rises: as `Ablation.rises`, if solving gave them.
-        left_out: from a head that learns from all its examples, as are `doubts`.
+        left_out: what its error rests on, unless there are test examples.
+        doubts: from a head that leaves out each of its training examples.
         curve: numbers of training examples, each with the error in percent that it gives.
     """
 
@@ -96,13 +97,17 @@ def fit(
 def _progress(position: int, problem: Problem, group: Group) -> Progress:
     if group.active:
         return Progress(position, group)
-    fitted = []
+    data, fitted = problem.data, []
+    rows = np.flatnonzero(problem.new_to_bases(data.valid))
     for model, history, seconds in zip(
         problem.models(group), group.histories, group.seconds, strict=True
     ):
+        *earlier, column = model.columns
+        logits = column.logits(data.valid, problem.stored)[rows]
         if not history.diverged:
-            model = calibrated(model, problem.data.valid, problem.stored)
-        fitted.append(Fitted(model, history, seconds))
+            model = Model((*earlier, calibrated(column, logits, data.valid.take(rows))))
+        left_out = LeftOut(len(data.train) + rows, logits)
+        fitted.append(Fitted(model, history, seconds, left_out=left_out))
     return Progress(position, group, fitted)
 
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from abstraction_jax.data import class_weights
+from abstraction_jax.data.card import seen_by
 from abstraction_jax.data.dataset import Dataset, Split
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.base import Base, Stored, nothing_stored, units_of
@@ -83,6 +84,18 @@ class Problem:
         best = jax.tree.map(np.array, group.state.best_params)
         members = range(len(group.histories))
         return [self._model(jax.tree.map(lambda leaf, i=i: leaf[i], best)) for i in members]
+
+    def new_to_bases(self, split: Split) -> np.ndarray:
+        """Marks the examples that no base has learned from. Only those can show an error."""
+        if split.originals is None:
+            return np.ones(len(split), bool)
+        seen = seen_by(base.task for base in self.bases if isinstance(base, TrainedColumn))
+        whole = self.data.originals
+        return ~np.isin(split.groups, whole.groups[whole.among(self.data.card, seen)])
+
+    @property
+    def is_new(self) -> np.ndarray:
+        return self.new_to_bases(self.data.train)
 
     def weights_of_classes(self, split: Split) -> np.ndarray | None:
         """Returns weights with a mean of 1 over the examples, or None if all count alike."""

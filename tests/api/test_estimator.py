@@ -40,7 +40,7 @@ def test_a_search_over_a_pipeline_runs_in_two_processes():
 
 def test_cross_validation_runs_a_base_once_for_each_photo(tmp_path, monkeypatch):
     pytest.importorskip("onnxruntime", reason="ONNX bases need the onnx extra")
-    paths = sorted(made.photo_folder(tmp_path / "photos").glob("train/*/*"))
+    paths = sorted(made.photo_folder(tmp_path / "photos", train=64).glob("train/*/*"))
     prepared, prepare = [], OnnxModel.prepare
     monkeypatch.setattr(OnnxModel, "prepare", lambda *given: prepared.append(1) or prepare(*given))
     block = aj.BlockClassifier(bases=made.write_classifier(tmp_path / "net.onnx"))

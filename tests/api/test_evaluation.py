@@ -66,10 +66,10 @@ def test_a_score_on_training_examples_alone_is_called_so(model):
     assert "no test" in score.scored and (score.confusion.trace(), score.left_out) == (50, 0)
 
 
-def test_rows_of_a_table_are_never_left_out(model):
-    x = X.reshape(200, -1)
-    score = aj.evaluate(aj.train(x[:120], Y[:120], **SMALL | {"max_epochs": 1}), x, Y)
-    assert (score.confusion.sum(), score.left_out) == (200, 0) and "120 equal" in score.scored
+def test_rows_that_may_be_equal_by_chance_are_not_left_out():
+    x = np.eye(3)[Y]
+    score = aj.evaluate(aj.train(x[:120], Y[:120], arch="LINEAR"), x, Y)
+    assert (score.confusion.sum(), score.left_out) == (200, 0) and "200 equal" in score.scored
 
 
 def test_an_older_model_knows_no_single_examples(model):

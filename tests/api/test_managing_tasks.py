@@ -64,8 +64,8 @@ def test_exporting_a_task_keeps_only_what_it_needs(both, tmp_path):
 
 def test_saving_loses_no_task_and_no_other_file(flowers, both, tmp_path):
     path = tmp_path / "model.npz"
-    aj.save(flowers, path)
     aj.save(aj.train(X, Y, name="flowers", seed=1, **FIRST), path)
+    aj.save(flowers, path)
     aj.save(both, path)
     namesake = aj.train(*OTHER, name="flowers", **FIRST)
     np.savez(tmp_path / "data.npz", x=X, y=Y)
@@ -96,7 +96,7 @@ def test_swapped_arguments_are_the_users_error(flowers):
 def test_the_commands_that_manage_tasks(both, command, tmp_path):
     aj.save(both, "model.npz")
     x, y = blobs(120, classes=4, seed=7)
-    np.savez("more.npz", x=x, y=y)
+    np.savez("more.npz", x=np.concatenate([X, x]), y=np.append(Y, y))
     line = ("--task=more.npz", "--bases=model.npz", "--arch=BA-4-4", "--max_epochs=2")
     status, out, _ = command(*line, "--controls=none", "--replace=flowers", "--out=model.npz")
     new, (row,) = aj.load("model.npz"), read_csv(tmp_path / "workdir" / "results.csv")
@@ -105,7 +105,7 @@ def test_the_commands_that_manage_tasks(both, command, tmp_path):
     assert max(map(len, out.splitlines())) <= 100
 
     out = command("--mode=inspect", "--model=model.npz")[1]
-    assert "4: 0, 1, 2, 3" in out and f"{float(row['test_error']):.1f}% (test)" in out
+    assert "4: 0, 1, 2, 3" in out and f"about {float(row['test_error']):.1f}% of new" in out
     assert command("--mode=export", "--model=model.npz", "--task=cars", "--out=cars.npz")[0] == 0
     assert aj.load("cars.npz").tasks == ["cars"]
 

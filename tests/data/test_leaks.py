@@ -106,10 +106,12 @@ def test_a_given_test_split_loses_what_a_base_learned(tmp_path):
     assert images(data.task(Cut("new"), {}, bases=[base]).test) == set(map(bytes, X[40:50]))
 
 
-def test_a_base_that_has_seen_everything_is_refused():
+def test_a_base_that_has_seen_everything_leaves_no_test_and_no_folds():
     data = decoded(X, Y)
+    bases = [data.task(Cut("base"), {}, with_test=False).card]
+    assert list(map(len, data.task(Cut("new"), {}, bases=bases)[1:])) == [52, 8, 0]
     with pytest.raises(UserError, match="has seen test examples"):
-        data.task(Cut("new"), {}, bases=[data.task(Cut("base"), {}, with_test=False).card])
+        data.task(Cut("new"), {}, folds=3, bases=bases)
 
 
 @pytest.mark.parametrize("x", [X, X.reshape(60, -1)])

@@ -6,11 +6,11 @@ import re
 import numpy as np
 import pytest
 import scipy.stats
-from abstraction_jax.models.stated_error import wilson_interval
 from paper_samples import as_claimed, made_up
 from samples import read_csv
 
 from abstraction_jax.errors import UserError
+from abstraction_jax.models.stated_error import wilson_interval
 from abstraction_jax.paper import base_variance, claims, published
 from abstraction_jax.paper import tables as paper_tables
 from abstraction_jax.paper.study import published_for, studies

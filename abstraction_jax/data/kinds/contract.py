@@ -37,6 +37,7 @@ class InputKind(abc.ABC):
 
     NAME: ClassVar[str]
     IS_TABULAR: ClassVar[bool] = False  # Whether each value of its array has units of its own.
+    FARTHEST_COPY: ClassVar[float] = 0.1  # One less the cosine between `comparable` vectors.
 
     @classmethod
     @abc.abstractmethod
@@ -50,7 +51,7 @@ class InputKind(abc.ABC):
 
     @abc.abstractmethod
     def decoded(self, with_hashes: bool = True) -> Iterator[Decoded]:
-        """Yields a few examples at a time. Their hashes may be left at 0 unless `with_hashes`."""
+        """Yields a few examples at a time. Hashes and signatures may be blank unless asked for."""
 
     @abc.abstractmethod
     def original(self, row: int) -> Any:
@@ -77,8 +78,18 @@ class InputKind(abc.ABC):
 
     @staticmethod
     def has_copies(card: TaskCard) -> bool:
-        """Tells whether equal examples are one example, and not two that happen to agree."""
+        """Tells whether an example that is given again is the same one, whatever it is like."""
         return True
+
+    @staticmethod
+    def distinctive(card: TaskCard, signatures: np.ndarray) -> np.ndarray:
+        """Marks the examples of a data set that no other would equal by chance."""
+        return np.ones(len(signatures), bool)
+
+    @staticmethod
+    def comparable(signatures: np.ndarray) -> np.ndarray:
+        """Returns vectors that point almost the same way for near copies."""
+        return signatures.astype(np.float32)
 
     # The rest is for a kind that can also become the array that our own columns take.
 

@@ -111,8 +111,8 @@ class Pictures(InputKind):
 
     def decoded(self, with_hashes: bool = True) -> Iterator[Decoded]:
         card = self.card
-        # Without an array to make, a picture is still decoded, to find out early if it is damaged.
-        size = (card.shape[0], card.shape[1]) if card.shape else (1, 1)
+        # Without an array to make, a picture is still decoded, for its signature and any damage.
+        size = (card.shape[0], card.shape[1]) if card.shape else (2 * pixels.SIGNATURE_SIDE,) * 2
         target = decoding.Target(size, self.white, card.rounded, _is_format_2(card))
         for chunk in decoding.chunks(self.examples, target, with_hashes):
             nothing = np.empty((len(chunk.hashes), 0), np.uint8)
@@ -197,7 +197,7 @@ class Pictures(InputKind):
     def exported(card: TaskCard) -> tuple[str, dict[str, Any]]:
         return "images", {
             "channels_first": False,
-            "order": {(1,): "grey", (3,): "rgb"}.get(card.shape[2:], "as given"),
+            "order": {1: "grey", 3: "rgb"}.get(card.shape[2] if card.shape else 3, "as given"),
             "keep_proportions": False,
             "crop": 1,
             "resample": "bilinear",

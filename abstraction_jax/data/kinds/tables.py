@@ -16,11 +16,15 @@ from abstraction_jax.data.readers.decoding import EXAMPLES_IN_A_CHUNK, Decoded
 from abstraction_jax.errors import UserError
 
 _CELLS_SHOWN = 6
+_SIGNATURE_CELLS = 128
+_FEWEST_CELLS_COMPARED = 16  # In fewer dimensions, different rows often lie close together.
+_COINCIDENCE = 0.02  # A row is distinctive if fewer equal ones than this are expected by chance.
 
 
 class Tables(InputKind):
     NAME = "tables"
     IS_TABULAR = True
+    FARTHEST_COPY = 0.01
 
     @classmethod
     def card_of(cls, blank: TaskCard, parts: list[Examples], how: Reading) -> TaskCard:
@@ -60,7 +64,7 @@ class Tables(InputKind):
             if with_hashes:
                 found = (pixels.short_digest(row.tobytes()) for row in rows[:, order])
                 hashes = np.frombuffer(b"".join(found), "<u8")
-            yield Decoded(rows, hashes)
+            yield Decoded(rows, hashes, rows[:, :: math.ceil(rows.shape[1] / _SIGNATURE_CELLS)])
 
     def original(self, row: int) -> np.ndarray:
         return np.asarray(self.examples.inputs[row], np.float32)
@@ -92,6 +96,22 @@ class Tables(InputKind):
     def has_copies(card: TaskCard) -> bool:
         """Two rows of a table may well agree, but two series or grids do not."""
         return len(card.array_shape) > 1
+
+    @staticmethod
+    def distinctive(card: TaskCard, signatures: np.ndarray) -> np.ndarray:
+        """Judges a row's chance by how often each of its cells occurs in its column."""
+        expected = np.full(len(signatures), float(len(signatures)))
+        for column in () if Tables.has_copies(card) else signatures.T:
+            _, places, counts = np.unique(column, return_inverse=True, return_counts=True)
+            expected *= counts[places] / len(column)
+        return (expected < _COINCIDENCE) | Tables.has_copies(card)
+
+    @staticmethod
+    def comparable(signatures: np.ndarray) -> np.ndarray:
+        if signatures.shape[1] < _FEWEST_CELLS_COMPARED or not len(signatures):
+            return signatures[:, :0]
+        offsets = signatures - signatures.mean(axis=0, dtype=np.float64)
+        return (offsets / offsets.std(axis=0).clip(1e-30)).astype(np.float32)
 
     @staticmethod
     def transformed(card: TaskCard, array: np.ndarray) -> np.ndarray:

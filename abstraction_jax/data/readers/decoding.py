@@ -38,6 +38,7 @@ class Target(NamedTuple):
 class Decoded(NamedTuple):
     array: np.ndarray  # What our own columns take, before a task rotates or permutes it.
     hashes: np.ndarray  # A uint64 for each example, which its copies share.
+    signatures: np.ndarray  # A short vector for each example, by which its near copies are known.
 
 
 def chunks(part: Examples, target: Target, with_hashes: bool = True) -> Iterator[Decoded]:
@@ -55,8 +56,8 @@ def chunks(part: Examples, target: Target, with_hashes: bool = True) -> Iterator
             end = min(start + EXAMPLES_IN_A_CHUNK, len(part))
             portions = [slice(row, min(row + step, end)) for row in range(start, end, step)]
             with image_files.quietly():
-                images, hashes = zip(*pool.map(decode, portions), strict=True)
-            yield Decoded(join(list(images)), np.concatenate(hashes))
+                images, hashes, signatures = zip(*pool.map(decode, portions), strict=True)
+            yield Decoded(join(list(images)), np.concatenate(hashes), np.concatenate(signatures))
 
 
 def join(pieces: list[np.ndarray]) -> np.ndarray:
@@ -81,7 +82,8 @@ def _decode(part: Examples, target: Target, with_hashes: bool, rows: slice) -> D
         colour_managed = not target.as_in_format_2
         found = [image_files.decode(p, target.size, target.rounded, colour_managed) for p in given]
         images, hashes = join([image for image, _ in found]), [hashed for _, hashed in found]
-    return Decoded(pixels.compact(images), np.frombuffer(b"".join(hashes), "<u8"))
+    signatures = pixels.signatures(images) if with_hashes else np.empty((len(images), 0))
+    return Decoded(pixels.compact(images), np.frombuffer(b"".join(hashes), "<u8"), signatures)
 
 
 def _scaled(images: np.ndarray, target: Target) -> np.ndarray:

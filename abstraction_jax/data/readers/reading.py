@@ -1,5 +1,6 @@
 """Opens whatever a user gives as data."""
 
+import dataclasses
 import functools
 import math
 import os
@@ -7,8 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from abstraction_jax.data import arrays, cuts
 from abstraction_jax.data.examples import UNSPLIT, Collection, Examples
+from abstraction_jax.data.labels import GAPS
 from abstraction_jax.data.readers import array_files, csv_files, folders, image_files, tables
 from abstraction_jax.errors import UserError
 
@@ -51,9 +55,17 @@ def collect(
     return {UNSPLIT: next(iter(collection.values())).labelled(labels)}
 
 
-def for_training(x: Any, y: Any, valid: tuple[Any, Any] | None, room: float) -> Collection:
+def for_training(
+    x: Any, y: Any, groups: Any, valid: tuple[Any, Any] | None, room: float
+) -> Collection:
     """Takes the arguments of `train`. A test split that a path brings is not trained on."""
     collection = collect("x", x, y, True, room=room)
+    if groups is not None:
+        (name, whole), *others = collection.items()
+        names = np.asarray(groups).astype(str)
+        if others or names.shape != (len(whole),) or not GAPS.isdisjoint(names):
+            raise UserError("groups needs one value for each example, of data that has no splits.")
+        collection = {name: dataclasses.replace(whole, groups=names)}
     if valid is None:
         return collection
     columns = next(iter(collection.values())).columns

@@ -21,7 +21,7 @@ _EXAMPLES = 5
 def largest_difference(plan: Plan, content: bytes) -> float:
     """Returns how far the graph's probabilities are from the model's in float32."""
     count, random = plan.batch or _EXAMPLES, np.random.default_rng(0)
-    pictures = Originals.of(
+    pictures = Originals.of_whole(
         Pictures.of_array(random.integers(0, 256, (count, 12, 16, 3), np.uint8))
     )
     made = {Input.of_task(c.task): _plausible(c, count, random) for c in plan.tasks.values()}

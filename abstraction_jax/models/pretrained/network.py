@@ -186,7 +186,7 @@ def _as_stored(network: PretrainedNetwork, layers: Layers) -> Layers:
 def _originals(examples: Split) -> Originals:
     """Stimuli have no other original than themselves."""
     given = examples.originals
-    return Originals.of(Pictures.of_array(examples.inputs)) if given is None else given
+    return Originals.of_whole(Pictures.of_array(examples.inputs)) if given is None else given
 
 
 def _vector(inputs: np.ndarray) -> np.ndarray:

@@ -46,7 +46,7 @@ class Probe:
 
         # Beside a test split, one fold is enough for the validation error.
         folds = splitting.folds_of(labels, train.groups, _FOLDS)
-        rows = np.flatnonzero(folds == 0 if len(test) else folds >= 0)
+        rows = np.flatnonzero((folds == 0 if len(test) else folds >= 0) & self.problem.is_new)
         logits = np.zeros((len(train), len(card.classes)))
         for fold in np.unique(folds[rows]):
             without = _minimise(kernel, features, labels, folds != fold)
@@ -56,7 +56,9 @@ class Probe:
         own = {**normalisation._asdict(), "fixed_kernel": kernel[:-1]}
         params = {layer_key(place): own, LOGITS: {"bias": kernel[-1]}}
         arch, shape = self.problem.arch.changed(with_input=False), Preprocessing(card.shape)
-        model = Model.of(LinearColumn(card, arch, shape, params, (base,)))
+        column = LinearColumn(card, arch, shape, params, (base,))
+        wrong = logits[rows].argmax(axis=1) != labels[rows]
+        model = Model.of(column.with_error("left out", wrong, train.groups[rows]))
         history = history_of(self.problem, logits[rows], labels[rows])
         return Fitted(model, history, left_out=LeftOut(rows, logits[rows]))
 

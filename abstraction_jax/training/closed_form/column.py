@@ -30,7 +30,7 @@ class RidgeProblem:
     def solve(self) -> Fitted:
         problem, (card, train, _, _) = self.problem, self.problem.data
         blank = KernelColumn(card, problem.arch, Preprocessing(card.shape), {}, problem.bases)
-        examples = examples_of(blank, train, problem.stored)
+        examples = examples_of(blank, train, problem.stored)._replace(is_new=problem.is_new)
         column, rows, logits = fitted(blank, examples, problem.recipe.class_weight or "auto")
 
         solution = column.solution
@@ -72,10 +72,10 @@ def fitted(
         is_linear=column.arch.kind == LINEAR,
         class_weights=class_weights.of_classes(class_weight, card.classes, examples.labels),
     )
-    error = assessment.stated_error(solution)
-    errors = {} if error is None else {"left out": error}
-    params = kernel.params_of(solution, class_weight)
-    return dataclasses.replace(column, params=params, errors=errors), rows, logits
+    column = dataclasses.replace(column, params=kernel.params_of(solution, class_weight), errors={})
+    kept, counted = solution.examples, solution.left_out.is_counted
+    wrong = solution.left_out.answers != kept.labels
+    return column.with_error("left out", wrong[counted], kept.groups[counted]), rows, logits
 
 
 def history_of(problem: Problem, logits: np.ndarray, labels: np.ndarray) -> History:
