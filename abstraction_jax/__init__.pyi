@@ -6,6 +6,7 @@ from .api.experiments import Outcome as Outcome
 from .api.experiments import run as run
 from .api.experiments import submit as submit
 from .api.inference import Prediction as Prediction
+from .api.inference import embed as embed
 from .api.inference import predict as predict
 from .api.model_files import export as export
 from .api.model_files import inspect as inspect
@@ -15,6 +16,9 @@ from .api.reports import status as status
 from .api.reports import write_report as write_report
 from .api.stimuli import stimuli as stimuli
 from .api.training import train as train
+from .api.updating import Doubt as Doubt
+from .api.updating import review as review
+from .api.updating import update as update
 from .errors import UserError as UserError
 from .execution.resources import Resources as Resources
 from .execution.slurm.options import Slurm as Slurm

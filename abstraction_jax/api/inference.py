@@ -15,7 +15,9 @@ from abstraction_jax.data.kinds.contract import InputKind
 from abstraction_jax.data.labels import Label
 from abstraction_jax.data.originals import Originals
 from abstraction_jax.data.readers import reading
+from abstraction_jax.errors import UserError, require_range
 from abstraction_jax.execution.resources import Resources
+from abstraction_jax.models.base import Lateral
 from abstraction_jax.models.column import Column
 from abstraction_jax.models.model import Model, require_model
 from abstraction_jax.models.pretrained.network import among
@@ -27,9 +29,16 @@ _FEWEST_CACHED = 32  # A server's few inputs at a time are unlikely to come agai
 
 class Prediction(NamedTuple):
     inputs: list[str]  # A row number or file name for each input.
-    labels: np.ndarray  # The classes as they were named in training.
+    labels: np.ndarray  # The classes as they were named in training, or None where rejected.
     probabilities: np.ndarray  # (inputs, classes)
     classes: tuple[Label, ...]
+    # The share of left-out training examples that look more familiar. Only a closed form has it.
+    novelty: np.ndarray | None = None
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The probability of each input's best class."""
+        return self.probabilities.max(axis=1)
 
 
 def predict(
@@ -39,6 +48,7 @@ def predict(
     pixel_max: float | None = None,
     memory_gb: float | None = None,
     cache: Cache = True,
+    reject: float = 0.0,
 ) -> Prediction:
     """Classifies inputs that are given as they were for training.
 
@@ -50,6 +60,8 @@ def predict(
         pixel_max: the value of white, for an array that is scaled otherwise than in training.
         memory_gb: the memory budget. By default, half of the machine's.
         cache: where pretrained bases' activations are kept, as for `train`.
+        reject: the share of familiar inputs to turn away. With 0.1, an input whose novelty is
+            above 0.9 gets the label None.
 
     >>> answers = aj.predict(model, x[:3])
     >>> answers.probabilities.shape, answers.classes
@@ -59,12 +71,36 @@ def predict(
     classes = questions.column.task.classes
     require_room("The table of probabilities", 8 * len(questions) * len(classes), _room(memory_gb))
     names: list[str] = []
-    probabilities = np.empty((len(questions), len(classes)))
-    for some in answer(questions, cache):
+    probabilities, labels, novelties = np.empty((len(questions), len(classes))), [], []
+    for some in answer(questions, cache, reject):
         probabilities[len(names) : len(names) + len(some.inputs)] = some.probabilities
         names += some.inputs
-    labels = np.array(classes)[probabilities.argmax(axis=1)]
-    return Prediction(names, labels, probabilities, classes)
+        labels.append(some.labels)
+        novelties += [] if some.novelty is None else [some.novelty]
+    novelty = np.concatenate(novelties) if novelties else None
+    return Prediction(names, np.concatenate(labels), probabilities, classes, novelty)
+
+
+def embed(
+    model: Model,
+    inputs: Any,
+    task: str | None = None,
+    pixel_max: float | None = None,
+    memory_gb: float | None = None,
+    cache: Cache = True,
+) -> np.ndarray:
+    """Returns the vectors that a task's answers are computed from, with a row for each input.
+
+    It takes the arguments of `predict`. A closed form compares such vectors by their distance.
+
+    >>> len(aj.embed(model, x[:3]))
+    3
+    """
+    questions, parts = Questions.of(model, inputs, task, pixel_max, memory_gb), []
+    for _, array, lateral in _read(questions, cache):
+        parts.append(questions.column.embed(array, lateral))
+        require_room("The embedding", 2 * len(questions) * parts[0][0].nbytes, _room(memory_gb))
+    return np.concatenate(parts, dtype=np.float32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,19 +156,38 @@ class Questions:
                     bar.update(count)
 
 
-def answer(questions: Questions, cache: Cache = False) -> Iterator[Prediction]:
+def answer(questions: Questions, cache: Cache = False, reject: float = 0.0) -> Iterator[Prediction]:
     """The one route from a model and inputs to answers. It yields them a few at a time."""
     column, classes = questions.column, questions.column.task.classes
-    pretrained = among(column.bases)
-    keeps = len(questions) >= _FEWEST_CACHED
+    require_range("reject", reject, 0, 1)
+    if reject and not column.has_novelty:
+        raise UserError(
+            f"The task {column.name} keeps no examples, so it has no novelty to reject inputs by. "
+            "Train it again with arch=KERNEL."
+        )
+    for names, array, lateral in _read(questions, cache):
+        logits, novelty = column.with_novelty(array, lateral)
+        probabilities = column.softmax(logits)
+        labels = np.array(classes)[probabilities.argmax(axis=1)]
+        if novelty is not None:
+            novelty = novelty.astype(np.float64).round(6)  # In float32, 0.9 is not 1 - 0.1.
+        if reject:
+            labels = labels.astype(object)
+            labels[novelty > round(1 - reject, 6)] = None
+        yield Prediction(names, labels, probabilities, classes, novelty)
+
+
+def _read(questions: Questions, cache: Cache) -> Iterator[tuple[list[str], np.ndarray, Lateral]]:
+    """Yields the names of a few inputs at a time, with all that their column reads of them."""
+    pretrained, keeps = among(questions.column.bases), len(questions) >= _FEWEST_CACHED
     # A pretrained base needs an example's hash to find it in the cache.
     for chunk in questions.chunks(with_hashes=bool(pretrained)):
-        assert chunk.originals is not None
         with opened_cache(cache, bool(pretrained), keeps) as stored:
             stored.fill(pretrained, chunk)  # This decodes each picture once for all of them.
-            probabilities = column.probabilities(chunk, stored)
-        labels = np.array(classes)[probabilities.argmax(axis=1)]
-        yield Prediction(chunk.originals.names, labels, probabilities, classes)
+            read = list(questions.column.reading(chunk, stored))
+        for some, lateral in read:
+            assert some.originals is not None
+            yield some.originals.names, some.inputs, lateral
 
 
 @functools.lru_cache  # Finding the machine's limit takes ten times as long as one answer.

@@ -11,6 +11,7 @@ from abstraction_jax.data.labels import Label
 from abstraction_jax.errors import UserError
 from abstraction_jax.files import Location
 from abstraction_jax.models import editing, model_file
+from abstraction_jax.models.closed_form.kernel import knows_its_examples
 from abstraction_jax.models.column import Column
 from abstraction_jax.models.model import Model, require_model
 from abstraction_jax.models.pretrained import libraries
@@ -90,7 +91,8 @@ def inspect(model: Model) -> list[TaskSummary]:
 def export(model: Model, path: Location, task: str | None = None, overwrite: bool = False) -> None:
     """Writes a model, or one `task` with what it needs, as an `.npz` model file or as `.onnx`.
 
-    Either holds all of its pretrained bases, and so needs no network.
+    Either holds all of its pretrained bases, and so needs no network. It holds no names or
+    hashes of a closed form's examples, so that task can no longer be updated or reviewed.
 
     >>> both = aj.train(x, 1 - y, name="flipped", bases=model)
     >>> aj.export(both, "flipped.npz", task="flipped")
@@ -100,8 +102,9 @@ def export(model: Model, path: Location, task: str | None = None, overwrite: boo
     require_model(model)
     kept, out = model if task is None else editing.only(model, task), files.path_of(path)
     if out.suffix.lower() == ".npz":
-        require_nothing_lost(out, kept.cards, overwrite)
-        model_file.save(kept, out, whole=True)
+        if any(map(knows_its_examples, require_nothing_lost(out, kept.cards, overwrite).columns)):
+            raise files.OverwriteError(f"{out} has a task that can be updated, unlike an export.")
+        model_file.save(editing.anonymous(kept), out, whole=True)
     elif out.suffix.lower() == ".onnx":
         libraries.require("onnx", "Exporting to ONNX", ("jax2onnx", "onnxscript"))
         from abstraction_jax.api import onnx_files

@@ -14,6 +14,7 @@ from abstraction_jax import files, jax_state
 from abstraction_jax.data.card import TaskCard, seen_by
 from abstraction_jax.data.labels import Label
 from abstraction_jax.errors import UserError
+from abstraction_jax.models import editing
 from abstraction_jax.models.model import Model
 from abstraction_jax.models.onnx_export import check, graph
 from abstraction_jax.models.pretrained.libraries import first_line
@@ -29,7 +30,7 @@ _SEARCHED = 64  # The marked examples stay among so many while a set grows about
 def write(model: Model, path: Path, overwrite: bool) -> None:
     if files.would_replace(path, overwrite):
         _require_nothing_lost(path, model.cards)
-    plan = graph.Plan(model)
+    plan = graph.Plan(editing.anonymous(model))
     try:
         whole = graph.to_onnx(plan)
         marks = {name: next(_marks(card)) for name, card in model.cards.items()}

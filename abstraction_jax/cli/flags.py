@@ -16,7 +16,10 @@ from abstraction_jax.settings import Setting
 # The flags that each mode takes, beside --workdir and those of the machine. Training has the rest.
 MODES = {
     "train": (),
-    "predict": ("model", "inputs", "task", "pixel_max", "out", "overwrite"),
+    "predict": ("model", "inputs", "task", "pixel_max", "reject", "out", "overwrite"),
+    "update": ("model", "inputs", "task", "pixel_max", "drop", "out", "overwrite"),
+    "review": ("model", "task", "out", "overwrite"),
+    "embed": ("model", "inputs", "task", "pixel_max", "out", "overwrite"),
     "evaluate": ("model", "inputs", "task", "pixel_max", "out", "overwrite"),
     "inspect": ("model", "task"),
     "export": ("model", "task", "out", "overwrite"),
@@ -32,8 +35,8 @@ SECTIONS = {
         "workdir": Setting(str, "keeps data, runs, results.csv and report.html [workdir]"),
         "out": Setting(
             str,
-            "train: the model; predict, evaluate: a .csv; export: an .npz or .onnx; stimuli: an "
-            ".npz or .png",
+            "train, update: the model; predict, evaluate, review: a .csv; embed: an .npy; export: "
+            "an .npz or .onnx; stimuli: an .npz or .png",
         ),
         "overwrite": Setting(
             bool, "let --out replace another kind of file, or lose a model's tasks"
@@ -53,8 +56,12 @@ SECTIONS = {
         "shard": Setting(str, "i/n: only shard i (from 0) of n; bases: only what blocks read"),
     },
     "Other modes": {
-        "model": Setting(str, "predict, evaluate, inspect, export: a model file"),
-        "inputs": Setting(str, "predict, evaluate: an array or CSV file, an image or a folder"),
+        "model": Setting(str, "the model file to use"),
+        "inputs": Setting(
+            str, "the examples for that model: an array or CSV file, an image or a folder"
+        ),
+        "reject": Setting(float, "predict: 0.1 gives no label where the novelty is above 0.9 [0]"),
+        "drop": Setting(str, "update: the classes to remove, as A/B"),
         "count": Setting(int, "stimuli: how many [100]"),
         "split": Setting(str, "stimuli: train, valid or test [train]"),
         "results": Setting(tuple, "report: results.csv files to merge in"),
@@ -88,6 +95,8 @@ class Command:
     request: str = ""
     model: str = ""
     inputs: str = ""
+    reject: float = 0.0
+    drop: str = ""
     count: int = 100
     split: str = "train"
     results: tuple[str, ...] = ()

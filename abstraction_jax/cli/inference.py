@@ -1,4 +1,4 @@
-"""The commands that use a model file: predict and evaluate."""
+"""The commands that give a model some inputs: predict, evaluate and embed."""
 
 import itertools
 from collections.abc import Iterator
@@ -27,16 +27,17 @@ def predict(command: Command) -> int:
     questions = inference.Questions.of(
         model_files.load(command), command.inputs, task, pixel_max, command.resources.memory_gb
     )
-    column, count, answers = questions.column, len(questions), inference.answer(questions)
+    column, count = questions.column, len(questions)
+    answers = inference.answer(questions, reject=command.reject)
     if out:
-        header = files.csv_line(["input", "label", *(f"p_{name}" for name in column.task.classes)])
+        header = ["input", "label", *(f"p_{name}" for name in column.task.classes), "confidence"]
+        header += ["novelty"] * column.has_novelty
         lines = (line for some in answers for line in _csv_lines(some))
-        files.write_lines(out, itertools.chain([header], lines))
+        files.write_lines(out, itertools.chain([files.csv_line(header)], lines))
         print(f"Wrote {count:,} predictions to {out}.")
     elif count <= _MOST_ANSWERS_PRINTED:
         for some in answers:
-            for name, label, probabilities in zip(*some[:3], strict=True):
-                print(f"{name}: {label} ({probabilities.max():.1%})")
+            print(*_in_words(some), sep="\n")
     else:
         raise UserError(f"{count:,} answers are too many to print. Give --out=FILE.csv.")
     return 0
@@ -62,11 +63,33 @@ def evaluate(command: Command) -> int:
     return 0
 
 
+def embed(command: Command) -> int:
+    command.require("model", "inputs", "out")
+    out, model = output_path(command), model_files.load(command)
+    task, pixel_max = command.settings.get("task"), command.settings.get("pixel_max")
+    vectors = inference.embed(
+        model, command.inputs, task, pixel_max, command.resources.memory_gb, cache=False
+    )
+    with files.replacing(out) as file:
+        np.save(file, vectors)
+    print(f"Wrote {len(vectors):,} vectors to {out}, in the order of --mode=predict.")
+    return 0
+
+
 def _csv_lines(answers: Prediction) -> Iterator[str]:
-    # One format for a whole row, since a thousand classes make millions of cells.
-    layout = ",%.7g" * len(answers.classes)
-    for name, label, probabilities in zip(*answers[:3], strict=True):
-        yield files.csv_line([name, label]) + layout % tuple(probabilities.tolist())
+    last = [answers.confidence] + ([] if answers.novelty is None else [answers.novelty])
+    numbers = np.column_stack([answers.probabilities, *last])
+    # One format serves a whole row, since a thousand classes make millions of cells.
+    layout = ",%.7g" * numbers.shape[1]
+    for name, label, row in zip(answers.inputs, answers.labels, numbers, strict=True):
+        yield files.csv_line([name, "" if label is None else label]) + layout % tuple(row.tolist())
+
+
+def _in_words(answers: Prediction) -> Iterator[str]:
+    for row, (name, label) in enumerate(zip(answers.inputs, answers.labels, strict=True)):
+        said = "no label" if label is None else f"{label} ({answers.confidence[row]:.1%})"
+        novelty = "" if answers.novelty is None else f", novelty {answers.novelty[row]:.2f}"
+        yield f"{name}: {said}{novelty}"
 
 
 def _findings(score: Evaluation) -> Iterator[str]:

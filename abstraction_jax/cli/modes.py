@@ -9,7 +9,7 @@ import numpy as np
 
 from abstraction_jax import files
 from abstraction_jax.api import experiments, reports
-from abstraction_jax.cli import inference, model_files
+from abstraction_jax.cli import inference, model_files, updating
 from abstraction_jax.cli.flags import Command
 from abstraction_jax.cli.outputs import output_path
 from abstraction_jax.cli.progress import ProgressDisplay
@@ -131,6 +131,9 @@ def _print_paths(command: Command) -> None:
 MODES: dict[str, Callable[[Command], int]] = {
     "train": train,
     "predict": inference.predict,
+    "update": updating.update,
+    "review": updating.review,
+    "embed": inference.embed,
     "evaluate": inference.evaluate,
     "inspect": model_files.inspect,
     "export": model_files.export,

@@ -14,6 +14,7 @@ from abstraction_jax.report.plots.contact_sheet import SOFTWARE
 from abstraction_jax.stimulus.generator import Stimuli
 
 ANSWER_COLUMNS = ("input", "truth", "answer", "probability")
+REVIEW_COLUMNS = ("input", "label", "suggested", "doubt")
 
 
 def output_path(command: Command) -> Path:
@@ -39,7 +40,8 @@ def _header(path: Path) -> list[str]:
 
 def _has_predictions(path: Path) -> bool:
     header = _header(path)
-    return header[:2] == ["input", "label"] and {name[:2] for name in header[2:]} == {"p_"}
+    classes = [name for name in header[2:] if name not in ("confidence", "novelty")]
+    return header[:2] == ["input", "label"] and {name[:2] for name in classes} == {"p_"}
 
 
 def _has_stimuli(path: Path) -> bool:
@@ -55,5 +57,7 @@ def _is_contact_sheet(path: Path) -> bool:
 _KINDS: dict[str, dict[str, Callable[[Path], bool]]] = {
     "predict": {".csv": _has_predictions},
     "evaluate": {".csv": lambda path: _header(path) == list(ANSWER_COLUMNS)},
+    "review": {".csv": lambda path: _header(path) == list(REVIEW_COLUMNS)},
+    "embed": {".npy": lambda path: False},  # Nothing tells an embedding from a user's own array.
     "stimuli": {".npz": _has_stimuli, ".png": _is_contact_sheet},
 }

@@ -3,7 +3,7 @@
 import math
 import numbers
 import urllib.parse
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,9 +54,9 @@ def of_classes(text: str, classes: Sequence[Label], labels: np.ndarray) -> np.nd
     return by_position(text, classes)
 
 
-def without(text: str, names: Collection[str]) -> str:
-    """Leaves some classes out of weights by class."""
-    weights = {name: weight for name, weight in _parse(text).items() if name not in names}
+def among(text: str, classes: Sequence[Label]) -> str:
+    """Leaves out the weights of any other classes."""
+    weights = {name: w for name, w in _parse(text).items() if name in map(str, classes)}
     return text if text in WORDS else as_text(weights)
 
 

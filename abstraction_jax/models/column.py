@@ -121,6 +121,18 @@ class Column(abc.ABC):
     def run(self, inputs: np.ndarray, lateral: Lateral) -> Layers:
         """As `apply`, for NumPy arrays of any number of examples."""
 
+    @abc.abstractmethod
+    def embed(self, inputs: np.ndarray, lateral: Lateral) -> np.ndarray:
+        """Returns the vectors that its answer is computed from, (examples, features)."""
+
+    @property
+    def has_novelty(self) -> bool:
+        return False
+
+    def with_novelty(self, inputs: Any, lateral: Lateral) -> tuple[Any, Any]:
+        """Returns the logits, and each input's novelty or None."""
+        return self.run(inputs, lateral)[LOGITS], None
+
     def activations(self, examples: Split, earlier: Mapping[str, Layers]) -> Layers:
         return self.run(examples.inputs, self.lateral(earlier))
 
@@ -134,7 +146,10 @@ class Column(abc.ABC):
         return np.concatenate([self.run(chunk.inputs, read)[LOGITS] for chunk, read in chunks])
 
     def probabilities(self, examples: Split, stored: Stored = base.nothing_stored) -> np.ndarray:
-        logits = self.logits(examples, stored).astype(np.float64) / self.temperature
+        return self.softmax(self.logits(examples, stored))
+
+    def softmax(self, logits: np.ndarray) -> np.ndarray:
+        logits = logits.astype(np.float64) / self.temperature
         with np.errstate(invalid="ignore"):  # A network that diverged has infinite logits.
             odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from abstraction_jax.data.card import TaskCard, shares_training_examples
 from abstraction_jax.models.base import Base, with_ancestors
+from abstraction_jax.models.closed_form.kernel import KernelColumn
 from abstraction_jax.models.column import LOGITS, Column
 from abstraction_jax.models.model import Model
 
@@ -23,6 +24,11 @@ def without(model: Model, task: str) -> tuple[Base, ...]:
     columns = _retired(model, {model.position(task)})
     pretrained = [base for each in columns for base in each.bases if not isinstance(base, Column)]
     return with_ancestors([*pretrained, *(each for each in columns if not each.retired)])
+
+
+def anonymous(model: Model) -> Model:
+    """Returns a model whose closed forms keep only what their answers need of their examples."""
+    return Model(tuple(c.anonymous() if isinstance(c, KernelColumn) else c for c in model.columns))
 
 
 def succeeding(old: Column, new: Column, by_update: bool = True) -> Column:

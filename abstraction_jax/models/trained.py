@@ -70,6 +70,11 @@ class TrainedColumn(Column):
             return {name: np.asarray(units)[: len(inputs)] for name, units in parts[0].items()}
         return {name: np.concatenate([p[name] for p in parts])[: len(inputs)] for name in parts[0]}
 
+    def embed(self, inputs: np.ndarray, lateral: Lateral) -> np.ndarray:
+        """Returns what its output layer reads: its last hidden layer, and some of its bases'."""
+        own = [self.run(inputs, lateral)[layer_name(1)]] if self.layers else []
+        return np.hstack(own + [lateral[d] for d in self.arch.reads(0) if d in lateral])
+
     @functools.cached_property
     def _compiled(self) -> Callable[[np.ndarray | None, Lateral], dict[str, Array]]:
         """Holds the weights on the device, where each call would otherwise copy them."""

@@ -79,7 +79,7 @@ def test_arrays_folders_and_single_images_are_predicted_alike(here, command):
         assert command("--mode=predict", *flags)[0] == 0
         rows = read_csv(here / "p.csv")
         answers[rows[0]["input"], len(rows)] = [list(row.values())[1:] for row in rows]
-    assert list(rows[0]) == ["input", "label", "p_<b>été", "p_=cmd()"]
+    assert list(rows[0]) == ["input", "label", "p_<b>été", "p_=cmd()", "confidence"]
     assert list(answers) == [("0", 120), ("0", 6), ("0/000.png", 6), ("000.png", 1)]
     for found in map(np.array, answers.values()):
         expected = np.array(answers["0", 120][: len(found)])

@@ -318,3 +318,35 @@ def test_a_librarys_message_is_quoted_without_lists_or_colours(vit):
         "\x1b[96mUnknown\x1b[0m. Give one of " + ", ".join("abcdefgh") + ".\nMore"
     )
     assert libraries.first_line(listed) == "Unknown. Give one of a and others"
+
+
+@pytest.mark.parametrize("kind", ["CLIPModel", "SiglipModel"])
+def test_the_classes_names_are_scored_as_the_model_itself_scores_them(kind, tmp_path):
+    import tokenizers
+
+    words = ["<pad>", "a", "photo", "of", "sea", "lion", "cat", "."]
+    tokenizer = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({w: i for i, w in enumerate(words)})
+    )
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    text = SMALL | {"vocab_size": 8, "max_position_embeddings": 8, "eos_token_id": 7}
+    model, picture = saved(tmp_path, kind, TOWERS | {"text_config": text}), made.photo(64, 64)
+    base = in_float32(tmp_path)
+    assert not base.name_vectors(["cat", "Sea_Lion"]).any()  # It has no tokenizer yet.
+    fast = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>")
+    fast.save_pretrained(tmp_path)
+
+    inputs = transformers.AutoImageProcessor.from_pretrained(tmp_path)(picture, return_tensors="pt")
+    with torch.no_grad():
+        tokens = torch.tensor([[1, 2, 3, 6, 7, 0, 0, 0], [1, 2, 3, 4, 5, 7, 0, 0]])
+        both = model(input_ids=tokens, **inputs)
+    theirs = (both.image_embeds @ both.text_embeds.T).numpy()
+    ours = made.layers_of(base, [picture])["embedding"] @ base.name_vectors(["cat", "Sea_Lion"])
+    np.testing.assert_allclose(ours / np.linalg.norm(ours), theirs / np.linalg.norm(theirs), 1e-3)
+    assert not base.name_vectors([0, 1]).any()
+
+    photos = [made.photo(64, 64).rotate(angle) for angle in (0, 30, 180, 210)]
+    trained = aj.train(photos, ["cat", "cat", "sea lion", "sea lion"], bases=f"hf:{tmp_path}")
+    aj.export(trained, tmp_path / "sent.npz")
+    (vectors,) = aj.load(tmp_path / "sent.npz").columns[0].solution.output.name_vectors.values()
+    assert vectors.shape == (8, 2) and vectors.any()

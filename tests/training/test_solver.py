@@ -86,7 +86,8 @@ def test_past_the_limit_all_are_fitted_and_a_fold_leaves_with_its_groups_and_cen
     np.testing.assert_allclose(logits(solution, x), expected, atol=2e-3)
 
     stay = solution.left_out.folds != 0
-    learned = ~np.isin(groups, solution.examples.groups[~stay])
+    is_out = np.isin(examples({}, y).hashes, solution.examples.hashes[~stay])
+    learned = ~np.isin(groups, groups[is_out])
     solved = refitted(design[:, stay], targets, 1.0 * learned, penalty[np.ix_(stay, stay)])
     left_out = solution.output(own[~stay][:, stay] @ solved[:-1] + solved[-1], {})
     margins = [

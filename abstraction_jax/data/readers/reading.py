@@ -59,13 +59,7 @@ def for_training(
     x: Any, y: Any, groups: Any, valid: tuple[Any, Any] | None, room: float
 ) -> Collection:
     """Takes the arguments of `train`. A test split that a path brings is not trained on."""
-    collection = collect("x", x, y, True, room=room)
-    if groups is not None:
-        (name, whole), *others = collection.items()
-        names = np.asarray(groups).astype(str)
-        if others or names.shape != (len(whole),) or not GAPS.isdisjoint(names):
-            raise UserError("groups needs one value for each example, of data that has no splits.")
-        collection = {name: dataclasses.replace(whole, groups=names)}
+    collection = with_groups(collect("x", x, y, True, room=room), groups)
     if valid is None:
         return collection
     columns = next(iter(collection.values())).columns
@@ -74,6 +68,15 @@ def for_training(
         raise UserError("Give the examples to stop on either as `valid` or as a split of the data.")
     splits = {"train" if name == UNSPLIT else name: part for name, part in collection.items()}
     return splits | {"valid": stopping[UNSPLIT]}
+
+
+def with_groups(collection: Collection, groups: Any) -> Collection:
+    if groups is None:
+        return collection
+    names, sizes = np.asarray(groups).astype(str), [len(part) for part in collection.values()]
+    if len(sizes) != 1 or names.shape != (sizes[0],) or not GAPS.isdisjoint(names):
+        raise UserError("groups needs one value for each example, of data that has no splits.")
+    return {name: dataclasses.replace(part, groups=names) for name, part in collection.items()}
 
 
 def read(

@@ -24,5 +24,5 @@ class Examples(NamedTuple):
     def take(self, rows: np.ndarray | slice) -> "Examples":
         return jax.tree.map(lambda array: array[rows], self)
 
-    def joined(self, other: "Examples") -> "Examples":
-        return jax.tree.map(lambda *arrays: np.concatenate(arrays), self, other)
+    def joined(self, *others: "Examples") -> "Examples":
+        return jax.tree.map(lambda *arrays: np.concatenate(arrays), self, *others)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import jax
 import numpy as np
@@ -104,9 +104,12 @@ class KernelColumn(Column):
     def run(self, inputs: np.ndarray, lateral: Lateral) -> Layers:
         return self.apply(inputs, lateral)
 
+    @property
+    def has_novelty(self) -> bool:
+        return self.solution.examples.size > 0
+
     def with_novelty(self, inputs: Any, lateral: Lateral) -> tuple[Any, Any]:
-        """Returns the logits and the novelty, which is None once it has forgotten its examples."""
-        return self.solution.answer(self._read(inputs, lateral))
+        return self.solution.answer(self._read(inputs, lateral), self.has_novelty)
 
     def embed(self, inputs: np.ndarray, lateral: Lateral) -> np.ndarray:
         return self.solution.embed(self._read(inputs, lateral))
@@ -158,3 +161,7 @@ class KernelColumn(Column):
 
     def _read(self, inputs: Any, lateral: Lateral) -> dict[str, Any]:
         return named_layers(self.arch, inputs, [*lateral.values()])
+
+
+def knows_its_examples(column: Column) -> TypeGuard[KernelColumn]:
+    return isinstance(column, KernelColumn) and bool(column.solution.examples.notes)

@@ -1,8 +1,8 @@
-"""The linear column: an output layer on every layer of its bases."""
+"""An output layer on its bases' layers: a linear probe, or a closed form of format 3."""
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -52,15 +52,13 @@ class LinearColumn(Column):
         return {place: layers[place] for place in self._widths}
 
     def apply(self, inputs: Any, lateral: Lateral) -> dict[str, Any]:
-        layers = {layer_key(place): units for place, units in lateral.items()}
-        if self.arch.reads_input:
-            layers[INPUT] = pixels.as_float(inputs).reshape(len(inputs), -1)
         logits = self.params[LOGITS]["bias"]
-        for key, units in layers.items():
-            own = self.params[key]
-            normalised = Normalisation(own["shift"], own["scale"], own["evenness"])(units)
-            logits = logits + normalised @ own["fixed_kernel"]
+        for key, normalised in self._normalised(inputs, lateral):
+            logits = logits + normalised @ self.params[key]["fixed_kernel"]
         return {LOGITS: logits}
+
+    def embed(self, inputs: np.ndarray, lateral: Lateral) -> np.ndarray:
+        return np.hstack([normalised for _, normalised in self._normalised(inputs, lateral)])
 
     def run(self, inputs: np.ndarray, lateral: Lateral) -> Layers:
         return self.apply(inputs, lateral)
@@ -74,6 +72,14 @@ class LinearColumn(Column):
             for key, w in widths.items()
         }
         return shapes | {LOGITS: {"bias": (classes,)}}
+
+    def _normalised(self, inputs: Any, lateral: Lateral) -> Iterator[tuple[str, Any]]:
+        layers = {layer_key(place): units for place, units in lateral.items()}
+        if self.arch.reads_input:
+            layers[INPUT] = pixels.as_float(inputs).reshape(len(inputs), -1)
+        for key, units in layers.items():
+            own = self.params[key]
+            yield key, Normalisation(own["shift"], own["scale"], own["evenness"])(units)
 
     @property
     def _widths(self) -> dict[int, int]:

@@ -1,7 +1,7 @@
 """Says how unlike the training examples an input is.
 
 An input is familiar if a Gaussian process on the training examples has a low variance there
-(Rasmussen and Williams, 2006, chapter 2), and if some class has a high score. Neither has a scale
+(Rasmussen and Williams, 2006, chapter 2), and if one class clearly leads. Neither has a scale
 of its own, so both are measured against the examples that were left out. Stored models depend on
 the constants here.
 """
@@ -53,7 +53,7 @@ def stretch(count: int, table_weight: float) -> float:
 
 
 class Familiarity(NamedTuple):
-    """The best score less the log of the variance, each in units of its own spread."""
+    """The best class's lead less the log of the variance, each in units of its own spread."""
 
     slopes: np.ndarray
     of_left_out: np.ndarray
@@ -61,7 +61,8 @@ class Familiarity(NamedTuple):
     @classmethod
     def fit(cls, variances: np.ndarray, scores: np.ndarray) -> "Familiarity":
         signs = _signs(variances, scores)
-        slopes = np.array([1, -1]) / (signs.std(axis=0) + 1e-3)
+        # Among few classes, one is well ahead for almost any input, so its lead says little.
+        slopes = np.array([np.log(scores.shape[1]) / 3, -1]) / (signs.std(axis=0) + 1e-3)
         return cls(slopes.astype(np.float32), np.sort(signs @ slopes).astype(np.float32))
 
     def novelty(self, variances: Any, scores: Any) -> Any:
@@ -71,5 +72,6 @@ class Familiarity(NamedTuple):
 
 
 def _signs(variances: Any, scores: Any) -> Any:
-    xp = scores.__array_namespace__()
-    return xp.stack([scores.max(axis=1), xp.log(variances)], axis=1)
+    xp, best = scores.__array_namespace__(), scores.max(axis=1, keepdims=True)
+    second = xp.where(scores < best, scores, scores.min(axis=1, keepdims=True)).max(axis=1)
+    return xp.stack([best[:, 0] - second, xp.log(variances)], axis=1)

@@ -68,7 +68,7 @@ class Solution:
         return features.embed(self._sketches(layers), self.scalings)
 
     def answer(self, layers: Mapping[str, Any], with_novelty: bool = True) -> tuple[Any, Any]:
-        """Returns the logits, and the novelty if that is wanted and it has examples to judge by."""
+        """Returns the logits, and each input's novelty or None."""
         sketches, points = self._sketches(layers), novelty.points(len(self.intercept))
         embedded = features.embed(sketches, self.scalings)
         if self.gamma:
@@ -77,7 +77,7 @@ class Solution:
         else:
             scores = embedded @ self.weights
         scores = scores + self.intercept
-        if not (with_novelty and self.examples.size):
+        if not with_novelty:
             return self.output(scores, sketches), None
         if not self.gamma:
             distances = features.squared_distances(embedded, self.centres[points])

@@ -11,7 +11,7 @@ from abstraction_jax.data.originals import Originals
 from abstraction_jax.models.base import Base, Layers
 from abstraction_jax.models.column import Column
 from abstraction_jax.models.model import Model
-from abstraction_jax.models.onnx_export.graph import Plan
+from abstraction_jax.models.onnx_export.graph import NOVELTY, Plan
 from abstraction_jax.models.onnx_export.inputs import Input
 from abstraction_jax.models.pretrained.network import PretrainedNetwork
 
@@ -19,7 +19,7 @@ _EXAMPLES = 5
 
 
 def largest_difference(plan: Plan, content: bytes) -> float:
-    """Returns how far the graph's probabilities are from the model's in float32."""
+    """Returns how far the graph's outputs are from the model's in float32."""
     count, random = plan.batch or _EXAMPLES, np.random.default_rng(0)
     pictures = Originals.of_whole(
         Pictures.of_array(random.integers(0, 256, (count, 12, 16, 3), np.uint8))
@@ -33,10 +33,15 @@ def largest_difference(plan: Plan, content: bytes) -> float:
     settings.log_severity_level = 3
     session = onnxruntime.InferenceSession(content, settings, ["CPUExecutionProvider"])
     results = session.run(None, {name: made[each] for each, name in plan.inputs.items()})
-    differences = []
-    for column, result in zip(plan.tasks.values(), results, strict=True):
+    outputs, differences = dict(zip([*plan.tasks, *plan.novelties], results, strict=True)), []
+    for task, column in plan.tasks.items():
         examples = Split(made[Input.of_task(column.task)], np.zeros(count, np.int32), pictures)
-        differences.append(np.abs(result - column.probabilities(examples, _in_float32)).max())
+        ((_, lateral),) = column.reading(examples, _in_float32)
+        logits, novelty = column.with_novelty(examples.inputs, lateral)
+        differences.append(np.abs(outputs[task] - column.softmax(logits)).max())
+        if novelty is not None:
+            # Novelty is a rank, so rounding can move that of one input by a whole step.
+            differences.append(np.median(np.abs(outputs[task + NOVELTY] - novelty)))
     return float(np.max(differences))
 
 

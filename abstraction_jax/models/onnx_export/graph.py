@@ -22,6 +22,7 @@ from abstraction_jax.models.pretrained.network import PretrainedNetwork, among
 from abstraction_jax.models.pretrained.onnx_model import OnnxModel
 
 PRODUCER = "abstraction_jax"
+NOVELTY = "/novelty"  # After a task's name, it names the output with that task's novelty.
 
 _IR_VERSION = 10  # The oldest that has the opset, so that older runtimes can read the file.
 _FLOAT = onnx.TensorProto.FLOAT
@@ -39,6 +40,7 @@ class Plan:
 
     def __init__(self, model: Model) -> None:
         self.tasks = {name: model.columns[model.position(name)] for name in model.tasks}
+        self.novelties = [name + NOVELTY for name, each in self.tasks.items() if each.has_novelty]
         self.passes = {
             (network.id, reads := Input.of_network(network, column.task)): Pass(network, reads)
             for column in self.tasks.values()
@@ -65,6 +67,7 @@ def to_onnx(plan: Plan) -> onnx.ModelProto:
     batch = plan.batch or "batch"
     inputs = [_value(name, batch, *each.shape) for each, name in plan.inputs.items()]
     outputs = [_value(name, batch, len(c.task.classes)) for name, c in plan.tasks.items()]
+    outputs += [_value(name, batch) for name in plan.novelties]
     whole = helper.make_model(
         helper.make_graph([], PRODUCER, inputs, outputs),
         producer_name=PRODUCER,
@@ -75,9 +78,9 @@ def to_onnx(plan: Plan) -> onnx.ModelProto:
     for number, (network, reads) in enumerate(plan.passes.values()):
         read += _add_network(whole, f"base {number}/", network, plan.inputs[reads])
         shapes += [(width,) for width in network.layers.values()]
-    columns = parts.of_function(functools.partial(_probabilities, plan), shapes)
-    for result, task in zip(_add(whole, "columns/", columns, read), plan.tasks, strict=True):
-        whole.graph.node.append(helper.make_node("Identity", [result], [task]))
+    columns = parts.of_function(functools.partial(_answers, plan), shapes)
+    for result, output in zip(_add(whole, "columns/", columns, read), outputs, strict=True):
+        whole.graph.node.append(helper.make_node("Identity", [result], [output.name]))
 
     described = {name: json.loads(each.description) for each, name in plan.inputs.items()}
     classes = {name: column.task.classes for name, column in plan.tasks.items()}
@@ -85,8 +88,8 @@ def to_onnx(plan: Plan) -> onnx.ModelProto:
     return whole
 
 
-def _probabilities(plan: Plan, *values: Array) -> list[Array]:
-    """Answers all tasks for one example, from our own inputs and then each pass's layers."""
+def _answers(plan: Plan, *values: Array) -> list[Array]:
+    """Returns all outputs for one example, from our own inputs and then each pass's layers."""
     given = (value[None] for value in values)
     examples = {each: next(given) for each in plan.own}
     pooled = {
@@ -104,10 +107,16 @@ def _probabilities(plan: Plan, *values: Array) -> list[Array]:
             found[key] = base.apply(examples.get(reads), base.lateral(earlier))
         return found[key]
 
-    return [
-        jax.nn.softmax(layers(column, column.task)[LOGITS][0] / column.temperature)
-        for column in plan.tasks.values()
-    ]
+    probabilities, novelties = [], []
+    for column in plan.tasks.values():
+        if column.has_novelty:
+            lateral = column.lateral({each.id: layers(each, column.task) for each in column.bases})
+            logits, novelty = column.with_novelty(examples.get(Input.of_task(column.task)), lateral)
+            novelties.append(novelty[0])
+        else:
+            logits = layers(column, column.task)[LOGITS]
+        probabilities.append(jax.nn.softmax(logits[0] / column.temperature))
+    return probabilities + novelties
 
 
 def _reads_examples(column: Column) -> bool:

@@ -36,6 +36,7 @@ class _Entry(msgspec.Struct, tag_field="kind", kw_only=True):
 class _HubEntry(_Entry, tag="hub", kw_only=True):
     source: str
     revision: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{40}$")] | None
+    has_text_tower: bool = False
     carried: list[str] = []  # The names of its files, if they are stored with the model.
     copy: str | None = None  # The folder that has those files, if they are not among the arrays.
 

@@ -6,9 +6,10 @@ import functools
 import hashlib
 import itertools
 import math
+import re
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ import numpy as np
 
 from abstraction_jax import files
 from abstraction_jax.data import pixels
+from abstraction_jax.data.labels import Label
 from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.pretrained import hub_files, libraries, pooling
@@ -30,6 +32,7 @@ OPTIONS = ("precision", "crop")
 
 _ENCODERS_KEPT = 4
 _encoders: dict[str, "Encoder"] = {}  # By digest, with the one that was loaded last at the end.
+_text_vectors: dict[tuple[str, str], np.ndarray] = {}  # By digest and text.
 _loading = threading.Lock()
 _AS_ONE_FILE = (
     "On a machine where the model works, --mode=export --model=MODEL --out=whole.npz (aj.export) "
@@ -44,11 +47,13 @@ class HubModel(PretrainedNetwork):
     Attributes:
         source: a name on the hub, or an absolute folder.
         revision: the commit, or None for a folder.
+        has_text_tower: whether it can put a text in the space of its embedding, as CLIP can.
         carried: the bytes of its files by name, if it came from a model file that holds them.
     """
 
     source: str
     revision: str | None
+    has_text_tower: bool = False
     carried: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
 
     @classmethod
@@ -76,6 +81,7 @@ class HubModel(PretrainedNetwork):
             scheme=pooling.DEFAULT,
             source=source,
             revision=revision,
+            has_text_tower=hub_files.has_text_tower(folder),
         )
 
     @functools.cached_property
@@ -122,6 +128,24 @@ class HubModel(PretrainedNetwork):
         )
         chosen = pooling.choose_maps([tap.layout for tap in states], self.scheme.depths)
         return (*(states[index] for index in chosen), embedding)
+
+    def name_vectors(self, classes: Sequence[Label]) -> np.ndarray | None:
+        if not self.has_text_tower:
+            return None
+        is_named = all(isinstance(name, str) and not name.isdecimal() for name in classes)
+        if (
+            self.carried
+            or not is_named
+            or not hub_files.has_tokenizer(self._folder, self.source, self.revision)
+        ):
+            return np.zeros((self.layers[pooling.EMBEDDING], len(classes)), np.float32)
+        texts = [f"a photo of {re.sub('[-_]', ' ', str(name)).lower()}." for name in classes]
+        if new := [text for text in texts if (self.digest, text) not in _text_vectors]:
+            from abstraction_jax.models.pretrained import hub_module
+
+            for text, vector in zip(new, hub_module.text_vectors(self._folder, new), strict=True):
+                _text_vectors[self.digest, text] = vector
+        return np.stack([_text_vectors[self.digest, text] for text in texts], axis=1)
 
     def require_intact(self) -> None:
         libraries.require("hub")

@@ -1,5 +1,6 @@
 """Finds the files of a Hugging Face model, in a local folder or on the hub, and identifies them."""
 
+import contextlib
 import fnmatch
 import hashlib
 import json
@@ -14,6 +15,7 @@ from abstraction_jax.models.pretrained.libraries import first_line
 _PREPROCESSING = ["preprocessor_config.json", "processor_config.json"]
 _SETTINGS = ["config.json", *_PREPROCESSING]
 _WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors"]
+_TOKENIZER = ["tokenizer.json", "tokenizer_config.json"]
 
 
 class NotDownloadedError(UserError):
@@ -33,7 +35,7 @@ def download(repository: str, revision: str | None) -> Path:
     with disable_progress_bars():
         folder = _snapshot(repository, revision, _SETTINGS)
     _require_image_model(repository, folder)  # Before gigabytes of a language model arrive.
-    return _snapshot(repository, folder.name, _SETTINGS + _WEIGHTS)
+    return _snapshot(repository, folder.name, _SETTINGS + _WEIGHTS + _TOKENIZER)
 
 
 def identify(name: str, folder: Path) -> str:
@@ -46,6 +48,20 @@ def identify(name: str, folder: Path) -> str:
             "a folder with save_pretrained, and give hf:FOLDER."
         )
     return digest({path.name: _sha256(path) for path in files_in(folder)})
+
+
+def has_text_tower(folder: Path) -> bool:
+    """Tells a model such as CLIP from a classifier that was made of its image tower."""
+    config = json.loads((folder / "config.json").read_bytes())
+    return "text_config" in config and "Classification" not in str(config.get("architectures"))
+
+
+def has_tokenizer(folder: Path, repository: str, revision: str | None) -> bool:
+    """Fetches a model's tokenizer, if the hub's cache has only its image tower's files."""
+    if revision and not (folder / _TOKENIZER[0]).is_file():
+        with contextlib.suppress(UserError):
+            _snapshot(repository, revision, _TOKENIZER)
+    return (folder / _TOKENIZER[0]).is_file()
 
 
 def files_in(folder: Path) -> list[Path]:

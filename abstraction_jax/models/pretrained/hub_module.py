@@ -5,7 +5,7 @@ import functools
 import math
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -167,13 +167,7 @@ def load(name: str, folder: Path) -> Encoder:
     """Loads safetensors with the classes of `transformers` itself."""
     try:
         with _LOCK, _quietly():
-            model, report = transformers.AutoModel.from_pretrained(
-                folder,
-                use_safetensors=True,
-                trust_remote_code=False,
-                dtype=torch.float32,
-                output_loading_info=True,
-            )
+            model, report = _model_in(folder)
             processor = transformers.AutoImageProcessor.from_pretrained(
                 folder, trust_remote_code=False
             )
@@ -190,6 +184,34 @@ def load(name: str, folder: Path) -> Encoder:
         raise UserError(
             f"transformers cannot use {name} as an image model ({first_line(error)})."
         ) from error
+
+
+def text_vectors(folder: Path, texts: Sequence[str]) -> list[np.ndarray]:
+    """Runs a model's text tower, and returns vectors in the space of its image tower's output."""
+    with _LOCK, _quietly(), torch.inference_mode():
+        model, _ = _model_in(folder)
+        tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+        length, vectors = model.config.text_config.max_position_embeddings, []
+        for text in texts:  # One at a time, so that no vector depends on the other classes.
+            # SigLIP was trained on texts that are padded to its full length, and without a mask.
+            tokens = tokenizer([text], padding="max_length", max_length=length, truncation=True)
+            output = model.get_text_features(torch.tensor(tokens["input_ids"])).pooler_output[0]
+            vector = output / output.norm()
+            if projection := getattr(model, "visual_projection", None):
+                vector = vector @ projection.weight
+            vectors.append(vector.numpy())
+    return vectors
+
+
+def _model_in(folder: Path) -> tuple[Any, dict[str, Any]]:
+    """Returns a model, with the report of what its checkpoint lacks."""
+    return transformers.AutoModel.from_pretrained(
+        folder,
+        use_safetensors=True,
+        trust_remote_code=False,
+        dtype=torch.float32,
+        output_loading_info=True,
+    )
 
 
 def _resample_of(processor: Any) -> Image.Resampling:

@@ -5,7 +5,7 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import msgspec
@@ -14,6 +14,7 @@ import numpy as np
 from abstraction_jax.data import pixels
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.data.kinds.pictures import Pictures
+from abstraction_jax.data.labels import Label
 from abstraction_jax.data.originals import Originals
 from abstraction_jax.data.readers import decoding, image_files
 from abstraction_jax.digests import digest
@@ -115,6 +116,14 @@ class PretrainedNetwork(abc.ABC):
     @abc.abstractmethod
     def running(self) -> contextlib.AbstractContextManager[Forward]:
         """Gives a function of one batch. The network holds an accelerator's memory only inside."""
+
+    def name_vectors(self, classes: Sequence[Label]) -> np.ndarray | None:
+        """Returns a vector for each class's name, (width, classes), if it has a text tower.
+
+        Its product with an example's last layer says how well the name suits that example. It is
+        0 where the classes are only numbers, or the tower's tokenizer is missing.
+        """
+        return None
 
     def keys(self, examples: Split) -> np.ndarray:
         """Returns a uint64 for each example. Those with equal keys have equal activations."""

@@ -13,10 +13,11 @@ from abstraction_jax.models.base import Base, Stored
 from abstraction_jax.models.closed_form import features, kernel
 from abstraction_jax.models.closed_form.examples import Examples
 from abstraction_jax.models.closed_form.kernel import KernelColumn
-from abstraction_jax.models.closed_form.linear import INPUT
+from abstraction_jax.models.closed_form.linear import INPUT, layer_key
 from abstraction_jax.models.closed_form.solution import Solution
 from abstraction_jax.models.model import Model, numbered
 from abstraction_jax.models.preprocessing import Preprocessing
+from abstraction_jax.models.pretrained.network import PretrainedNetwork
 from abstraction_jax.training.closed_form import assessment, solver
 from abstraction_jax.training.fit import Doubts, Fitted, LeftOut
 from abstraction_jax.training.loop import History
@@ -57,7 +58,12 @@ def examples_of(column: KernelColumn, split: Split, stored: Stored) -> Examples:
     rows, is_new = np.arange(len(split)), np.ones(len(split), bool)
     if (originals := split.originals) is None:  # Stimuli come in a random order, and never repeat.
         return Examples(sketches, split.labels, rows, rows, is_new)
-    notes = {"names": np.array(originals.names, str)}
+    notes = {
+        "names": np.array(originals.names, str),
+        # By these an update finds the groups again, among old and new examples together.
+        "signatures": originals.signatures,
+        "named_groups": originals.named_groups,
+    }
     return Examples(sketches, split.labels, originals.hashes, originals.groups, is_new, notes)
 
 
@@ -71,11 +77,21 @@ def fitted(
         kernel.roles_of(card, column.arch, column.bases),
         is_linear=column.arch.kind == LINEAR,
         class_weights=class_weights.of_classes(class_weight, card.classes, examples.labels),
+        name_vectors=_name_vectors(column),
     )
     column = dataclasses.replace(column, params=kernel.params_of(solution, class_weight), errors={})
     kept, counted = solution.examples, solution.left_out.is_counted
     wrong = solution.left_out.answers != kept.labels
     return column.with_error("left out", wrong[counted], kept.groups[counted]), rows, logits
+
+
+def _name_vectors(column: KernelColumn) -> dict[str, np.ndarray]:
+    """Returns the classes' names as vectors, for the last layer of each base with a text tower."""
+    found, ends = {}, np.cumsum([len(each.layers) for each in column.bases])
+    for each, end in zip(column.bases, ends, strict=True):
+        if isinstance(each, PretrainedNetwork):
+            found[layer_key(end - 1)] = each.name_vectors(column.task.classes)
+    return {layer: vectors for layer, vectors in found.items() if vectors is not None}
 
 
 def history_of(problem: Problem, logits: np.ndarray, labels: np.ndarray) -> History:

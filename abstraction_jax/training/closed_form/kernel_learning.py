@@ -18,6 +18,9 @@ from abstraction_jax.training.closed_form.ridge import KernelRidge
 # What the layers of each role weigh together, before any label is seen.
 _ROLE_WEIGHTS = {Role.LAST: 0.6, Role.CENTRE: 0.3, Role.INNER: 0.1, Role.TABLE: 0.1}
 _LAYER_PRECISION = 1.0
+# A layer that was aligned with text holds up best on photos from another day or place. Left-out
+# answers cannot show that, so such a layer starts far ahead, and the others need more evidence.
+_TEXT_LAYERS_FACTOR, _LAYER_PRECISION_BESIDE_TEXT = 30, 3.0
 _GAMMA, _GAMMA_PRECISION = 1.0, 1.0
 _LEAST_GAMMA = 0.1  # There the kernel is as good as linear, and below it loses precision.
 _RIDGE, _RIDGE_PRECISION = 0.3, 1.0
@@ -70,15 +73,22 @@ def choose_slopes(scores: np.ndarray, evidence: Evidence) -> np.ndarray:
 def choose_kernel(
     grams: np.ndarray,
     roles: Sequence[Role],
+    has_text: np.ndarray,
     is_linear: bool,
     weights: np.ndarray,
     folds: Sequence[np.ndarray],
     evidence: Evidence,
 ) -> Hyperparameters:
-    """Takes each layer's inner products, (layers, examples, examples), and example weights."""
-    prior = [*_SLOPES, np.log(_GAMMA), np.log(_RIDGE), *np.log(_prior_weights(grams, roles))]
+    """Takes each layer's inner products, (layers, examples, examples), and example weights.
+
+    `has_text` marks the layers that share their space with a text encoder.
+    """
+    start = _prior_weights(grams, roles) * np.where(has_text, _TEXT_LAYERS_FACTOR, 1)
+    prior = [*_SLOPES, np.log(_GAMMA), np.log(_RIDGE), *np.log(start)]
     precisions = [*_SLOPE_PRECISIONS, _GAMMA_PRECISION, _RIDGE_PRECISION]
-    precisions += [_LAYER_PRECISION] * len(grams)
+    precisions += [_LAYER_PRECISION_BESIDE_TEXT if has_text.any() else _LAYER_PRECISION] * len(
+        grams
+    )
 
     def unpacked(vector: np.ndarray) -> Hyperparameters:
         gamma, ridge = np.exp(vector[3:5]).tolist()

@@ -118,8 +118,9 @@ def _choose_kernel(
     )
     evidence = _evidence(sample, counts * is_known, class_weights, names)
     weights = class_weights[sample.labels] * counts
+    has_text = np.array([name in names.name_vectors for name in roles])
     return kernel_learning.choose_kernel(
-        grams, [*roles.values()], is_linear, weights / weights.mean(), together, evidence
+        grams, [*roles.values()], has_text, is_linear, weights / weights.mean(), together, evidence
     )
 
 
