@@ -19,6 +19,7 @@ from .api.training import train as train
 from .api.updating import Doubt as Doubt
 from .api.updating import review as review
 from .api.updating import update as update
+from .errors import DamagedInputError as DamagedInputError
 from .errors import UserError as UserError
 from .execution.resources import Resources as Resources
 from .execution.slurm.options import Slurm as Slurm

@@ -1,11 +1,18 @@
-"""The one exception that means "fix the input", as opposed to a fault in the program."""
+"""The exceptions that mean "fix the input", as opposed to a fault in the program."""
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class UserError(ValueError):
     """A problem that the user can fix. The command line prints it without a traceback."""
+
+
+class DamagedInputError(UserError):
+    """Some inputs cannot be read. From `predict`, `answered` is its answer for all the others."""
+
+    answered: Any = None
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

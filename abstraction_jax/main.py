@@ -14,7 +14,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def main(arguments: Sequence[str], started: Callable[[], None] = lambda: None) -> int:
-    """Runs a command. Its status is 0, 1 if a run failed, 2 for bad input or 130 if stopped."""
+    """Runs a command. Its status is 0, 1 if part failed, 2 for bad input or 130 if stopped."""
     from abstraction_jax.cli import flags, usage
 
     try:

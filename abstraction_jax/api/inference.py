@@ -15,7 +15,7 @@ from abstraction_jax.data.kinds.contract import InputKind
 from abstraction_jax.data.labels import Label
 from abstraction_jax.data.originals import Originals
 from abstraction_jax.data.readers import reading
-from abstraction_jax.errors import UserError, require_range
+from abstraction_jax.errors import DamagedInputError, UserError, require_range
 from abstraction_jax.execution.resources import Resources
 from abstraction_jax.models.base import Lateral
 from abstraction_jax.models.column import Column
@@ -63,22 +63,23 @@ def predict(
         reject: the share of familiar inputs to turn away. With 0.1, an input whose novelty is
             above 0.9 gets the label None.
 
+    Raises:
+        DamagedInputError: if some files cannot be read. It names them, and holds the other answers.
+
     >>> answers = aj.predict(model, x[:3])
     >>> answers.probabilities.shape, answers.classes
     ((3, 2), (0, 1))
     """
     questions = Questions.of(model, inputs, task, pixel_max, memory_gb)
-    classes = questions.column.task.classes
-    require_room("The table of probabilities", 8 * len(questions) * len(classes), _room(memory_gb))
-    names: list[str] = []
-    probabilities, labels, novelties = np.empty((len(questions), len(classes))), [], []
-    for some in answer(questions, cache, reject):
-        probabilities[len(names) : len(names) + len(some.inputs)] = some.probabilities
-        names += some.inputs
-        labels.append(some.labels)
-        novelties += [] if some.novelty is None else [some.novelty]
-    novelty = np.concatenate(novelties) if novelties else None
-    return Prediction(names, np.concatenate(labels), probabilities, classes, novelty)
+    cells = len(questions) * len(questions.column.task.classes)
+    require_room("The table of probabilities", 16 * cells, _room(memory_gb))
+    answers: list[Prediction] = []
+    try:
+        answers.extend(answer(questions, cache, reject))
+    except DamagedInputError as error:
+        error.answered = _joined(answers)
+        raise
+    return _joined(answers)
 
 
 def embed(
@@ -140,20 +141,38 @@ class Questions:
         parts = {}
         for name, rows in user_data.rows_of(self.parts).items():
             if wanted[rows].any():
-                examples = self.parts[name].examples.take(np.flatnonzero(wanted[rows]))
-                parts[name] = dataclasses.replace(self.parts[name], examples=examples)
+                parts[name] = self.parts[name].take(np.flatnonzero(wanted[rows]))
         return Questions(self.column, parts)
 
     def chunks(self, with_hashes: bool) -> Iterator[Split]:
-        """Yields a few examples at a time, with labels of -1."""
+        """Yields a few examples at a time, with labels of -1. Any damage is raised at the end."""
+        damage: list[str] = []
         with progress.bar("Predicting", len(self)) as bar:
             for part in self.parts.values():
-                start = 0
-                for chunk in part.decoded(with_hashes):
-                    originals, count = Originals.of([part], [chunk], start), len(chunk.array)
-                    yield Split(part.for_columns(chunk.array), np.full(count, -1), originals)
-                    start += count
-                    bar.update(count)
+                for chunk in _undamaged(part, with_hashes, damage):
+                    yield chunk
+                    bar.update(len(chunk))
+        if len(damage) == len(self):
+            raise UserError(damage[0] if len(self) == 1 else f"No input can be read. {damage[0]}")
+        if damage:
+            count = f"{len(damage):,} of {len(self):,} inputs cannot be read:"
+            raise DamagedInputError("\n  ".join([count, *damage]))
+
+
+def _undamaged(part: InputKind, with_hashes: bool, damage: list[str]) -> Iterator[Split]:
+    """Finds each example that cannot be decoded by halving the rest, and adds it to `damage`."""
+    start = 0
+    try:
+        for chunk in part.decoded(with_hashes):
+            originals, count = Originals.of([part], [chunk], start), len(chunk.array)
+            yield Split(part.for_columns(chunk.array), np.full(count, -1), originals)
+            start += count
+    except UserError as error:
+        if len(part) - start == 1:
+            damage.append(str(error))
+            return
+        for half in np.array_split(np.arange(start, len(part)), 2):
+            yield from _undamaged(part.take(half), with_hashes, damage)
 
 
 def answer(questions: Questions, cache: Cache = False, reject: float = 0.0) -> Iterator[Prediction]:
@@ -188,6 +207,17 @@ def _read(questions: Questions, cache: Cache) -> Iterator[tuple[list[str], np.nd
         for some, lateral in read:
             assert some.originals is not None
             yield some.originals.names, some.inputs, lateral
+
+
+def _joined(answers: list[Prediction]) -> Prediction:
+    novelties = [some.novelty for some in answers if some.novelty is not None]
+    return Prediction(
+        [name for some in answers for name in some.inputs],
+        np.concatenate([some.labels for some in answers]),
+        np.concatenate([some.probabilities for some in answers]),
+        answers[0].classes,
+        np.concatenate(novelties) if novelties else None,
+    )
 
 
 @functools.lru_cache  # Finding the machine's limit takes ten times as long as one answer.

@@ -1,6 +1,7 @@
 """The commands that give a model some inputs: predict, evaluate and embed."""
 
 import itertools
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,7 +14,7 @@ from abstraction_jax.cli import model_files
 from abstraction_jax.cli.flags import Command
 from abstraction_jax.cli.outputs import ANSWER_COLUMNS, output_path
 from abstraction_jax.data.class_weights import is_skewed
-from abstraction_jax.errors import UserError
+from abstraction_jax.errors import DamagedInputError, UserError
 from abstraction_jax.report.table import Table
 
 _MOST_CLASSES_PRINTED = 30
@@ -28,19 +29,20 @@ def predict(command: Command) -> int:
         model_files.load(command), command.inputs, task, pixel_max, command.resources.memory_gb
     )
     column, count = questions.column, len(questions)
-    answers = inference.answer(questions, reject=command.reject)
+    damage: list[DamagedInputError] = []
+    answers = _despite(damage, inference.answer(questions, reject=command.reject))
     if out:
         header = ["input", "label", *(f"p_{name}" for name in column.task.classes), "confidence"]
         header += ["novelty"] * column.has_novelty
         lines = (line for some in answers for line in _csv_lines(some))
         files.write_lines(out, itertools.chain([files.csv_line(header)], lines))
-        print(f"Wrote {count:,} predictions to {out}.")
+        print(f"Wrote {'the other' if damage else f'{count:,}'} predictions to {out}.")
     elif count <= _MOST_ANSWERS_PRINTED:
         for some in answers:
             print(*_in_words(some), sep="\n")
     else:
         raise UserError(f"{count:,} answers are too many to print. Give --out=FILE.csv.")
-    return 0
+    return 1 if damage else 0
 
 
 def evaluate(command: Command) -> int:
@@ -74,6 +76,17 @@ def embed(command: Command) -> int:
         np.save(file, vectors)
     print(f"Wrote {len(vectors):,} vectors to {out}, in the order of --mode=predict.")
     return 0
+
+
+def _despite(
+    damage: list[DamagedInputError], answers: Iterator[Prediction]
+) -> Iterator[Prediction]:
+    """Reports damaged inputs without raising, so that the other answers are still written."""
+    try:
+        yield from answers
+    except DamagedInputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        damage.append(error)
 
 
 def _csv_lines(answers: Prediction) -> Iterator[str]:

@@ -198,3 +198,26 @@ def test_a_given_white_is_kept_for_prediction():
     model = aj.train(X * 16.0, Y, pixel_max=4095, arch="NN-8-6", max_epochs=1)
     answers = (aj.predict(model, X * 16.0, pixel_max=white).probabilities for white in (None, 4095))
     np.testing.assert_array_equal(*answers)
+
+
+def test_damaged_photos_are_all_named_and_the_rest_answered(command, tmp_path):
+    images = np.random.default_rng(0).integers(0, 256, (24, 8, 8, 3), np.uint8)
+    model = aj.train(images, np.arange(24) % 2, arch="KERNEL")
+    aj.save(model, "model.npz")
+    folder = write_folder(tmp_path / "new", images, [0] * 24) / "0"
+    whole, damaged = aj.predict(model, folder), [0, 7, 8, 23]
+    for row in damaged:
+        path = folder / whole.inputs[row]
+        path.write_bytes(path.read_bytes()[: 8 * row])
+
+    with pytest.raises(aj.DamagedInputError, match="4 of 24") as caught:
+        aj.predict(model, folder)
+    rest = caught.value.answered
+    assert rest.inputs == np.delete(whole.inputs, damaged).tolist()
+    np.testing.assert_allclose(rest.probabilities, np.delete(whole[2], damaged, 0), atol=1e-5)
+
+    flags = ["--mode=predict", "--model=model.npz"]
+    status, _, log = command(*flags, f"--inputs={folder}", "--out=labels.csv")
+    assert status == 1 and all(whole.inputs[row] in log for row in damaged)
+    assert [row["input"] for row in read_csv(tmp_path / "labels.csv")] == rest.inputs
+    assert command(*flags, f"--inputs={folder / whole.inputs[7]}")[0] == 2

@@ -122,6 +122,9 @@ class InputKind(abc.ABC):
         """A hash of what the task does to an `original`, or 0 if that is nothing."""
         return 0
 
+    def take(self, rows: np.ndarray) -> Self:
+        return dataclasses.replace(self, examples=self.examples.take(rows))
+
     def __len__(self) -> int:
         return len(self.examples)
 
