@@ -73,7 +73,7 @@ class Dataset(NamedTuple):
 
     @property
     def originals(self) -> Originals:
-        """Those of `whole`, for a user's data."""
+        """The originals of all the examples, in the order of `whole`. Stimuli have none."""
         train, valid, test = (split.originals for split in self[1:])
         assert train is not None and valid is not None and test is not None
         return train.joined(valid).joined(test)

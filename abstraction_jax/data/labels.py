@@ -15,7 +15,8 @@ Label = int | str
 
 MAX_CLASSES = 10_000
 
-# As Python, NumPy, pandas, R, SQL and spreadsheets write a gap. A class may be called "none".
+# These are how Python, NumPy, pandas, R, SQL and spreadsheets write a missing value. "none" is not
+# among them, since a class may have that name.
 GAPS = frozenset(
     ["", "?", "None", "NaT", "<NA>", "NA", "N/A", "n/a", "#N/A", "#NA", "NULL", "null", "\\N"]
     + [sign + nan for sign in ("", "-") for nan in ("nan", "NaN", "NAN")]
@@ -101,7 +102,8 @@ def _label(value: object, example: Callable[[], str]) -> Label:
 
 def _joins_classes(label: str, classes: set[str]) -> bool:
     """Tells whether a label is a list of names, or other classes joined as in cat|dog."""
-    # Among many classes, a ski mask may well stand beside a ski and a mask.
+    # Among many classes, "ski mask" may be a class of its own beside "ski" and "mask", so a space
+    # divides labels only where classes are few.
     parts = re.split(r"[|;,\s]+" if len(classes) <= _FEW_CLASSES else r"\s*[|;,]\s*", label)
     if len(parts) > 1 and classes.issuperset(parts):
         return not _WITH_THOUSANDS.fullmatch(label)

@@ -12,7 +12,7 @@ from abstraction_jax.errors import UserError
 WHITES = (1.0, 16.0, 255.0, 65535.0)
 
 _OVERSHOOT = 0.1  # Resampling can leave values a little outside their range.
-_FAR_OUTSIDE = 2  # Times the training range.
+_FAR_OUTSIDE = 2  # Values beyond this multiple of the training range are refused.
 _MANY = 10  # A batch of so many images is not all dark, or all bright, by chance.
 _PARTS = 100  # An array is examined in parts, so that no copy of it is needed.
 
@@ -107,7 +107,7 @@ def white_of(
 
 
 def _white_by_type(given: PixelRange, trained: PixelRange, white: float) -> float | None:
-    """Returns the white of an array whose type differs from training's, and leaves no doubt."""
+    """Returns the white of an array whose dtype differs from training's and implies a white."""
     if given.dtype == trained.dtype or not trained.starts_at_black_and_fits(white):
         return None
     if given.dtype == "uint8" and (white in (255, 65535) or (white == 1 and not trained.whole)):
@@ -131,7 +131,8 @@ def _is_unlike(images: np.ndarray, given: PixelRange, trained: PixelRange, white
             return True
         if given.usual_white < min(trained.usual_white, white) and len(outliers) >= _MANY:
             return True
-    if given.whole and not trained.is_signed:  # They are dark, and were not divided by their white.
+    # Whole numbers have not been divided by their white, so these images are only dark.
+    if given.whole and not trained.is_signed:
         return False
     return bool(outliers.all()) and len(outliers) >= (_MANY if trained.has_outliers else 1)
 

@@ -22,7 +22,7 @@ Photo = Image.Image | np.ndarray
 
 
 def bands_last(images: np.ndarray) -> np.ndarray:
-    """Takes three axes or four. Unless it is an image's usual number, the bands are the shorter."""
+    """Moves the bands last. They are an axis of 1, 3 or 4 values, or else the shorter axis."""
     if images.ndim == 3:
         return images[..., None]
     first, last = images.shape[1], images.shape[3]
@@ -43,7 +43,7 @@ def scaled(images: np.ndarray, white: float, size: Size) -> np.ndarray:
     if images.shape[1:3] == size:
         return images.astype(np.float32) / np.float32(white)
     resized = np.empty((len(images), *size, images.shape[3]), np.float32)
-    for row, band in np.ndindex(len(images), images.shape[3]):  # In turn, as photos are large.
+    for row, band in np.ndindex(len(images), images.shape[3]):  # One at a time saves memory.
         plane = images[row, :, :, band].astype(np.float32, order="C") / np.float32(white)
         resized[row, :, :, band] = resize(Image.fromarray(plane), size)
     return resized
@@ -64,7 +64,7 @@ def as_picture(image: np.ndarray) -> Image.Image:
 
 
 def as_photo(image: np.ndarray) -> Photo:
-    """Takes values from 0 to 1. Those that are hashed as bytes become bytes."""
+    """Takes values from 0 to 1, and returns an RGB image if bytes hold them exactly."""
     return in_rgb(image) if nearly_bytes(image[None])[0] else image.clip(0, 1)
 
 
@@ -73,7 +73,7 @@ def in_rgb(photo: Photo) -> Image.Image:
 
 
 def changed(photo: Photo, change: Callable[[Image.Image], Image.Image]) -> Photo:
-    """Applies one of Pillow's operations. It has floats only in images of one band."""
+    """Applies one of Pillow's operations. Floats go band by band, as Pillow requires."""
     if isinstance(photo, Image.Image):
         return change(photo)
     bands = (Image.fromarray(band) for band in np.moveaxis(photo, 2, 0))

@@ -52,7 +52,7 @@ def allot(resources: Resources, devices: Devices, jobs: Sequence[Job]) -> Allotm
         wanted = resources.workers if on_cpu else min(resources.workers, wanted)
     needs = [host_memory(job, devices) for job in jobs]
     available = resources.budget - PARENT_BYTES
-    # Idle workers keep their memory, and the largest job must still fit beside them.
+    # Idle workers keep their memory, so the largest job must fit beside all of them.
     affordable = min(
         (available - max(needs)) // PROCESS_BYTES, available // (PROCESS_BYTES + min(needs))
     )
@@ -65,7 +65,7 @@ def allot(resources: Resources, devices: Devices, jobs: Sequence[Job]) -> Allotm
 def _workers_on_a_gpu(jobs: Sequence[Job], pack: int, room: int) -> int:
     """Workers share a GPU, so that one can train while another compiles or saves results.
 
-    Each must still have room for the largest pack of jobs.
+    Each worker must still have room for the largest pack, which is jobs that train together.
     """
     by_shape = collections.defaultdict(list)
     for job in jobs:

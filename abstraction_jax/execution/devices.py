@@ -20,7 +20,7 @@ _MEMORY_VARIABLES = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"
 class Devices(NamedTuple):
     platform: str
     number: int  # For TPUs it counts chips, since one process must own all of a chip's devices.
-    memory: int | None  # Of each accelerator.
+    memory: int | None  # The bytes of each accelerator.
 
 
 def opened() -> Devices:
@@ -62,7 +62,7 @@ def confinement(devices: Devices, slot: int, on_each_gpu: int = 1) -> dict[str, 
         # A second thread does not speed up steps this small, and could change their rounding.
         return {"PJRT_NPROC": "1"}
     if devices.platform == "tpu":
-        # Bounds of one also keep it from waiting for the other hosts of a slice.
+        # Bounds of one also keep the worker from waiting for the other hosts of a TPU slice.
         bounds = dict.fromkeys(("TPU_CHIPS_PER_PROCESS_BOUNDS", "TPU_PROCESS_BOUNDS"), "1,1,1")
         return {"TPU_VISIBLE_CHIPS": tpu_chips()[slot], "CLOUD_TPU_TASK_ID": "0", **bounds}
     variables = {}

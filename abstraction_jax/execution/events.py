@@ -1,4 +1,4 @@
-"""What training reports as it goes. Whoever shows progress listens to these."""
+"""The events that training sends to whatever shows its progress."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -32,8 +32,8 @@ class EpochDone(NamedTuple):
     group: str
     epoch: int
     scores: dict[int, dict[str, float]]  # For each repetition that took part in this epoch.
-    epochs_left: int  # At least, summed over the members. 0 once all have stopped.
-    valid_error: float  # The mean of the members' best, in percent.
+    epochs_left: int  # A lower bound, summed over the members. It is 0 once all have stopped.
+    valid_error: float  # The mean of the members' best errors, in percent.
 
 
 class Ended(NamedTuple):

@@ -20,7 +20,7 @@ from abstraction_jax.planning.tasks import StimulusTask, Task
 from abstraction_jax.store.datasets import DataStore
 from abstraction_jax.store.workdir import Store
 
-# Work that is no matrix product counts as the operations that would take about as long.
+# Work other than matrix products is counted as the operations that would take about as long.
 _COMPILING = 5e11
 _DRAWING_AN_IMAGE = 2e6
 _SCORING_AND_SAVING = 5e10
@@ -34,7 +34,7 @@ _FLOAT_BYTES = 4
 
 
 def workloads(jobs: Sequence[Job], store: Store) -> dict[str, Workload]:
-    """Returns the work of each job. The first to need a program or a data set pays for it."""
+    """Returns each job's work. Compiling and drawing count for the first job that needs them."""
     found, paid = {}, set[Hashable]()
     for job in jobs:
         run, task, operations = job.first, job.first.task, costs.operations(job.first)
@@ -66,13 +66,13 @@ def operations_per_second() -> float:
     """Times one core on matrix products that are too small to be spread over several."""
     side = 64
     matrices = np.ones((side, side, side), np.float32)
-    # The least of many short times is the one that other programs did not disturb.
+    # The fastest of many short timings is the one that other programs did not disturb.
     seconds = min(timeit.repeat(lambda: matrices @ matrices, number=1, repeat=200))
     return _EFFICIENCY * 2 * side**4 / seconds
 
 
 def memory(jobs: Sequence[Job], allotment: Allotment) -> int:
-    """Returns the peak of all the workers together."""
+    """Returns the peak memory of all the workers together, in bytes."""
     largest = heapq.nlargest(allotment.workers, (job.memory for job in jobs))
     held = max(min(sum(largest), allotment.host_bytes), largest[0])
     return allotment.workers * _WORKER_BYTES + held

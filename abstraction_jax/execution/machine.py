@@ -1,4 +1,4 @@
-"""What this machine, or this job's share of it, offers."""
+"""The cores and memory that this process may use."""
 
 import os
 from pathlib import Path

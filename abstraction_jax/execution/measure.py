@@ -89,7 +89,7 @@ def _sample(lesson: StoredLesson) -> Split:
 
 
 def _pictures(lesson: StoredLesson, column: TrainedColumn) -> pictures.LearnedPictures:
-    # A base that is a run has pictures of its own.
+    # Bases that were trained here store their own pictures, so only saved bases are drawn.
     saved = (base for base, planned in lesson.bases.items() if not isinstance(planned, Run))
     layers = filter(None, map(pictures.first_layer, (*saved, column)))
     # A small validation set would leave few images to choose from.
@@ -112,7 +112,7 @@ def _old_tasks(lesson: StoredLesson, model: Model) -> Iterator[OldTask]:
                     yield OldTask(base.id, base.task.name, stated[0], stated[0])
                 continue
             before = _error(old, test, lesson.stored)
-            # A column that has changed is no base of anything, so its activations are not kept.
+            # No block reads a column that has changed, so its activations are not worth storing.
             after = _error(new, test, lesson.stored if new.id == old.id else nothing_stored)
             yield OldTask(base.id, base.task.name, before, after, relearned=position >= known)
 
@@ -144,7 +144,8 @@ def _base_settings(run: Run) -> str:
             found.add(f"{'saved' if base.outline.arch else 'pretrained'}={base.id[:8]}")
             continue
         usual = {"arch": defaults.PAPER_BASE, **vars(defaults.recipe_for(base.task, base.arch, {}))}
-        if run.recipe.sparsity and run.head.takes_epochs:  # One reading serves both.
+        # A base that treats its sparsity term as the block does is not worth a mention.
+        if run.recipe.sparsity and run.head.takes_epochs:
             usual["average_sparsity"] = run.recipe.average_sparsity
         usual["average_sparsity"] &= base.recipe.sparsity > 0
         actual = {"arch": str(base.arch), **dict(base.arch.settings), **vars(base.recipe)}

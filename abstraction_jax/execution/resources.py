@@ -12,7 +12,7 @@ _SMALLEST_DEFAULT_BYTES = 2_000_000_000
 
 @dataclasses.dataclass(frozen=True)
 class Resources(Settings):
-    """What the user allows. None of it changes which network a run describes."""
+    """The limits that the user sets. None of them changes which network a run describes."""
 
     workers: int | None = optional(
         int, "processes that train; 0 for this one [one a core, or up to three a GPU]", (0, 1024)

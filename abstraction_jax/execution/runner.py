@@ -25,7 +25,7 @@ CHECKPOINT_SECONDS = 5.0
 
 
 def execute(jobs: Sequence[Job], store: Store, listener: Listener) -> None:
-    """Trains jobs of one shape together, and sends `Ended` for each that no other process holds."""
+    """Trains jobs of one shape together. A job that another process has locked is skipped."""
     with contextlib.ExitStack() as locks:
         running: list[_Running] = []
         started: dict[int, Group] = {}
@@ -67,9 +67,9 @@ class _Running:
         self.missing = [r.repetition for r in self._job.runs if not lesson.store.is_finished(r)]
 
     def start(self) -> Group | None:
-        """Poses the problem. Returns its group, if it is one that trains by epochs."""
+        """Sets up the problem. Returns its group of networks, unless it needs no epochs."""
         lesson, saved = self.lesson, self._usable_checkpoint()
-        # A checkpoint's finished members stay in the group, whose size decides its rounding.
+        # Finished members of a checkpoint stay in the group, since its size affects rounding.
         self._log = saved or Checkpoint(self.missing, lesson.digests, [[]] * len(self.missing))
         lesson.repetitions = self._log.repetitions
         if not isinstance(problem := lesson.problem, Problem):

@@ -28,7 +28,7 @@ from abstraction_jax.store.workdir import Store
 
 _POLL_SECONDS = 0.5
 _RETRY_SECONDS = 1.0
-# A closed form uses all cores. Solving this many takes less time than starting workers would.
+# A closed form uses all cores, and this many are solved in less time than workers take to start.
 _MOST_CLOSED_FORMS_HERE = 8
 
 
@@ -38,7 +38,7 @@ class Work(NamedTuple):
 
 
 def missing_work(runs: list[Run], store: Store, allowed: Resources) -> Work | None:
-    """Returns what `store` lacks, and refuses it if it cannot run here."""
+    """Returns the jobs that `store` lacks, and refuses any that cannot run on this machine."""
     store.require_models(with_prerequisites(runs))
     if not (jobs := graph.missing(with_prerequisites(runs), store.is_finished)):
         return None
@@ -68,7 +68,7 @@ def build(work: Work, store: Store, allowed: Resources, listener: Listener) -> d
 def build_submitted(
     runs: list[Run], store: Store, allowed: Resources, listener: Listener
 ) -> list[str]:
-    """As `build`, for a batch job: its inputs are in the store, and its bases are others' work."""
+    """As `build`, for a Slurm job, which waits for its bases and does not train them."""
     jobs = graph.missing(runs, store.is_finished)
     failures, ready = [], []
     devices = functools.cache(lambda: _devices(allowed, jobs))
@@ -137,11 +137,7 @@ def _devices(allowed: Resources, jobs: Sequence[Job]) -> Devices:
 
 
 class Schedule:
-    """Jobs in order of priority, until each has ended.
-
-    Args:
-        host_memory: the bytes of the host's memory that a job takes.
-    """
+    """The jobs that have not ended yet, in order of priority."""
 
     def __init__(
         self,
@@ -183,7 +179,7 @@ class Schedule:
                         self.hear(Ended(job.id, f"It needs {ended.first}, which failed."))
 
     def returned(self, jobs: Sequence[Job]) -> None:
-        """Takes jobs back from a worker. Those that have not ended are held by another command."""
+        """Takes jobs back from a worker. Any that has not ended is locked by another command."""
         for job in jobs:
             if job.id in self.left:
                 if job.id not in self._not_before:

@@ -50,7 +50,7 @@ class Worker:
         return not (self.jobs or self.fault)
 
     def give(self, jobs: list[Job]) -> None:
-        """Sends jobs to the worker once it is ready. Before that, sending many would block."""
+        """Sends jobs once the worker is ready, since a long list would block the pipe till then."""
         self.jobs = jobs
         if self.is_ready and not self._process.is_alive():
             self.stop()
@@ -81,13 +81,13 @@ class Worker:
             yield from (Ended(job.id, cause) for job in lost)
 
     def stop(self) -> None:
-        self._process.kill()  # Safe at any moment, since every file is replaced atomically.
+        self._process.kill()  # Killing is safe, since every file is replaced atomically.
         self._process.join()
         self.connection.close()
 
 
 def probe_devices() -> Devices:
-    """Asks a short-lived process, since one that opens an accelerator keeps hold of it."""
+    """Finds the devices in a short-lived process, since opening an accelerator holds it."""
     chips = tpu_chips()
     variables = confinement(Devices("tpu", len(chips), None), 0) if chips else {}
     process, connection = _spawn(_open, variables | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"})
@@ -139,7 +139,7 @@ def _first_answer(connection: Connection) -> Devices | str:
 
 
 def _open(connection: Connection, variables: dict[str, str], platform: str = "") -> bool:
-    """Sends the devices that this process has, or why they are of no use."""
+    """Sends the parent this process's devices, or the reason why they cannot be used."""
     os.environ.update(variables)
     try:
         found = opened()

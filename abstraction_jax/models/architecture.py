@@ -55,7 +55,7 @@ KINDS = {
     "BA": Kind("dense:DenseColumn", _BLOCK),
     # Summed over thousands of positions, the sparsity term would outweigh the loss.
     "CNN": Kind("convolutional:ConvolutionalColumn", _CONVOLUTIONAL, {"sparsity": 0.0}),
-    # The units are weak and alike, so the output needs large weights, and long steps to reach them.
+    # Radial units are weak and alike, so the output needs large weights and a high learning rate.
     "RBF": Kind(
         "radial:RadialColumn",
         _RADIAL,

@@ -7,7 +7,7 @@ import numpy as np
 
 from abstraction_jax.data.dataset import Split
 
-EXAMPLES_AT_ONCE = 500  # In every pass without gradients.
+EXAMPLES_AT_ONCE = 500  # The batch size of every pass without gradients.
 
 Layers = Mapping[str, np.ndarray]  # (examples, units) floats, by the layer's name
 Lateral = dict[int, np.ndarray]  # The units of several bases side by side, by depth
@@ -76,7 +76,7 @@ def in_chunks(
 
 
 def at_once(bases: Sequence[Base], examples: Split, stored: Stored) -> dict[str, Layers]:
-    """Returns the bases' layers for all the examples. What is stored stays where it is."""
+    """Returns the bases' layers for all the examples, without copying those that are stored."""
     kept = {base.id: stored(base, examples) for base in bases if base.layers}
     found = {name: layers for name, layers in kept.items() if layers is not None}
     if missing := [base for base in bases if base.layers and base.id not in found]:

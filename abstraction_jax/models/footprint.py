@@ -16,12 +16,12 @@ from abstraction_jax.variants import registry
 
 
 class Footprint(NamedTuple):
-    parameters: int  # Those that are trained.
-    stored: int
+    parameters: int  # The number that are trained.
+    stored: int  # The number of all values, with those that training leaves as they are.
     units: Units
     largest_layer: int  # Values that one example takes at once, before any pooling.
     hidden_products: int  # Multiplications for one example, up to the last hidden layer.
-    step_products: int  # Those of the whole forward and backward pass.
+    step_products: int  # Multiplications for one example, in the forward and backward pass.
 
 
 @functools.cache
@@ -67,7 +67,7 @@ def footprint_of(
         if name not in ("bias", "slope") and array.ndim >= 2:
             products = count * positions.get(layer, 1)
             hidden_products += products * (layer != layer_name(0))
-            # Forwards, for the weight's own gradient, and to pass a gradient back.
+            # A weight is used forwards, for its own gradient, and to pass a gradient back.
             step_products += products * (1 + is_trained + (name == "own_kernel"))
             largest = max(
                 largest, positions.get(layer, 0) * sum(array.shape[-2:]) * arch["bagging"]

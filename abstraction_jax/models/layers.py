@@ -36,7 +36,7 @@ def activate(layer: nn.Module, name: str, total: Array, slopes: tuple[int, ...])
 
 def glorot(fan_in: int, fan_out: int) -> Callable[[Array, tuple[int, ...]], Array]:
     limit = math.sqrt(6 / (fan_in + fan_out))
-    # Scaled last, it is rounded once, whether or not the compiler fuses a multiply and an add.
+    # Scaling comes last, so a weight is rounded alike whether or not a multiply-add is fused.
     return lambda key, shape: limit * jax.random.uniform(key, shape, jnp.float32, -1, 1)
 
 
@@ -111,7 +111,7 @@ def _gpu_forward(kernel: Array, rows: Array) -> tuple[Array, tuple[Array, Array]
 
 def _gpu_backward(factors: tuple[Array, Array], slopes: Array) -> tuple[Array, Array]:
     kernel, rows = factors
-    # With a term for each example, this becomes part of the update and is never stored.
+    # As a sum over examples, the gradient is fused into the update and is never stored.
     of_kernel = sum(slopes[:, i, None] * rows[i] for i in range(len(rows)))
     return jnp.asarray(of_kernel), _summed_products(slopes.T, kernel.T)
 

@@ -59,8 +59,8 @@ class Network(nn.Module):
     arch: Architecture
     classes: int
 
-    IS_BLOCK: ClassVar[bool] = False  # Whether a user's kind reads bases. `KINDS` says it of ours.
-    EXAMPLES_TO_INITIALISE: ClassVar[int] = 1  # The most that the first call gets to see.
+    IS_BLOCK: ClassVar[bool] = False  # Whether a user's kind reads bases. Ours say so in `KINDS`.
+    EXAMPLES_TO_INITIALISE: ClassVar[int] = 1  # The most examples that `init` is given.
     CAN_PRETRAIN: ClassVar[bool] = False  # Whether a dense decoder suits its layers.
 
     def __call__(self, inputs: Inputs, thin: Thinning) -> tuple[dict[int, Array], Array]:
@@ -88,18 +88,18 @@ class Network(nn.Module):
 
     @nn.nowrap
     def positions(self, shape: tuple[int, ...]) -> dict[int, int]:
-        """Returns at how many places of one input each depth uses its weights, where not at one."""
+        """Returns, for each convolution's depth, at how many positions its weights are used."""
         return {}
 
     @nn.nowrap
     def pictures(self, first_layer: Params, shape: tuple[int, ...]) -> np.ndarray | None:
         """Returns each first unit's weights as an image, for inputs of `shape`, if it has one."""
         kernel, pixels = first_layer.get("fixed_kernel"), math.prod(shape)
-        if "kernel" in first_layer:  # Of Flax's own dense layer, which is (in, out).
+        if "kernel" in first_layer:  # Flax's own dense layer has the shape (in, out).
             kernel = first_layer["kernel"].T
         if kernel is None or kernel.ndim != 2 or kernel.shape[1] < pixels:
             return None
-        return kernel[:, :pixels].reshape(-1, *shape)  # What it reads of its bases comes after.
+        return kernel[:, :pixels].reshape(-1, *shape)  # The bases' units follow the pixels.
 
 
 def initialise(network: Network, key: Array, inputs: Inputs) -> Params:

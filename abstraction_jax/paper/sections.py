@@ -37,7 +37,7 @@ def _section(study: Study, variance: Table) -> Section:
                 "error_against_parameters", bars.strip(), plots.error_against_parameters(study)
             ),
         ]
-    if study.blocks and not study.is_reduced:  # Its bold type is a verdict.
+    if study.blocks and not study.is_reduced:  # A reduced study gives no verdicts.
         items.append(tables.differences(study))
     if study.blocks:
         items.append(tables.computation(study))

@@ -149,7 +149,7 @@ def studies(rows: Sequence[Row]) -> list[Study]:
 
     found = []
     for fraction, ours, of_bases in sorted(families, key=lambda family: (-family[0], *family[1:])):
-        # A network from scratch has no bases or wiring, so studies that differ in those share it.
+        # Scratch has no bases or wiring, so studies that differ only in those use the same runs.
         unwired = " ".join(each for each in ours.split() if "wiring=" not in each)
         others = families.get((fraction, unwired, ""), {})
         plain = {key: condition for key, condition in others.items() if not key.bases}

@@ -34,7 +34,7 @@ from abstraction_jax.variants.registry import is_variant
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Supplied:
-    """A task as Python gives it. `inputs` may also be all that the option `task` takes."""
+    """A task as a Python caller gives it. `inputs` may also be a path or a task's name."""
 
     inputs: Any
     labels: Any = None
@@ -51,7 +51,7 @@ class Supplied:
 
     @property
     def generated(self) -> str | None:
-        """The name of its stimuli, unless it is a user's data."""
+        """The name of the generated task that it stands for, or None for a user's data."""
         if (name := self.location) is None or name in generator.TASKS:
             return name
         drawn = name if is_variant(name) else name.lower()
@@ -151,7 +151,7 @@ class Catalog:
         return self._cut(self._requests[task], tuple(learners))
 
     def saved_bases(self, given: object, replaced: str | None = None) -> list[SavedBase] | None:
-        """Returns a pretrained network, or all that a model has, or None if it is neither."""
+        """Returns a pretrained network or a model's columns, or None if `given` is neither."""
         bases: Sequence[Base]
         if isinstance(given, str) and opening.is_pretrained(given) and replaced is None:
             if given not in self._opened:
@@ -218,7 +218,11 @@ def _model(given: object) -> Model | None:
 
 
 def _require_split_alike(task: TaskCard, base: TaskCard) -> None:
-    """Knows rows that may agree by chance, and bases of formats 1 and 2, by their data set."""
+    """Refuses a base that was trained on another split of the same data set.
+
+    This check is for bases whose examples cannot be recognised one by one: those of formats 1 and
+    2, and those of tables whose rows may be equal by chance.
+    """
     ours, theirs = task.held_out, base.held_out
     if not (ours and theirs) or (base.seen and kinds.of(base).has_copies(base)):
         return

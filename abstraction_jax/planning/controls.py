@@ -1,4 +1,4 @@
-"""The methods that a block is compared with. Each is one record, and nothing else names them."""
+"""The methods that a block is compared with. Each is defined by one `Control` record."""
 
 import bisect
 import dataclasses
@@ -33,9 +33,9 @@ class Comparison(NamedTuple):
     """What a control's runs are made from.
 
     Attributes:
-        block: its first repetition, before any search for a rate.
-        trained: the same, or if that is a closed form, the block that epochs would train.
-        judge: that one on all its bases, which tells which base to start from.
+        block: the block's first repetition, before any search for a learning rate.
+        trained: the block itself or, if that is a closed form, a block that trains by epochs.
+        judge: `trained` on all its bases. It shows which base a control should start from.
         scratch: the architecture of a network from scratch.
         earlier: in a sequence, the control's runs on the task before.
     """
@@ -75,16 +75,16 @@ class Control:
     """A method to compare a block with.
 
     Attributes:
-        runs: makes the first repetition of each of its variants.
-        problem: poses one of those for `fit`.
+        runs: returns the first repetition of each variant of the method.
+        problem: turns one of those runs into a problem for `fit`.
         variant: the column of the results that tells its variants apart.
-        trains: if not, it needs neither repetitions nor a search for a rate.
+        trains: whether it learns weights. If not, it needs no repetitions and no rate.
         answers_old_tasks: whether its model still answers the tasks of the bases that it uses.
         carried: whether it is one network, which goes on from task to task and may forget.
         needs_old_data: whether it reads the training sets of the old tasks.
-        needs_our_bases: whether it changes or redraws the bases, as no pretrained one allows.
+        needs_our_bases: whether it changes the bases' weights, which pretrained bases forbid.
         rehearses: whether each step takes a second batch, from all the old tasks.
-        extra_copies: of its weights, that it holds in memory beyond those of plain training.
+        extra_copies: how many more copies of its weights it holds than plain training does.
     """
 
     name: str
@@ -101,9 +101,9 @@ class Control:
 
 
 def _from_a_base(given: Comparison, variants: Sequence[dict[str, Any]] = ({},)) -> list[Run]:
-    """Returns each variant for each kind of base, since each kind has its own defaults.
+    """Returns runs that start from a base: each variant once for each kind of column.
 
-    Until the base is chosen, a run has the architecture of the largest.
+    Until its base is chosen, a run has the architecture of the largest base of its kind.
     """
     if given.earlier:
         runs = [given.new_run(run.arch, bases=all_bases([run]), start=run) for run in given.earlier]
@@ -132,7 +132,7 @@ def _roots(given: Comparison) -> dict[PlannedBase, Architecture]:
 
 
 def _probes(given: Comparison) -> list[Run]:
-    """Returns one for each base that reads no other, on the same labels as a closed form."""
+    """Returns a probe for each base that reads no other, on the examples of a closed form."""
     task, seed, arch = given.block.task, given.block.seed, Architecture(LINEAR, ())
     alone = (b for b in given.block.bases if b.outline.plain_arch or b in given.block.pretrained)
     runs = (Run(task, arch, Recipe(), seed, bases=(base,)) for base in alone)
@@ -180,7 +180,7 @@ def _same_size(given: Comparison) -> list[Run]:
         return [scaled(max(above - 1, 1)), scaled(above)]
 
     found = nearest((), plain.widths)
-    if len(plain.widths) > 1:  # The first layer moves in large steps, so the others fill the gap.
+    if len(plain.widths) > 1:  # The first width sets the size only coarsely.
         found += nearest(found[0][:1], plain.widths[1:])
     widths = min(found, key=lambda widths: abs(excess(widths)))
     return [given.new_run(dataclasses.replace(plain, widths=widths))]

@@ -51,7 +51,7 @@ def memory(run: Run, members: int, cache: bool) -> int:
     )
     sample = min(network_of(run.arch, 2).EXAMPLES_TO_INITIALISE, sizes.train)
     floats += 2 * sample * values * members * run.arch["bagging"]
-    # Labels, the batch order, and the figures while generating.
+    # These floats are the labels, the batch order, and the figures while generating.
     floats += sizes.train * (32 + run.recipe.passes(sizes.train))
     if cache:
         read = run.arch.lateral_widths([base.footprint.units for base in run.reads])

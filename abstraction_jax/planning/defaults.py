@@ -1,4 +1,4 @@
-"""What a run gets where the user is silent."""
+"""The defaults of a run, for the settings that the user does not give."""
 
 import dataclasses
 import math
@@ -17,8 +17,8 @@ PAPER_BASE = "NN-200-100-50"
 PAPER_REPETITIONS = 5
 
 _FEWEST_EXAMPLES_IN_THE_PAPER = 180_000
-# The paper counts in epochs of thousands of steps, so on a small set its recipe would stop a
-# network before it has begun to learn. A comparison must not be won that way.
+# The paper's patience counts epochs of thousands of steps. On a small set it would stop a network
+# before it has begun to learn, and so make a comparison with that network unfair.
 _FEWER_STIMULI = {"min_epoch_steps": 1000, "patience": 10, "break_ties": True}
 _USER_DATA = {
     "optimizer": "adam",
@@ -60,7 +60,7 @@ def recipe_for(task: Task, arch: Architecture, given: Mapping[str, Any]) -> Reci
         return dataclasses.replace(recipe, **{**_pace(recipe, examples, given), **given})
     is_small = examples < _FEWEST_EXAMPLES_IN_THE_PAPER
     recipe = Recipe(**{**(_FEWER_STIMULI if is_small else {}), **of_kind, **given})
-    # Summed over units, the term leaves a base's later layers too little for a block to read.
+    # Summed over units, the sparsity term silences the later layers that a block would read.
     return dataclasses.replace(recipe, **{"average_sparsity": recipe.sparsity > 0, **given})
 
 
@@ -77,7 +77,7 @@ def _weighting(task: Task, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _pace(recipe: Recipe, examples: int, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Lets patience run out, and the rate fall, over a number of steps and not of epochs."""
+    """Returns a patience and a decay of the rate that span about a fixed number of steps."""
     steps = max(examples // recipe.batch_size, 1) * recipe.passes(examples)
     patience = given.get("patience", min(max(math.ceil(_STEPS_OF_PATIENCE / steps), 10), 200))
     return {

@@ -42,14 +42,14 @@ class Job:
         data = (run.task.card.shape, len(run.task.card.classes), run.task.bytes_per_value)
         batches = (run.sizes.train, recipe.batch_size, recipe.min_epoch_steps)
         bases = tuple((base.arch, base.shape, base.footprint.units) for base in run.reads)
-        # What a run makes of its start or its judge is not known yet, only that it is the same.
+        # What a run takes from its start or judge is not known yet, so it must be the same one.
         past = [run.control, *(each.id for each in (run.start, run.judge) if each)]
         switches = tuple(sorted(recipe.switches))
         return (run.arch, data, batches, switches, bases, tuple(past), self.cache)
 
 
 def missing(runs: list[Run], is_finished: Callable[[Run], bool]) -> list[Job]:
-    """Returns the groups with work left. Those at the head of the most work come first."""
+    """Returns the unfinished groups. Those that start the longest chain of work come first."""
     groups = collections.defaultdict(list)
     for run in runs:
         groups[run.group].append(run)

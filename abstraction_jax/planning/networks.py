@@ -1,4 +1,4 @@
-"""The network that some settings ask for, checked."""
+"""Makes the run that some settings ask for, and refuses one that cannot work."""
 
 import dataclasses
 import math
@@ -34,7 +34,8 @@ def architecture(options: Options, bases: Sequence[PlannedBase], is_users: bool)
         return Architecture.parse(name, **pick(options, NETWORK))
     if by_epochs:
         raise UserError(f"{name} is solved in closed form, and has no use for {by_epochs[0]}.")
-    # Our own bases may know nothing of the new task. Beside a pretrained one, pixels add nothing.
+    # Our own bases may know nothing of the new task, so the input is read too. Beside a pretrained
+    # base, it would add nothing.
     with_input = options.get("with_input", all(base.outline.arch for base in all_bases(bases)))
     return Architecture.parse(name, with_input=with_input)
 
@@ -70,7 +71,7 @@ def new_run(
 
 
 def limited(run: Run, options: Options) -> Run:
-    """Keeps a head that could learn from the validation examples too to a given `train_size`."""
+    """Limits a closed form to a given `train_size`, which validation examples would exceed."""
     if run.head.needs_validation or "train_size" not in options or "valid_size" in options:
         return run
     return dataclasses.replace(run, sample=run.task.sizes.train)

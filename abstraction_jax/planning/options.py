@@ -105,7 +105,7 @@ OPTIONS = {name: setting for section in SECTIONS.values() for name, setting in s
 
 
 class Watched(dict[str, Any]):
-    """Options that note which of them were used, so that none is ignored without a word."""
+    """Options that record which of them were read, so that an unused one can be refused."""
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
@@ -120,7 +120,7 @@ class Watched(dict[str, Any]):
 
 
 def parse_all(given: Mapping[str, object]) -> dict[str, Any]:
-    """Checks names, types and limits. None counts as not given, but as class weights it is none."""
+    """Checks names, types and limits. None means not given, except as `class_weight`."""
     for name in given:
         if name not in OPTIONS:
             raise UserError(f"Unknown setting {name!r}.{suggestion(name, OPTIONS)}")

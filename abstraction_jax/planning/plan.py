@@ -92,7 +92,7 @@ class Experiment:
 def plan(options: Options, catalog: Catalog, tested: bool = True) -> Experiment:
     """Returns the experiment that typed options describe, or says what is wrong with them.
 
-    Unless it is to be `tested`, it is only the network that they ask for, with no controls.
+    Without `tested`, it has only the network that was asked for, and no controls.
     """
     options = Watched(options if tested else {**options, "controls": ("none",)})
     is_sequence = bool(options.get("sequence"))
@@ -186,7 +186,7 @@ class _Planner:
         return [networks.new_run(task, self._base_arch, recipe, self._seed)]
 
     def _comparison(self, run: Run) -> controls.Comparison:
-        """Lets a block choose its bases if it is to, and finds what its controls are made from."""
+        """Returns the runs that controls are made from, and applies `best_bases` to the block."""
         trained = run
         if self._has_trained_controls and run.bases and not run.head.takes_epochs:
             usual = Architecture.parse(defaults.arch_for(True, True, by_epochs=True))
@@ -211,7 +211,10 @@ class _Planner:
         return None if asked else self._base_arch.changed(**pick(self._options, NETWORK))
 
     def _scratch_arch(self) -> Architecture:
-        """Copies the base that computes most, whose strength would otherwise pass for transfer."""
+        """Returns the architecture for scratch, which is that of the base that computes most.
+
+        Against a weaker network, a block could win by its base's size and not by transfer.
+        """
         arch, lead = self._base_arch, 0
         for base in () if "base_arch" in self._options else (base.outline for base in self._bases):
             if not (plain := base.plain_arch):
@@ -222,14 +225,14 @@ class _Planner:
             )
             if size.parameters == size.stored and size.hidden_products - usual > lead:
                 arch, lead = plain, size.hidden_products - usual
-        # It gets whatever help the block gets, such as bagging.
+        # Scratch also gets the block's network settings, such as bagging, to be fair to it.
         return arch.changed(**pick(self._options, (name for name in NETWORK if name in arch)))
 
     def _rivals(
         self, control: Control, given: controls.Comparison, earlier: Mapping[str, list[Run]]
     ) -> list[Run]:
         runs = control.runs(given._replace(earlier=earlier.get(control.name, ())))
-        # Scratch has no mark, so that it is the same run as that network trained by itself.
+        # Scratch is not marked as a control, so it can reuse the same network trained by itself.
         mark = "" if control is SCRATCH else control.name
         return [self._with_search(dataclasses.replace(run, control=mark)) for run in runs]
 

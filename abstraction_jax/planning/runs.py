@@ -28,7 +28,7 @@ class Outline(NamedTuple):
     Attributes:
         arch, card: None for a pretrained network.
         shape: of the array that it takes. It is empty if it takes examples as they were given.
-        kind: of input, for a pretrained network that takes those.
+        kind: the kind of input, for a pretrained network that takes examples as they were given.
     """
 
     name: str
@@ -83,10 +83,10 @@ class Run:
         control: the name of a control other than scratch.
         start: the base whose weights it starts from.
         ewc_strength: of the pull towards those weights.
-        trials: this run with several settings. It takes the best on validation data.
+        trials: copies of this run with other settings. The best on validation data is taken.
         judge: a block on all the bases, which shows on validation data which of them matter.
-        keep: how many bases a block keeps after that. Any other run keeps one, as its start.
-        is_trial: whether it is only there for such a choice.
+        keep: how many of the judged bases a block keeps. Other runs keep one, as their start.
+        is_trial: whether it serves only as a trial or a judge for another run.
         sample: if not 0, it learns from only this many examples.
     """
 
@@ -126,7 +126,7 @@ class Run:
 
     @property
     def _originals(self) -> str:
-        """A pretrained base reads them, and a head that leaves examples out knows their groups."""
+        """The digest of the examples as given, if pretrained bases or groups make use of them."""
         matter = self.pretrained or not self.head.needs_validation
         return self.task.originals if matter and isinstance(self.task, UserTask) else ""
 
@@ -167,12 +167,12 @@ class Run:
 
     @functools.cached_property
     def group(self) -> str:
-        """Shared by the repetitions that can train together, which have the same bases."""
+        """A hash of the repetitions that can train together, which have the same bases."""
         return digest({**self.describe(), "repetition": "any"})
 
     @functools.cached_property
     def condition(self) -> str:
-        """Shared by all repetitions of an experiment."""
+        """A hash that all repetitions of an experiment have in common, even on paired bases."""
         described = self.describe(lambda base: base.condition if isinstance(base, Run) else base.id)
         return digest({"bases": [], **described, "repetition": "any"})
 
@@ -279,7 +279,7 @@ def searched(run: Run, variants: Iterable[Mapping[str, Any]]) -> Run:
 
 
 def repeated(run: Run, repetition: int, paired: bool) -> Run:
-    """With `paired`, the run's bases become that repetition too, and its choices are its own."""
+    """Returns a repetition of a run. With `paired`, its prerequisites are that repetition too."""
     if not (paired and run.trained_bases):
         return dataclasses.replace(run, repetition=repetition)
     # Ancestors come first, so that each is renumbered once however long the chain is.

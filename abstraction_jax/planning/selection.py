@@ -31,7 +31,7 @@ class Selection:
     catalog: Catalog
     is_whole: bool
     tables: tuple[str, ...] = ()  # The labels of the sweep's rows, if some were picked.
-    seconds: float = 0.0  # That it took to read the data and open the bases.
+    seconds: float = 0.0  # The time taken to read the data and open the bases.
 
     @classmethod
     def of(
@@ -85,7 +85,7 @@ def _require_effect(name: str, experiments: Sequence[Experiment]) -> None:
             f"--{name} would be ignored, since every selected row of the sweep sets it. Remove it, "
             "or change the sweep."
         )
-    # What is said of all the bases that are trained here also holds if there are none.
+    # A --base_ flag is accepted even if no base is trained here.
     if not (name.startswith("base_") or any(name in each.used for each in experiments)):
         raise UserError(
             f"--{name} would be ignored, since nothing that you ask for uses it. Remove it, or see "

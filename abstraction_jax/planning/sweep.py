@@ -16,7 +16,7 @@ from abstraction_jax.settings import Numbers, Objects
 from abstraction_jax.variants.code import Code
 
 MAX_ROWS = 10_000
-# Code runs only if the user names it, so a spreadsheet cannot.
+# Code runs only if the user names it in the command, so a sweep cannot have that column.
 _COLUMNS = (*(name for name in OPTIONS if name != "code"), "table")
 
 
@@ -44,7 +44,7 @@ def plan_sweep(
         try:
             cells = with_full_names({name: _parse(name, cell) for name, cell in row.items()}, code)
             if not has_block({**options, **cells}) and any_block:
-                cells.setdefault("controls", ("none",))  # Those given are for the other rows.
+                cells.setdefault("controls", ("none",))  # The controls are for rows with a block.
             experiment = plan({**options, **cells}, catalog)
             overridden = frozenset(name for name in cells if cells[name] != options.get(name))
             experiments.append(

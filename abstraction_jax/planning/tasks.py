@@ -41,7 +41,7 @@ class StimulusTask:
 
     @property
     def address(self) -> str:
-        """The task's part in the address of initial weights."""
+        """The name from which this task's initial weights are derived."""
         return short_name(self.name)
 
     def generate(self, split: str) -> Split:
@@ -112,7 +112,7 @@ Task = StimulusTask | UserTask
 def stimulus_sizes(given: Mapping[str, int], train_share: float) -> Sizes:
     """Returns the paper's sizes where none are given, with a share of the training examples."""
     train = max(round(train_share * given.get("train", PAPER_SIZES.train)), 2)
-    # Few training examples must not come with thousands of labels to stop on.
+    # A small training set gets a small validation set, since those labels would cost as much.
     valid = min(max(train // 4, 2), PAPER_SIZES.valid)
     return Sizes(train, given.get("valid", valid), given.get("test", PAPER_SIZES.test))
 

@@ -12,7 +12,7 @@ from abstraction_jax.variants.registry import is_variant
 
 
 def with_full_names(options: Options, code: Code) -> dict[str, Any]:
-    """Wirings and kinds are tried later, when the network's shapes are worked out."""
+    """Adds digests to names from a user's code, and tries out its tasks and optimisers."""
     found = dict(options)
     for name, value in options.items():
         subject = name.removeprefix("base_")

@@ -57,7 +57,7 @@ def summarise(mean: float, best: float, worst: float) -> str:
 
 
 def group(rows: Iterable[Row]) -> list[Condition]:
-    """Leaves out trials and runs that diverged, whose errors must play no part, and any without."""
+    """Groups rows by condition, without trials, diverged runs and runs that have no score."""
     grouped = collections.defaultdict(list)
     for row in rows:
         if row.scored and not (row.trial or row.diverged):

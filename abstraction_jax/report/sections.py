@@ -83,7 +83,7 @@ def sections(
 
 
 def _with_labels(content: list[Section], labels: Collection[str]) -> list[Section]:
-    """Of labelled tables, keeps those asked for, and a sweep's own only if it is the only one."""
+    """Keeps only the labelled tables asked for. Details leave out a label shown elsewhere."""
     if not labels:
         return content
     *others, details = content

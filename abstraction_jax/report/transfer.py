@@ -77,7 +77,7 @@ def comparisons(
 
 
 def _place(contrast: Contrast) -> tuple[int, float]:
-    """The best of the probes comes first, so that the verdict is not won against a weak one."""
+    """Orders the controls. The best probe is first, so that the verdict is against that one."""
     name = contrast.control.first.method
     return list(CONTROLS).index(name), contrast.control.mean if name == PROBE.name else 0
 

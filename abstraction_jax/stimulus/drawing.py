@@ -58,7 +58,7 @@ def draw(ink: Array, backdrop: Backdrop, background: float) -> Array:
 
 
 def ink(strokes: Strokes, merge_lines: bool) -> Array:
-    """Returns the share of each pixel that is line.
+    """Returns the fraction of each pixel that lines cover.
 
     Each line is blurred by itself and the strongest shows. With `merge_lines` they are blurred
     together, which leaves a blot wherever two meet.

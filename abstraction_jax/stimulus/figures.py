@@ -12,7 +12,7 @@ from jax import Array
 
 from abstraction_jax.stimulus import shapes
 
-# Candidate i takes its numbers from key i // BLOCK: a key for each would double the time.
+# One random key serves a block of this many candidates. A key for each would double the time.
 BLOCK = 1024
 
 

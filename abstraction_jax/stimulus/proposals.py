@@ -25,8 +25,9 @@ Proposer = Callable[[Array, int], Any]
 MOST_SEGMENTS = 16
 
 _JOINED = 0.01  # An end that is this near a segment, in pixels, forms a corner or a junction.
+# A task is refused if it keeps fewer than about one in 10,000 of its first candidates.
 _CANDIDATES_TO_JUDGE_BY = 2**18
-_FEWEST_KEPT = 26  # That is one in 10,000 of those candidates.
+_FEWEST_KEPT = 26
 
 
 def sample(propose: Proposer, label: int, key: Array, chunk: int) -> Iterator[np.ndarray]:

@@ -15,11 +15,11 @@ from abstraction_jax.models.pretrained.network import PretrainedNetwork, among
 from abstraction_jax.store.workdir import Store
 
 _ARRAY, _RECORD = "layers.npy", "layers.json"
-_FRACTION_UNCOUNTED = 0.01
+_FRACTION_UNCOUNTED = 0.01  # This much of the free room may be filled without counting the files.
 
 
 class ActivationStore:
-    """A `Stored` that computes what it lacks. The least recently used make room for new ones."""
+    """A `Stored` that computes what it lacks, and evicts the least recently used files."""
 
     def __init__(self, store: Store) -> None:
         self._store, self._pretrained = store, store.pretrained()
@@ -72,7 +72,7 @@ class ActivationStore:
             while needed <= budget < needed + sum(sizes.values()):
                 del sizes[oldest := next(iter(sizes))]
                 shutil.rmtree(oldest.parent, ignore_errors=True)
-            # Other processes write here too, so the files are soon counted again.
+            # Other processes write here too, so only a little of the free room is relied on.
             self._spare = _FRACTION_UNCOUNTED * (budget - needed - sum(sizes.values()))
             return needed <= budget
 

@@ -1,4 +1,4 @@
-"""A group's state at the end of an epoch, from which training goes on to the same bits."""
+"""A group's state at the end of an epoch, from which training resumes bit for bit."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from abstraction_jax.training.loop import Group, History
 
 
 class Checkpoint(NamedTuple):
-    """Lists have an entry for each member."""
+    """Each list and tuple but `leaves` has an entry for each member of the group."""
 
     repetitions: list[int]
     digests: dict[str, str]  # Of the data and the bases' weights.

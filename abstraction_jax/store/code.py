@@ -1,4 +1,4 @@
-"""Keeps a copy of each variant that is trained, for batch jobs and for models that outlive it."""
+"""Keeps a copy of the user's code, for batch jobs and for models that outlive their file."""
 
 from collections.abc import Iterable
 

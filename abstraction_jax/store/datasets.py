@@ -41,7 +41,7 @@ class DataStore:
         files.write_archive(self._originals(task), header, arrays)
 
     def split(self, task: Task, name: str) -> Split:
-        """Returns a split. Its originals lack the examples themselves."""
+        """Returns a split. Its `originals` name and fingerprint the examples, but lack them."""
         split = self._inputs(task, name)
         if not (isinstance(task, UserTask) and task.originals):
             return split
@@ -58,7 +58,7 @@ class DataStore:
         return self._store.data / task.content / f"{task.originals}.npz"
 
     def _inputs(self, task: Task, name: str, examples: Split | None = None) -> Split:
-        """A missing or damaged split is generated, or `examples`."""
+        """Reads a split. If it is missing or damaged, writes `examples` or generates it first."""
         folder = self._folder(task, name)
         with self._store.lock(folder / "lock"):
             if self.has(task, name):
@@ -94,7 +94,7 @@ def _gone(task: UserTask) -> UserError:
 
 
 def _folder_settings(style: Style) -> dict[str, object]:
-    """Leaves out the switches that are off, as a run's name does, but for the one of format 1."""
+    """Leaves out the switches that are off, except `merge_lines`, which format 1 included."""
     return {n: v for n, v in vars(style).items() if v is not False or n == "merge_lines"}
 
 

@@ -20,7 +20,7 @@ def write(store: Store, run_id: str, learned: LearnedPictures) -> None:
 
 
 def read(store: Store, run_id: str) -> LearnedPictures:
-    """Only first repetitions have pictures, and no run that was stored in format 1 or 2."""
+    """Returns no pictures for a later repetition, or for a run of format 1 or 2."""
     found = LearnedPictures([], [])
     with contextlib.suppress(FileNotFoundError, files.DamagedFileError):
         header, arrays = files.read_archive(store.folder(run_id) / _FILE)

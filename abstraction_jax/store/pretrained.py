@@ -30,18 +30,20 @@ CACHE_GB = 4.0
 Cache = files.Location | bool  # A folder, True for the usual one, or False for none.
 
 _SUFFIX, _SUMMARY = ".layers", "network.json"
-_LEDGER = "bytes.txt"  # Its lines add up to at least what the files take, which spares a scan.
+# Its numbers add up to at least the size of all files, which usually spares a scan.
+_LEDGER = "bytes.txt"
 _BLOCK = 4096  # On most disks, a file takes a whole number of these.
-_TRIMMED_TO = 0.9  # Of the limit, so that a full cache is not scanned again for every addition.
-_MOST_BYTES_IN_MEMORY = 250_000_000  # More examples than that are gathered in a temporary file.
+# A trim goes down to this fraction of the limit, so that a full cache is seldom scanned.
+_TRIMMED_TO = 0.9
+_MOST_BYTES_IN_MEMORY = 250_000_000  # Larger activations are gathered in a temporary file.
 
 
 class PretrainedStore:
     """A `Stored` for pretrained networks, which computes what it lacks. It serves one thread.
 
     Args:
-        is_private: whether no other process waits for its files. Activations that the disk refuses
-            then stay in memory, as far as they fit.
+        is_private: whether only this process reads the files. Activations that cannot be written
+            then stay in memory, if they fit.
         keeps: whether to write activations that could stay in memory.
     """
 
@@ -142,7 +144,7 @@ class PretrainedStore:
             if not (summary := self._folder / network.id / _SUMMARY).exists():
                 files.write_json(summary, opening.summary(network))
         needed = sum(len(rows) * _on_disk(network) for network, rows in missing.items())
-        if (ledger := self._folder / _LEDGER).exists():  # Only a count of all files starts one.
+        if (ledger := self._folder / _LEDGER).exists():  # Only `trim` may start a ledger.
             with ledger.open("a") as file:
                 file.write(f"{needed}\n")
         self._require_disk(needed)
@@ -199,13 +201,13 @@ def usual_cache() -> Path:
 def opened_cache(
     cache: Cache, is_needed: bool = True, keeps: bool = True
 ) -> Iterator[PretrainedStore]:
-    """Gives the store of a call that has no work directory, and trims it afterwards."""
+    """Yields the cache of a call that has no work directory, and trims it afterwards."""
     if not isinstance(cache, bool | str | os.PathLike) or cache == "":
         raise UserError(f"cache must be a folder, True or False, not {cache!r}.")
     folder = usual_cache() if isinstance(cache, bool) else Path(cache).expanduser()
     with contextlib.ExitStack() as stack:
         if is_needed and (cache is False or (cache is True and not _can_write(folder))):
-            # Only what does not fit in memory is written, so a full disk need not give a folder.
+            # Only what does not fit in memory will be written, so a folder may not be needed.
             folder, keeps = Path(os.devnull), False
             with contextlib.suppress(OSError):
                 folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -226,7 +228,7 @@ def _record(network: PretrainedNetwork) -> np.dtype:
 
 
 def _on_disk(network: PretrainedNetwork) -> int:
-    """Returns what the file of one example takes."""
+    """Returns the bytes that the file of one example takes on disk."""
     return _BLOCK * math.ceil((_record(network).itemsize + len(_checksum(b""))) / _BLOCK)
 
 

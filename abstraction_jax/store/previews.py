@@ -10,7 +10,7 @@ from abstraction_jax.store.workdir import Store, read_note
 
 
 def keep(store: Store, content: str, originals: Originals, rows: Iterable[int]) -> None:
-    """`rows` count through all the splits of the task whose data has the digest `content`."""
+    """Adds previews of some rows, counted through all splits, to the data set `content`."""
     entries = read_note(_path(store, content))
     for row in (row for row in rows if str(row) not in entries):
         if isinstance(shown := originals.shown(row), str):

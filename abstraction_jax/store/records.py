@@ -42,7 +42,7 @@ class OldTask(msgspec.Struct, frozen=True):
 
 
 class Inside(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Lists have an entry for each hidden layer, first layer first. Shares are in percent."""
+    """Measurements of a trained column. A list has one for each hidden layer, first to last."""
 
     dead: list[float] = []
     first_gradient: list[float] = []
@@ -53,8 +53,8 @@ class Inside(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Result(msgspec.Struct, frozen=True, rename={"history": "curve", "inside": "health"}):
-    description: Description  # As it was asked for.
-    settled: Description  # With its rate and its bases chosen.
+    description: Description  # The run as it was asked for.
+    settled: Description  # The run after its rate and its bases were chosen.
     condition: str
     method: str
     bases: list[str]  # By name.
@@ -74,8 +74,8 @@ class Result(msgspec.Struct, frozen=True, rename={"history": "curve", "inside": 
     start: str = ""
     answered: list[str] = []  # The bases whose tasks the model answers, in its columns' order.
     inside: Inside = Inside()
-    independent: float = 0.0  # What the scored examples are worth, given their groups.
-    left_out: int = 0  # Without test examples, the scores are of this many left-out answers.
+    independent: float = 0.0  # The effective number of scored examples, given their groups.
+    left_out: int = 0  # The number of left-out answers scored, if there were no test examples.
     ablation: dict[str, dict[str, float]] = {}  # The rise in error, by base and by layer.
 
 
@@ -86,7 +86,7 @@ def write(path: Path, result: Result) -> None:
 def read(path: Path) -> Result:
     content = files.read_json(path)
     try:
-        # Format 1 has no `settled`, and format 2 only the entries that a choice could change.
+        # Format 1 lacks `settled`, and format 2 has only the entries that a choice can change.
         settled = content["description"] | content.get("settled", {})
         content["settled"] = {name: value for name, value in settled.items() if value}
         return msgspec.convert(content, Result)

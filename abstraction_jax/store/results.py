@@ -64,7 +64,7 @@ class Row:
     zero_weights: float | None = None
     confidence: float | None = None
     far_confidence: float | None = None
-    recipe: Recipe  # It has a column for each setting, as has the style.
+    recipe: Recipe  # The file has a column for each setting of the recipe and of the style.
     data_seed: int = 0
     style: Style | None = None  # None on users' data.
     fold: int | None = None
@@ -100,7 +100,7 @@ class Row:
 
     @property
     def scored(self) -> int:
-        """How many examples `error` rests on."""
+        """The number of examples that `error` was measured on."""
         return self.test_size or self.left_out
 
     @property
@@ -174,7 +174,7 @@ def _columns() -> dict[str, type]:
 
 _FIELDS = {field.name: field for field in dataclasses.fields(Row)}
 COLUMNS = _columns()
-# What must be equal for rows to be compared as the same study.
+# Rows belong to the same study only if these columns are equal.
 SETTINGS = (
     *("valid_size", "test_size", "seed", "fold", "folds"),
     *("network_settings", "search_rates", "best_bases", "ewc_strength"),
@@ -267,7 +267,7 @@ def _percent(wrong: int, examples: int) -> float:
 
 
 def merge(ours: Iterable[Row], others: Mapping[str, Iterable[Row]]) -> list[Row]:
-    """Joins other files' rows to ours, unless their data differs. A run's first result stands."""
+    """Joins other files' rows to ours, and refuses different data. A run keeps its first row."""
     kept = {row.run: row for row in ours}
     seen = {n: (row.data, "the work directory") for row in kept.values() for n in _data_names(row)}
     for source, rows in others.items():
@@ -289,7 +289,7 @@ def _data_names(row: Row) -> list[object]:
     """Returns keys for a row's data. Rows with a key in common must have the same data."""
     if not row.has_stimuli:
         return [row.run]
-    # A GPU rounds differently, so its images may differ from a CPU's, but not within a condition.
+    # A GPU may draw slightly different images than a CPU, but one condition must not mix them.
     sizes, on_a_gpu = (row.train_size, row.valid_size, row.test_size), row.device.startswith("gpu")
     return [(row.task, sizes, row.style, on_a_gpu), row.condition]
 

@@ -25,11 +25,11 @@ from abstraction_jax.store.pretrained import PretrainedStore
 from abstraction_jax.store.records import Result
 
 _ID = "[0-9a-f]" * 16
-_ENOTSUPP = 524  # The kernel's own code, which some parallel file systems let through.
+_ENOTSUPP = 524  # Linux's internal code for "not supported", which some file systems return.
 
 
 class Store:
-    """Making one touches nothing. `remember` claims the directory."""
+    """A work directory. Creating this object writes nothing: `remember` marks the folder."""
 
     def __init__(
         self, workdir: files.Location, locks: bool = True, activations_gb: float = 0
@@ -59,7 +59,7 @@ class Store:
         if self.root.exists() and not self.root.is_dir():
             raise UserError(f"The work directory {self.root} is a file.")
         self._index()  # Refuses a newer format.
-        # Finished runs and checkpoints are ours too, if the marker was lost.
+        # If the marker was lost, finished runs and checkpoints still show a work directory.
         ours = (self.root.glob(f"runs/{_ID}/result.json"), self.root.glob(f"checkpoints/{_ID}.npz"))
         return self._marker.exists() or any(map(any, ours))
 
@@ -83,7 +83,7 @@ class Store:
 
     @contextlib.contextmanager
     def lock(self, path: Path, wait: bool = True) -> Iterator[None]:
-        """Holds an OS lock, which a holder that dies lets go. May raise `filelock.Timeout`."""
+        """Holds an OS lock, which is freed if its holder dies. May raise `filelock.Timeout`."""
         path.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
             try:
@@ -151,7 +151,7 @@ class Store:
         model_file.save(model, self.model_path(run), shared=self._imported)
 
     def keep(self, name: str, base: Base) -> None:
-        """Keeps a base that is no run, for `imported_base`. An ONNX graph is kept only here."""
+        """Stores a saved or pretrained base for `imported_base`. Runs share its ONNX graph."""
         if isinstance(base, Column):
             model_file.save(Model.of(base), self.imported(name), shared=self._imported)
         elif isinstance(base, PretrainedNetwork):
@@ -236,7 +236,7 @@ class Store:
 
 
 def read_note(path: Path) -> dict[str, Any]:
-    """Reads a file that the next command writes again, so that its loss strands no run."""
+    """Reads a JSON file that can be rebuilt, and so counts as empty if it is lost or damaged."""
     try:
         return files.read_json(path)
     except (FileNotFoundError, files.DamagedFileError):

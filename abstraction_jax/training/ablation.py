@@ -77,8 +77,8 @@ class Ablation:
     def best_bases(self, count: int, among: Collection[str]) -> list[str]:
         """Returns the ids of the bases that are left after dropping the least missed ones.
 
-        They go one at a time, so of two bases that can stand in for each other, one stays. A base
-        that another one reads stays for as long as that one does. Those not `among` go first.
+        Bases are dropped one at a time, so of two that can stand in for each other, one stays. A
+        base stays while another that reads it does. Bases outside `among` are dropped first.
         """
         bases = self._block.bases
         kept, dropped = list(range(len(bases))), list[Place]()

@@ -23,7 +23,8 @@ from abstraction_jax.models.preprocessing import Preprocessing
 from abstraction_jax.models.trained import TrainedColumn
 from abstraction_jax.training.regularisers import InputNoise
 
-_ALIGNMENT = 64  # In bytes. On a CPU, JAX uses an array that starts at a multiple without a copy.
+# On a CPU, JAX uses an array without copying it if its address is a multiple of this.
+_ALIGNMENT = 64
 
 
 class Batch(NamedTuple):
@@ -152,7 +153,7 @@ def _all_activations(
         lateral = side_by_side(_hidden_layers(columns, some), depths)
         return {depth: units.astype(jnp.float32) for depth, units in lateral.items()}
 
-    # In place, so that they are held once. A last chunk that would run over starts earlier.
+    # The result is filled in place to save memory. JAX moves a last chunk back until it fits.
     def fill(i: Array, whole: dict[int, Array]) -> dict[int, Array]:
         put = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=i * size, axis=0)
         return jax.tree.map(put, whole, chunk(i * size))

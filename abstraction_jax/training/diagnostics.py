@@ -20,11 +20,11 @@ _SILENT = 1e-6
 
 
 class Diagnostics(NamedTuple):
-    """Lists have an entry for each hidden layer, first layer first. Shares are in percent."""
+    """Measurements of a column. A list has one for each hidden layer, first layer first."""
 
-    dead: list[float]  # Units that no example lifts above zero.
+    dead: list[float]  # The percentage of units that no example lifts above zero.
     gradient: list[float]  # The root mean square over the layer's parameters.
-    confidence: float  # The mean probability of the answer given.
+    confidence: float  # The mean probability of the answer given, in percent.
 
 
 def measure(column: TrainedColumn, examples: Split, stored: Stored = nothing_stored) -> Diagnostics:

@@ -24,7 +24,8 @@ from abstraction_jax.training.objective import Constants, Learner
 Tree = TypeVar("Tree")
 
 _MOST_EXAMPLES_FETCHED = 1000
-_STEPS_IN_A_LAUNCH = 5  # On a GPU, where one step can begin while the last still updates weights.
+# A GPU loop is unrolled, so that a step can begin before the last has ended.
+_STEPS_IN_A_LAUNCH = 5
 
 
 class GroupState(NamedTuple):
@@ -58,7 +59,7 @@ class EpochPlan(NamedTuple):
     """What a group does next."""
 
     epoch: Array  # Epochs done so far.
-    members: Array | None  # Which train, if not all. Positions past the group's end are padding.
+    members: Array | None  # The members to train, or None for all. Positions past the end pad it.
     rows: Array  # (steps, batch size): the examples of each step.
 
 
@@ -128,14 +129,14 @@ def _run_steps(
     keys = [_take(given.noise_keys, plan.members) for given, plan in pairs]
     shared = [(given.constants, plan.epoch) for given, plan in pairs]
 
-    if len(states) == 1:  # An axis of groups, even of length 1, costs a CPU some fusions.
+    if len(states) == 1:  # Mapping over a single group would cost a CPU some fusions.
 
         def alone(step: Array, state: _Carry) -> _Carry:
             return update_group(state, keys[0], shared[0], fetch(*pairs[0], step), step)
 
         return [jax.lax.fori_loop(0, steps, alone, starts[0], unroll=unroll)]
 
-    # Each group fetches from its own data, in its own kernels. So it fetches many batches at once.
+    # Fetching takes separate kernels for each group, so many batches are fetched at once.
     most = max(_MOST_EXAMPLES_FETCHED // plans[0].rows.shape[1], 1)
     at_once = max(n for n in range(1, most + 1) if steps % n == 0)
     update_groups = jax.vmap(update_group, in_axes=(0, 0, 0, 0, None))

@@ -35,8 +35,8 @@ class Fitted(NamedTuple):
     Attributes:
         start: the id of the base that it was made from, if solving chose one.
         rises: as `Ablation.rises`, if solving gave them.
-        left_out: what its error rests on, unless there are test examples.
-        doubts: from a head that leaves out each of its training examples.
+        left_out: the answers that its stated error was measured on, without test examples.
+        doubts: its doubtful labels, if the head leaves out each training example in turn.
         curve: numbers of training examples, each with the error in percent that it gives.
     """
 
@@ -57,7 +57,7 @@ class Solvable(Protocol):
 
 
 class Progress(NamedTuple):
-    """Where the problem at `position` stands. At its end, `fitted` has its repetitions."""
+    """The state of the problem at `position`. `fitted` is empty until it has finished."""
 
     position: int
     group: Group | None
@@ -73,7 +73,7 @@ def fit(
 
     Args:
         started: by position, the groups that exist already, such as those from a checkpoint.
-        clock: as for `loop.train`.
+        clock: what the epochs are timed with.
     """
     running: list[tuple[int, Problem, Group]] = []
     for position, problem in enumerate(problems):
@@ -112,6 +112,6 @@ def _progress(position: int, problem: Problem, group: Group) -> Progress:
 
 
 def best(histories: Mapping[Candidate, History]) -> Candidate | None:
-    """Returns the one with the fewest validation errors, then the lowest loss, unless diverged."""
+    """Returns the candidate with the fewest validation errors, and then the lowest loss."""
     usable = [candidate for candidate, history in histories.items() if not history.diverged]
     return min(usable, key=lambda candidate: histories[candidate].best, default=None)

@@ -14,7 +14,7 @@ from abstraction_jax.training.objective import Learner
 from abstraction_jax.training.recipe import Recipe
 
 _RUNAWAY_LOSS = 1e8  # A network that only guesses has a loss of a few units.
-WORK_OF_A_SECOND = 6e10  # Roughly the operations that one core of a CPU does in that time.
+WORK_OF_A_SECOND = 6e10  # About as many operations as one core of a CPU does in a second.
 
 Clock = Callable[[], float]
 
@@ -73,7 +73,7 @@ class Group(NamedTuple):
     inputs: GroupInputs
     state: GroupState
     histories: tuple[History, ...]
-    seconds: tuple[float, ...]  # Each member's share of the training time, without compiling.
+    seconds: tuple[float, ...]  # Each member's part of the training time, without compiling.
     epoch_work: int  # The operations of one member's epoch.
 
     @property
@@ -98,11 +98,6 @@ def train(
     """Trains groups of one shape until every member has stopped, and yields them after each epoch.
 
     Each epoch reuses the memory of the `state` from before it, so copy what must last.
-
-    Args:
-        learner: what to minimise, and how.
-        groups: where to start, which may be part of the way.
-        clock: to time the epochs with.
     """
     groups, programs = list(groups), {}
     options = compiler_options(_optimisation_level(groups[0]))
@@ -143,7 +138,7 @@ def epoch_arguments(
         rows = batch_rows(
             group.seed, group.epoch, np.asarray(group.inputs.train.labels), group.recipe
         )
-        # Picking members would be a third of the time that a single network takes to compile.
+        # Indexing members would add half to a single network's compile time, so it is skipped.
         picked = None if len(groups) == len(group.histories) == 1 else np.array(members, np.int32)
         return EpochPlan(*jax.device_put((np.int32(group.epoch), picked, rows)))
 

@@ -23,8 +23,8 @@ ACTIVATION_LIMITS = (0.001, 0.999)
 class Constants(NamedTuple):
     """What a learner reads and never differentiates."""
 
-    numbers: dict[str, float]  # Those of the recipe.
-    past: Any = None  # What it keeps of earlier tasks: any tree of arrays.
+    numbers: dict[str, float]  # The recipe's real-valued settings.
+    past: Any = None  # Any tree of arrays that a learner keeps from earlier tasks.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Learner:
 
 def mean_loss(network: Network, scores: Array, labels: Array, counts: Array | None = None) -> Array:
     """Returns the column's own loss over a batch, in which example i counts `counts[i]` times."""
-    # Classes first, as the columns compute them, and a mask, whose gradient needs no scatter.
+    # Classes come first, as columns compute them. A one-hot mask spares the gradient a scatter.
     targets = jax.nn.one_hot(labels, scores.shape[1], axis=0)
     return network.loss(scores.T, targets if counts is None else targets * counts) / len(labels)
 

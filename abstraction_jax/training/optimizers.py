@@ -32,7 +32,7 @@ def step(
 ) -> tuple[Any, Any, Array]:
     """Returns new params, a new state and the loss. `cost` maps params to (cost, loss)."""
     (value, loss), gradient = jax.value_and_grad(cost, has_aux=True)(params)
-    # Line searches and Polyak's rule need these. For other rules they compile to nothing.
+    # Line searches and Polyak's rule need these arguments. Other rules compile them away.
     more = {"value": value, "grad": gradient, "value_fn": lambda params: cost(params)[0]}
     updates, state = optax.with_extra_args_support(rule).update(gradient, state, params, **more)
     return optax.apply_updates(params, updates), state, loss

@@ -21,7 +21,7 @@ DECODER = "decoder"
 def stages(network: Network, recipe: Recipe) -> list[tuple[Learner, Recipe]]:
     if not (recipe.pretrain_epochs and network.CAN_PRETRAIN):
         return []
-    # Adam, since the size of a reconstruction error has nothing to do with the task's best rate.
+    # Adam is used because the task's own rate may not suit a reconstruction error.
     brief = Recipe(
         optimizer="adam",
         learning_rate=0.001,

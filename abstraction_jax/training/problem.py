@@ -32,10 +32,10 @@ from abstraction_jax.training.regularisers import InputNoise, bootstrap_counts
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Problem:
-    """A way to learn that starts from old weights, or minds old tasks, is a subclass.
+    """A new column to train. Subclasses start from old weights or protect old tasks.
 
     Attributes:
-        address: the task's part in the address of the initial weights.
+        address: the name from which the initial weights are derived, with the seed.
         cache: hold the bases' activations in memory, and do not run the bases on every batch.
         stored: where those activations may be found already.
     """
@@ -64,7 +64,7 @@ class Problem:
         histories, seconds = (History(),) * len(keys), (0.0,) * len(keys)
         shape, classes = self._preprocessing.shape, len(self.data.card.classes)
         products = footprint_of(self.arch, shape, classes, units_of(self.bases)).step_products
-        # A product is two operations, and rehearsing old tasks doubles a step's examples.
+        # A product takes two operations, and rehearsing old tasks doubles a step's examples.
         epoch_work = self.recipe.epoch_work(len(train), 2 * products * (2 if train.old else 1))
 
         def group(learner: Learner, recipe: Recipe) -> Group:
@@ -86,7 +86,7 @@ class Problem:
         return [self._model(jax.tree.map(lambda leaf, i=i: leaf[i], best)) for i in members]
 
     def new_to_bases(self, split: Split) -> np.ndarray:
-        """Marks the examples that no base has learned from. Only those can show an error."""
+        """Marks the examples that no base has learned from, which alone give an honest error."""
         if split.originals is None:
             return np.ones(len(split), bool)
         seen = seen_by(base.task for base in self.bases if isinstance(base, TrainedColumn))

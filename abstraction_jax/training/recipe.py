@@ -53,7 +53,7 @@ class Recipe(Settings):
 
     @property
     def switches(self) -> frozenset[str]:
-        """What decides the compiled code: the words chosen, and the other settings that are on."""
+        """The settings that shape the compiled code: chosen words, and names that are on."""
         declared = self.declared()
         return frozenset(
             value if declared[name].choices else name

@@ -25,8 +25,8 @@ def dropout(key: Array, probability: float | Array) -> Thinning:
 class InputNoise:
     """Perturbs examples before any column sees them, so it reaches the bases too.
 
-    It works on deviations from each channel's or feature's mean, in their own units: for a
-    temperature in kelvin, a zero would be no missing value but a wild one.
+    Noise is scaled to each channel or feature, and a dropped value becomes its mean. For a
+    temperature in kelvin, a zero would be an outlier and not a missing value.
     """
 
     key: Array
@@ -63,6 +63,7 @@ def bootstrap_counts(seed: int, examples: int, networks: int) -> np.ndarray:
 
     Weighing each example by its count trains on the resample, yet lets the networks share batches.
     """
-    random = np.random.RandomState([seed, 0, 0])  # An epoch's order has an address of two numbers.
+    # The address has three numbers, to differ from the two of an epoch's batch order.
+    random = np.random.RandomState([seed, 0, 0])
     draws = (random.randint(examples, size=examples) for _ in range(networks))
     return np.stack([np.bincount(rows, minlength=examples) for rows in draws], 1).astype(np.uint8)

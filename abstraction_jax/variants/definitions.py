@@ -13,7 +13,7 @@ _MAIN_GUARD = "__name__ == '__main__'"
 
 class Statement(NamedTuple):
     source: str  # Without comments, and in one layout.
-    defines: frozenset[str]  # Empty if it may change anything, as a call or a loop may.
+    defines: frozenset[str]  # It is empty for a call or a loop, which may change anything.
     uses: frozenset[str]
 
 

@@ -21,7 +21,7 @@ _FULL_NAME = re.compile(r"\w+@[0-9a-f]{8}")
 
 
 class File(NamedTuple):
-    """A file as it was when the command began. Workers get this, and do not read it again."""
+    """A file's text as the command first read it. Workers use this, and so miss later edits."""
 
     path: str
     text: str

@@ -80,7 +80,7 @@ def _pair_up(path: Path, names: list[str]) -> dict[str, tuple[str, str | None]]:
     if len(by_split) > 1 and UNSPLIT in by_split:
         if "train" in by_split:
             raise UserError(f"{path} has both split and unsplit arrays: {', '.join(names)}.")
-        by_split["train"] = by_split.pop(UNSPLIT)  # x beside x_test
+        by_split["train"] = by_split.pop(UNSPLIT)  # The archive has x beside x_test.
     pairs = {}
     for split, roles in by_split.items():
         inputs, labels = (

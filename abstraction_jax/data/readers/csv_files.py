@@ -15,7 +15,7 @@ from abstraction_jax.errors import UserError
 
 SUFFIXES = (".csv", ".tsv")
 
-_BYTES_FOR_EACH_IN_THE_FILE = 6  # The text, and the numbers that are made of it.
+_BYTES_FOR_EACH_IN_THE_FILE = 6  # In memory, for the text and for its numbers.
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,.'’\s])\d{3}(\1\d{3})*(?!\1)([,.]\d+)?")  # noqa: RUF001
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 
@@ -23,7 +23,7 @@ _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 def read(path: Path, request: tables.Request, room: float) -> Collection:
     examples.require_room(path, _BYTES_FOR_EACH_IN_THE_FILE * path.stat().st_size, room)
     known = [*image_lists.NAMES, "split", request.label or tables.LABEL, *request.features]
-    # Where rows have no labels, each is waiting for an answer, whatever it looks like.
+    # A file to predict on needs an answer for every row, so no row is dropped as filler.
     sheet = dataclasses.replace(Sheet.read(path, known), keeps_filler=not request.labelled)
     if not (lines := [line for line, _ in sheet.rows()]):
         raise UserError(f"{path} has no rows below its header.")
@@ -81,7 +81,7 @@ def _decimal_mark(sheet: Sheet, places: list[int]) -> str:
 
 def _number(cell: str, mark: str) -> float | None:
     """Returns nothing for a gap, for text, and for a number with the other decimal mark."""
-    if mark == "." and cell.replace(".", "", 1).isdecimal():  # Nearly always, so first.
+    if mark == "." and cell.replace(".", "", 1).isdecimal():  # This is the usual case.
         return float(cell)
     text = TRUTH.get(cell.lower(), cell).replace("\N{MINUS SIGN}", "-")
     if (grouped := _GROUPED.fullmatch(text)) and grouped[1] != mark:

@@ -16,7 +16,7 @@ from abstraction_jax.data.readers import image_files
 EXAMPLES_IN_A_CHUNK = 500
 _PICTURES_FOR_A_THREAD = 10
 _VALUES_FOR_A_THREAD = 500_000
-# Each may hold a whole photo, and more than 16 would only wait for the interpreter.
+# Each thread may hold a whole photo, and more than 16 would only wait for the interpreter.
 THREADS = min(os.cpu_count() or 1, 16)
 
 
@@ -24,7 +24,7 @@ class Target(NamedTuple):
     """What images are decoded to.
 
     Attributes:
-        white: in arrays. Image files state their own.
+        white: the value of white in arrays. Image files state their own.
         rounded: whether scaled bytes are rounded to bytes again.
         as_in_format_2: ignore colour profiles, and take an array's fourth band for its opacity.
     """
@@ -48,7 +48,7 @@ def chunks(part: Examples, target: Target, with_hashes: bool = True) -> Iterator
         step = max(_VALUES_FOR_A_THREAD // math.prod(part.inputs.shape[1:]), 1)
     decode = functools.partial(_decode, part, target, with_hashes)
     if step >= min(len(part), EXAMPLES_IN_A_CHUNK) and isinstance(part.inputs, np.ndarray):
-        for start in range(0, len(part), EXAMPLES_IN_A_CHUNK):  # Too little for a second thread.
+        for start in range(0, len(part), EXAMPLES_IN_A_CHUNK):  # A second thread would not pay.
             yield decode(slice(start, start + EXAMPLES_IN_A_CHUNK))
         return
     with concurrent.futures.ThreadPoolExecutor(THREADS) as pool:

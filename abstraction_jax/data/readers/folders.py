@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from pathlib import Path
 
 import numpy as np
@@ -135,8 +135,8 @@ def _require_no_other_classes(
         )
 
 
-def _scan(path: Path, above: frozenset[Path] = frozenset()) -> _Folder:
-    above = above | {path.resolve()} if above else frozenset([path.resolve(), *_parents(path)])
+def _scan(path: Path, above: Set[Path] = frozenset()) -> _Folder:
+    above = above | {path.resolve()} if above else {path.resolve(), *path.resolve().parents}
     folder = _Folder(path, [], [], [])
     with os.scandir(path) as listing:
         entries = sorted(listing, key=lambda entry: normal_name(entry.name))
@@ -153,10 +153,6 @@ def _scan(path: Path, above: frozenset[Path] = frozenset()) -> _Folder:
         elif entry.is_file():
             (folder.images if image_files.is_image(child) else folder.others).append(entry.name)
     return folder
-
-
-def _parents(path: Path) -> list[Path]:
-    return [parent.resolve() for parent in path.resolve().parents]
 
 
 def _is_work_directory(path: Path) -> bool:

@@ -22,13 +22,13 @@ from abstraction_jax.errors import UserError
 _SIGNED_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000", "QOI")
 _OTHER_FORMATS = ("DIB", "ICO", "PCX", "SGI", "SUN", "DDS", "XBM", "XPM", "TGA")
 _PHONE_SUFFIXES = (".heic", ".heif", ".hif")
-# Pillow would show the thumbnail of a camera's raw file. Listing these makes each a message.
+# Pillow would read only the thumbnail of a camera's raw file, so these suffixes are refused.
 _UNREADABLE_SUFFIXES = (
     *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".raw", ".rw2", ".srw"),
     *(".dcm", ".dicom", ".eps", ".exr", ".fits", ".hdr", ".jxl", ".jxr", ".psd", ".svg", ".xcf"),
 )
 _JPEGS = ("JPEG", "MPO")  # A phone's JPEG may carry a preview or a depth map after the photo.
-_LARGE_JPEG = 256  # From this side on, the default size needs only part of its detail.
+_LARGE_JPEG = 256  # A JPEG with sides this long is decoded at a smaller scale, which is quicker.
 _MARGIN, _QUICK_MARGIN = 4, 2  # A JPEG is decoded at this many times the target size, or more.
 _DAMAGE = (OSError, SyntaxError, ValueError, EOFError, IndexError, TypeError, struct.error)
 
@@ -57,7 +57,7 @@ def is_image(path: Path) -> bool:
 
 
 class _Quiet(contextlib.ContextDecorator):
-    """Warning filters belong to the process, so the first thread in and the last out set them."""
+    """Hides Pillow's warnings while any thread is inside. Filters are global to the process."""
 
     def __init__(self) -> None:
         self._lock, self._inside, self._filters = threading.Lock(), 0, contextlib.ExitStack()
@@ -85,7 +85,7 @@ def quietly() -> _Quiet:
 
 
 def upright_size(source: Picture) -> pixels.Size:
-    """Returns an image's height and width. Photos are not decoded for that, nor turned."""
+    """Returns an image's height and width. To stay quick, it does not turn a large one."""
     with _opened(source) as image:
         image = _upright(image) if max(image.size) <= pixels.LARGEST_SIZE_KEPT else image
         return image.height, image.width
@@ -120,7 +120,10 @@ def _batch(image: Image.Image | np.ndarray) -> np.ndarray:
 
 
 def _draft(path: Path, image: Image.Image, size: pixels.Size, rounded: bool) -> bytes | None:
-    """Has a JPEG decoded at a smaller scale. Returns its hash if that could then differ."""
+    """Asks Pillow to decode a JPEG at a smaller scale. Returns its hash if it needs its own.
+
+    A hash of the smaller pixels would depend on `size`, and so would not identify the picture.
+    """
     whole, is_large = image.size, min(image.size) >= _LARGE_JPEG
     if is_large or not rounded:
         image.draft(None, ((_QUICK_MARGIN if rounded else _MARGIN) * max(size),) * 2)
@@ -165,7 +168,7 @@ def _upright(image: Image.Image) -> Image.Image:
 
 
 def _orientation(image: Image.Image) -> int:
-    """Reads that one tag, where `ImageOps.exif_transpose` fails on a fault in any other."""
+    """Reads only the orientation tag. `ImageOps.exif_transpose` fails if any tag is faulty."""
     try:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     except _DAMAGE:

@@ -83,7 +83,7 @@ def _files_below(folder: Path) -> dict[str, list[Path]]:
 
 
 def _matches(cell: str, files: Mapping[str, list[Path]]) -> list[Path]:
-    """Returns the files whose folders end as the cell's do, or for a foreign path, most nearly."""
+    """Returns the files that a cell may name. Of another machine's path, the end must match."""
     *folders, name = _as_path(cell).parts or [""]
     paths = files.get(name) or files.get(_UPLOAD_PREFIX.sub("", name), [])
     for start in range(len(folders) + 1 if _FROM_ELSEWHERE.match(cell) else 1):

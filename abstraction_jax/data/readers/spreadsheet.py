@@ -24,13 +24,13 @@ class Sheet:
     path: Path
     text: str
     delimiter: str
-    header_line: int  # Its last, if a name has a line break.
+    header_line: int  # The header's last line. A name with a line break makes it span several.
     columns: list[str]  # As they are written. One without a name is "".
     keeps_filler: bool = False  # Whether comments, repeated headers and empty rows count as rows.
 
     @classmethod
     def read(cls, path: Path, known: Collection[str]) -> "Sheet":
-        """Takes the first line that names the most `known` columns for the header."""
+        """Reads a file. Its header is the first of the lines that name most `known` columns."""
         text, keys = files.read_text(path).rstrip(" \n"), set(map(column_key, known))
         top = list(itertools.islice(_lines(text), _MOST_LINES_BEFORE_THE_HEADER))
 

@@ -20,7 +20,7 @@ _SAVED_INDEX = re.compile(r"(Unnamed: 0|__index_level_0__|level_0|\.\.\.1)(\.\d+
 _ID = re.compile(r"(?i:(.*[\W_])?id|index|idx|#|no\.|row([\W_]?(no|num|number))?)|.*[a-z]I[dD]")
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 _ZERO_OR_ONE = re.compile(r"[01]([.,]0+)?|true|false", re.IGNORECASE)
-_MANY_TIES = 7  # Where this many ties are expected, there are none in one case of a thousand.
+_MANY_TIES = 7  # If this many ties are expected, the chance of finding none is under 0.1%.
 
 
 class Request(NamedTuple):
@@ -141,7 +141,10 @@ def _features(table: Table, free: list[int]) -> Examples:
 
 
 def _is_named_as_id(table: Table, place: int) -> bool:
-    """An index of refraction has fractions, and the id of a shop repeats, so those are features."""
+    """Tells whether a column is named as an id, and holds mostly distinct whole values.
+
+    An index of refraction has fractions, and the id of a shop repeats, so those are features.
+    """
     if not _ID.fullmatch(table.columns[place]):
         return bool(_SAVED_INDEX.fullmatch(table.columns[place]))
     cells = list(map(str, table.cells(place)))
@@ -161,7 +164,7 @@ def _counts_rows(column: np.ndarray) -> bool:
 
 def _column_of_images(table: Table, free: list[int], has_label: bool) -> int | None:
     first = {table.columns[place]: table.first_row[place] for place in free}
-    # Beside labels and features, a number is a row's id, whichever files lie nearby.
+    # If there are labels and features, a number is a row's id, even if a file is named so.
     name = image_lists.column_of(first, table.path, numbers_too=not has_label or len(free) == 1)
     return None if name is None else table.columns.index(name)
 
@@ -174,7 +177,7 @@ def _labelled_by_others(table: Table, images: Examples, free: list[int]) -> Exam
         return images.labelled([classes[row != 0].tolist() for row in table.numbers(others)])
     found = [place for place in others if column_key(table.columns[place]) in _OTHER_LABELS]
     if len(others) == 1 and len(set(map(str, table.cells(others[0])))) < len(images):
-        found = others  # Classes repeat, which captions do not.
+        found = others  # A column whose values repeat holds classes, and not captions.
     more = " If each class has a column, those must hold only 0 and 1, and others be left out."
     place = found[0] if len(found) == 1 else _require(table, LABEL, "label", more)
     note = f"The classes are those of the column {table.columns[place]!r}."

@@ -8,8 +8,8 @@ import subprocess
 from abstraction_jax.errors import UserError
 
 DEFAULT_MAX_ARRAY_SIZE = 1001
-# Slurm's programs do not get these variables. The first would filter our query of the queue, and
-# the others would make a job take the allocation that we submit from for its own.
+# These variables are hidden from Slurm's programs. The first would filter our query of the queue,
+# and the others would pass the limits of our own allocation on to the new job.
 _HIDDEN = ("SQUEUE_", "SLURM_MEM_PER_", "SLURM_CPUS_")
 
 

@@ -12,7 +12,7 @@ _OUR_OPTIONS = ("--array", "-a", "--dependency", "-d", "--job-name", "-J", "--wr
 
 @dataclasses.dataclass(frozen=True)
 class Slurm(Settings):
-    """How to submit."""
+    """The options of a submission to Slurm."""
 
     sbatch: str = setting("", "options for sbatch, such as '--gres=gpu:1 --time=2:00:00'")
     setup: str = setting("", "shell code to run first in each job")

@@ -65,7 +65,7 @@ def submit(
         for index, task in enumerate(() if dry_run else tasks):
             requests.write(folder / f"{index}.json", task)
         indices = f"--array=0-{len(tasks) - 1}" + (f"%{slurm.throttle}" if slurm.throttle else "")
-        # Jobs load copies of the user's code, so that an edit does not reach those that wait.
+        # Jobs load copies of the user's code, so that a later edit does not change a queued job.
         needed = [f"--code={','.join(copies)}"] if (copies := code.copies(runs)) else []
         script = scripts.training(folder, [workdir, *flags, *needed], slurm.setup)
         what = f"{len(runs)} networks in {len(tasks)} tasks"

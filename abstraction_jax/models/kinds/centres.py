@@ -37,7 +37,7 @@ def by_k_means(key: Array, points: Array, count: int) -> Array:
 
 
 def lloyd(centres: Array, points: Array, rounds: int = _LLOYD_ROUNDS) -> Array:
-    """Moves each centre to the mean of its points. An empty cluster takes a badly served point."""
+    """Moves each centre to the mean of its points, or if it has none, to an outlying point."""
     repeats = _is_repeat(points)
 
     def improve(_: Array, centres: Array) -> Array:
@@ -63,7 +63,7 @@ def by_competition(key: Array, points: Array, count: int) -> Array:
 
 
 def compete(centres: Array, points: Array, order: Array, rates: Array) -> Array:
-    """Shows one point at a time. Only the nearest centre moves, a share of the way to it."""
+    """Presents one point at a time, and moves only the nearest centre part of the way to it."""
 
     def show(step: Array, centres: Array) -> Array:
         point = points[order[step]]
@@ -80,7 +80,7 @@ def common_width(centres: Array, rule: str) -> Array:
         distances = jnp.linalg.norm(centres - centre, axis=1)  # Exactly 0 for a duplicate.
         return distances.min(where=distances > 0, initial=jnp.inf), distances.max()
 
-    # Differences take a row's length in memory for each pair, so the chunks are small.
+    # Each pair of centres needs a whole row of differences in memory, so the chunks are small.
     nearest, farthest = jax.lax.map(extremes, centres, batch_size=8)
     width = nearest.mean() if rule == "neighbour" else farthest.max() / np.sqrt(2 * len(centres))
     return jnp.where(farthest.max() > 0, width, 1.0)  # Any width serves if all centres coincide.

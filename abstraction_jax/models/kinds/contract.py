@@ -1,4 +1,4 @@
-"""What the rest of the package takes for granted of a network. A user's kind is held to it."""
+"""Checks that a user's kind of column has the shapes and names that the package relies on."""
 
 import jax
 

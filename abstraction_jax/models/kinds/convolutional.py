@@ -77,8 +77,8 @@ class Convolution(nn.Module):
         def activated(total: Array) -> Array:
             return activate(self, arch["activation"], total + bias, (channels,))
 
-        # A function that never falls keeps the largest value the largest, so it can come after
-        # pooling, on a quarter of the values. A learned slope may be negative.
+        # A monotonic activation commutes with max pooling, so it is applied afterwards, to a
+        # quarter of the values. A parametric ReLU is not monotonic if its slope is negative.
         if arch["pooling"] == "max" and arch["activation"] != "parametric":
             return activated(_pooled(total, "max"))
         return _pooled(activated(total), arch["pooling"])

@@ -39,7 +39,7 @@ class RadialColumn(Network):
 
     @staticmethod
     def logits(scores: Array) -> Array:
-        """The scores estimate probabilities. Below 0.01 a tangent takes over from their log."""
+        """Returns the log of the scores, and below 0.01 its tangent, as they may be negative."""
         floor = jnp.maximum(scores, _SMALLEST_SCORE)
         return jnp.log(floor) + (scores - floor) / _SMALLEST_SCORE
 

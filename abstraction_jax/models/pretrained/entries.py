@@ -18,7 +18,7 @@ from abstraction_jax.models.pretrained.network import PretrainedNetwork
 from abstraction_jax.models.pretrained.onnx_input import Signature
 from abstraction_jax.models.pretrained.onnx_model import SUFFIX, OnnxModel
 
-# The only places where a work directory keeps a base, as seen from its files.
+# A stored path to a base may only lead to the `imported` folder of a work directory.
 _SHARED_FOLDER = re.compile(r"((\.\./)+imported/)?")
 
 

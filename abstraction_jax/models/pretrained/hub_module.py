@@ -23,7 +23,8 @@ from abstraction_jax.models.pretrained.network import Forward
 
 # Loading and running both change global settings of PyTorch, so threads take turns at them.
 _LOCK = threading.RLock()
-_FAINT = 16 / 255  # bfloat16 has 8 bits, too few for a picture that spans less of the way to white.
+# bfloat16 has only 8 bits, so a picture with a smaller range of values is run in float32.
+_FAINT = 16 / 255
 
 
 class Encoder(torch.nn.Module):  # type: ignore[misc, unused-ignore]
@@ -143,7 +144,7 @@ class PooledModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
 
     @contextlib.contextmanager
     def exportable(self) -> Iterator[None]:
-        """Spells attention out, since the converter fails on the fused form of Swin and BEiT."""
+        """Uses unfused attention, since the converter fails on the fused form of Swin and BEiT."""
         tower = self.encoder.tower
         with _LOCK, _quietly():
             usual = tower.config._attn_implementation
@@ -171,7 +172,7 @@ def load(name: str, folder: Path) -> Encoder:
             processor = transformers.AutoImageProcessor.from_pretrained(
                 folder, trust_remote_code=False
             )
-            # A model such as CLIP has two towers, and a classifier's checkpoint only this one.
+            # A model such as CLIP also has a text tower, whose weights may well be missing.
             tower = model.get_encoder(modality="image")
             prefix = next(path for path, module in model.named_modules() if module is tower)
             missing = sorted(key for key in report["missing_keys"] if key.startswith(prefix))

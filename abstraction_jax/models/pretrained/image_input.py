@@ -14,15 +14,15 @@ Order = Literal["rgb", "bgr", "grey"]
 Resample = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
 Side = Annotated[int, msgspec.Meta(ge=1, le=4096)]
 
-_CARD = 256  # The side of the test cards that show what an image processor does.
+_CARD = 256  # The side of the test images that show what an image processor does.
 
 
 class ImageInput(msgspec.Struct, frozen=True):
     """Resizes a picture, and computes (pixel - mean) / std.
 
     Attributes:
-        crop: None for the whole picture, which is stretched to fit. A number keeps proportions and
-            only the centre. It is the part of the largest such cut that is kept, along each side.
+        crop: None stretches the whole picture to fit. A number keeps its proportions, and takes
+            that fraction of each side of the largest centred cut.
         white: the value of a white pixel, before `mean` and `std` apply.
         resample: Pillow's filter. Format 3 does not state it, so its default must never change.
     """
@@ -47,7 +47,7 @@ class ImageInput(msgspec.Struct, frozen=True):
     def observed(
         cls, prepare: Callable[[Image.Image], np.ndarray], resample: Image.Resampling
     ) -> "ImageInput":
-        """Reads a preparation off test cards, since each image processor has its own settings."""
+        """Infers what `prepare` does from test images, since processors' settings all differ."""
 
         def prepared(values: Any, width: int = _CARD) -> np.ndarray:
             card = np.broadcast_to(values, (_CARD, width, 3)).astype(np.uint8)

@@ -1,4 +1,4 @@
-"""What it takes to use another framework beside JAX."""
+"""Checks that PyTorch or ONNX Runtime is installed, and quotes their errors."""
 
 import importlib.util
 import os
@@ -31,7 +31,7 @@ def require(extra: str, user: str = "This base", more: tuple[str, ...] = ()) -> 
 def first_line(error: Exception) -> str:
     """Returns the start of a library's message, to quote in one of ours."""
     line = _COLOUR_CODE.sub("", str(error)).strip().partition("\n")[0].rstrip()
-    # A sentence that ends in a colon leads to lines that are left out, and a long one is a list.
+    # A sentence that ends in a colon introduces lines that are cut, and a very long one is a list.
     if line.endswith(":") or len(line) > _LONGEST_QUOTE:
         line = line[:_LONGEST_QUOTE].rsplit(". ", 1)[0]
     line = re.sub(r"(, [\w.'-]+){5,}", " and others", line)

@@ -159,7 +159,7 @@ def run_examples_apart(graph: onnx.GraphProto, signature: Signature) -> None:
 
 
 class _Tensor:
-    """Adds nodes to a graph where PyTorch would compute. They mean the same from opset 7 on."""
+    """A tensor whose PyTorch-like methods add nodes to a graph. All are valid from opset 7."""
 
     def __init__(self, graph: onnx.GraphProto, name: str) -> None:
         self._graph, self.name = graph, name

@@ -28,7 +28,7 @@ class Signature(NamedTuple):
     dtype: str
 
     def require_usable(self) -> None:
-        """A refusal follows the file's name."""
+        """Raises a message that the caller must prefix with the file's name."""
         if self.dtype not in _DTYPES:
             raise UserError(f"it takes {self.dtype} values, as text models do, and not images.")
         if not (len(self.shape) == 4 or (len(self.shape) == 2 and self.shape[1])):
@@ -38,7 +38,7 @@ class Signature(NamedTuple):
 
 
 def input_of(signature: Signature, options: Mapping[str, str]) -> ImageInput | None:
-    """Returns the preprocessing, or None for vectors. A refusal follows the file's name."""
+    """Returns how pictures are prepared, or None if the graph takes vectors."""
     signature.require_usable()
     if len(signature.shape) == 4:
         return _for_images(signature, options)
@@ -59,7 +59,7 @@ def crop_of(options: Mapping[str, str]) -> float | None:
 
 
 def _for_images(signature: Signature, options: Mapping[str, str]) -> ImageInput:
-    """Takes what the options leave open from the graph, and then from ImageNet's custom."""
+    """Takes each setting from the options, or else the graph, or else ImageNet's convention."""
     channels_first = signature.shape[1] in (1, 3) or signature.shape[3] not in (1, 3)
     if channels_first:
         _, channels, height, width = signature.shape

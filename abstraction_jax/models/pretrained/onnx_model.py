@@ -97,7 +97,7 @@ class OnnxModel(PretrainedNetwork):
 
     def examined(self) -> "OnnxModel":
         model = super().examined()
-        # Dynamic quantisation takes one scale for a whole batch. Running examples apart mends it.
+        # Dynamic quantisation takes one scale for a batch, which running examples apart mends.
         if model.mixes_examples and not any(
             "DynamicQuantize" in node.op_type for node in self._graph().graph.node
         ):
@@ -145,7 +145,7 @@ class OnnxModel(PretrainedNetwork):
         try:
             yield forward
         finally:
-            if _GPU in session.get_providers():  # Only closing it gives its memory back.
+            if _GPU in session.get_providers():  # Only closing a session frees its GPU memory.
                 vars(self).pop("_pooling_session", None)
 
     @functools.cached_property

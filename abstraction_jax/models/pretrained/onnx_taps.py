@@ -20,7 +20,7 @@ _WIDEST_VECTOR = 16_384  # A wider one is a flattened map, which is read pooled.
 
 
 class _Origin(NamedTuple):
-    """What the way from the input to a tensor says of that tensor."""
+    """What the path from the graph's input to a tensor says about that tensor."""
 
     step: int
     channels_first: bool
@@ -101,7 +101,7 @@ class Trunk:
             is_raw and len(sources) == 1 and bool(_SCALING.search(node.op_type))
         )
         for place, name in enumerate(node.output):
-            # A quantiser's later outputs are its scale and its zero, which are no pixels.
+            # A quantiser's later outputs are its scale and zero point, and are not pixels.
             self._origins[name] = _Origin(len(self._nodes), channels_first, is_raw and not place)
         self._nodes.append(node)
 
@@ -119,7 +119,7 @@ def _chosen(
         for name in names
         if pooling.is_vector(samples[name].shape) and layouts[name].channels <= _WIDEST_VECTOR
     ]
-    # A classifier's last layer reads its embedding. A network without one ends in it.
+    # The embedding is what a classifier's last layer reads. Without one, it is the last vector.
     hidden = [name for name in vectors if name in dense_inputs] or vectors[-1:]
     read = sorted(maps + pooling.evenly_spaced(hidden, depths), key=names.index)
     taps = [Tap(f"layer{number}", name, layouts[name]) for number, name in enumerate(read, start=1)]

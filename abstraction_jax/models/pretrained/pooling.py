@@ -24,7 +24,7 @@ Fraction = Annotated[float, msgspec.Meta(ge=0.05, le=1)]
 EMBEDDING = "embedding"
 CENTRE = "centre"
 
-_MOST_LEADING = 16  # Tokens that leave more over do not lie on the picture's grid.
+_MOST_LEADING = 16  # If more tokens than this are left over, the grid is not the picture's.
 _MOST_VALUES = 50_000_000  # In a network's pooling weights and its layers for one example.
 
 
@@ -73,7 +73,7 @@ class Layout(NamedTuple):
         return self.leading + self.height * self.width
 
     def windows(self, cells: int, spread: float) -> np.ndarray:
-        """Returns each cell's weight for each position. They overlap, so a shift does little."""
+        """Returns (cells, positions) weights. Windows overlap, so a small shift does little."""
         weights = np.kron(_along(self.height, cells, spread), _along(self.width, cells, spread))
         return np.pad(weights, [(0, 0), (self.leading, 0)])
 
@@ -94,7 +94,8 @@ class Scheme(msgspec.Struct, frozen=True):
         coarse_grid: the cells along each side of a coarse grid, and `fine_grid` of a fine one.
         widest_grid: the most values in one layer. A map with many channels gets fewer cells.
         window: the standard deviation of a cell's Gaussian window, in cells.
-        contrast_floor: a part of the mean contrast, which keeps a flat channel's noise small.
+        contrast_floor: the fraction of the mean contrast that is added to each channel's, so that a
+            flat channel's noise is not magnified.
         centre: whether the middle of each map is a layer too.
         taps: the tensors that are read. There are none until the network has been examined, and
             format 3 has None, since it does not state them.
@@ -174,7 +175,7 @@ def plan(scheme: Scheme) -> dict[str, Pooling]:
             continue
         most = math.isqrt(scheme.widest_grid // layout.channels)
         cells = min(scheme.fine_grid, layout.side, most)
-        # The last of several maps sees the whole picture from every position, so has no detail.
+        # The last of several maps sees the whole picture everywhere, so it gets no fine grid.
         if cells > scheme.coarse_grid and name not in maps[1:][-1:]:
             windows = layout.windows(cells, scheme.window)
             fine[f"{name}/{cells}x{cells}"] = Pooling(
@@ -191,7 +192,7 @@ def plan(scheme: Scheme) -> dict[str, Pooling]:
 
 
 def dtype_of(layer: str) -> np.dtype:
-    """Grids are nearly all that is stored, so they have half precision."""
+    """Grids take nearly all the storage, so they are kept in half precision."""
     return np.dtype("<f2" if "x" in layer.partition("/")[2] else "<f4")
 
 

@@ -92,5 +92,5 @@ def _saved(figure: Figure, **options: Any) -> bytes:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # A name may be in any script.
         figure.savefig(file, **options)
-    figure.set_layout_engine(None)  # Laying out is slow, so the next file reuses this layout.
+    figure.set_layout_engine(None)  # Layout is slow, so the next format reuses this one.
     return file.getvalue()

@@ -14,7 +14,7 @@ from abstraction_jax.training.recipe import Recipe
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class FineTuning(Problem):
-    """`old` has a column for each task so far, and so has the result. All share hidden layers.
+    """Continues `old`, which has a column for each task so far. All share hidden layers.
 
     The old output layers are not among the parameters, so they never change.
     """

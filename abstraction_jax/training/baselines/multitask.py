@@ -1,8 +1,8 @@
 """Multitask training: one trunk learns the new task and all the earlier ones together.
 
-The trunk starts from an old network, or a few examples of the new task would be learned by heart
-long before it had learned the others. That network's output layers stay as they are, and each
-other earlier task gets a new one. The earlier tasks together weigh as much as the new task.
+The trunk starts from an old network. From new weights, it would memorise a small new task long
+before it had learned the others. The old network's output layers stay as they are, and each other
+earlier task gets a new one. The earlier tasks together weigh as much as the new task.
 """
 
 import dataclasses
@@ -28,7 +28,7 @@ from abstraction_jax.training.objective import Learner, mean_loss
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Multitask(FineTuning):
-    """`old_tasks` has the task of each column of `old`, and then those of the other bases."""
+    """`old_tasks` lists the tasks of the columns of `old` first, and then the other bases'."""
 
     old_tasks: Sequence[tuple[TrainedColumn, Split]]
 

@@ -26,7 +26,7 @@ from abstraction_jax.training.fit import Fitted, LeftOut
 from abstraction_jax.training.problem import Problem
 
 _MOST_STEPS = 1000
-_TOLERANCE = 1e-4  # Of the mean cost's gradient.
+_TOLERANCE = 1e-4  # L-BFGS stops when the gradient of the mean cost is this small.
 _FOLDS = 5
 
 
@@ -44,7 +44,7 @@ class Probe:
         labels, blank = train.labels, np.zeros((features.shape[1], len(card.classes)))
         kernel = _minimise(blank, features, labels, np.ones(len(train), bool))
 
-        # Beside a test split, one fold is enough for the validation error.
+        # With a test split, the left-out answers only give a validation error, so one fold will do.
         folds = splitting.folds_of(labels, train.groups, _FOLDS)
         rows = np.flatnonzero((folds == 0 if len(test) else folds >= 0) & self.problem.is_new)
         logits = np.zeros((len(train), len(card.classes)))
