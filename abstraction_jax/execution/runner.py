@@ -70,8 +70,8 @@ class _Running:
         """Sets up the problem. Returns its group of networks, unless it needs no epochs."""
         lesson, saved = self.lesson, self._usable_checkpoint()
         # Finished members of a checkpoint stay in the group, since its size affects rounding.
-        self._log = saved or Checkpoint(self.missing, lesson.digests, [[]] * len(self.missing))
-        lesson.repetitions = self._log.repetitions
+        self._header = saved or Checkpoint(self.missing, lesson.digests, [[]] * len(self.missing))
+        lesson.repetitions = self._header.repetitions
         if not isinstance(problem := lesson.problem, Problem):
             return None
         if problem.bases and not problem.cache:
@@ -81,18 +81,18 @@ class _Running:
             return saved.restore(problem.start(blank=True))
         group = problem.start(time.perf_counter)
         gradients = [measure.gradient(lesson, model) for model in problem.models(group)]
-        self._log = self._log._replace(first_gradients=gradients)
+        self._header = self._header._replace(first_gradients=gradients)
         return group
 
     def advance(self, progress: Progress) -> None:
         if group := progress.group:
             self._listener(self._epoch_done(group))
             if progress.fitted or time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS:
-                self._log.save(self._path, group)
+                self._header.save(self._path, group)
                 self._saved_at = time.monotonic()
         if progress.fitted:
             runs = {run.repetition: run for run in self._job.runs}
-            members = zip(self._log.repetitions, self._log.first_gradients, strict=True)
+            members = zip(self._header.repetitions, self._header.first_gradients, strict=True)
             for (repetition, gradient), fitted in zip(members, itertools.cycle(progress.fitted)):
                 if repetition in self.missing:
                     measure.record(self.lesson, runs[repetition], fitted, gradient)
@@ -109,7 +109,7 @@ class _Running:
                 "valid_loss": history.valid_loss[-1],
                 "valid_error": 100 * history.valid_wrong[-1] / len(group.inputs.valid),
             }
-            for repetition, history in zip(self._log.repetitions, group.histories, strict=True)
+            for repetition, history in zip(self._header.repetitions, group.histories, strict=True)
             if history.epochs == group.epoch
         }
         left = sum(history.epochs_left(group.recipe) for history in group.histories)

@@ -43,5 +43,5 @@ def _cells(condition: Condition) -> list[str]:
 
 
 def _relative_spread(conditions: Sequence[Condition]) -> float:
-    shares = (statistics.variance(c.errors) / (c.mean**2 or 1) for c in conditions)
-    return math.sqrt(statistics.fmean(shares))
+    ratios = (statistics.variance(c.errors) / (c.mean**2 or 1) for c in conditions)
+    return math.sqrt(statistics.fmean(ratios))

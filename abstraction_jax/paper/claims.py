@@ -44,7 +44,7 @@ class Part(NamedTuple):
     comparisons: Mapping[str, Verdict]
 
 
-class Claim(NamedTuple):
+class PaperClaim(NamedTuple):
     name: str
     statement: str
     parts: list[Part]
@@ -221,11 +221,11 @@ _CLAIMS = {
 }
 
 
-def judge(study: Study) -> list[Claim]:
+def judge(study: Study) -> list[PaperClaim]:
     if study.is_reduced:  # The claims are about the paper's own numbers of examples.
         return []
     return [
-        Claim(f"C{number}", statement, rule(_Judge(study)))
+        PaperClaim(f"C{number}", statement, rule(_Judge(study)))
         for number, (rule, statement) in enumerate(_CLAIMS.items(), start=1)
     ]
 

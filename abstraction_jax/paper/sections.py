@@ -7,7 +7,7 @@ from abstraction_jax.digests import digest
 from abstraction_jax.paper import base_variance, claims, distance, plots, tables, trend
 from abstraction_jax.paper.study import Study, studies
 from abstraction_jax.paper.verdicts import Verdict
-from abstraction_jax.report.page import Picture, Section
+from abstraction_jax.report.page import Plot, Section
 from abstraction_jax.report.table import Table
 from abstraction_jax.store.results import Row
 
@@ -19,7 +19,7 @@ def paper_sections(rows: Sequence[Row]) -> list[Section]:
 
 def _section(study: Study, variance: Table) -> Section:
     numbered = tables.numbered_tables(study)
-    items: list[Table | Picture] = [table] if (table := distance.table(study)).rows else []
+    items: list[Table | Plot] = [table] if (table := distance.table(study)).rows else []
     if study.is_reduced and (table := trend.table(study)).rows:
         items.append(table)
     if any(claim.verdict is not Verdict.NOT_RUN for claim in claims.judge(study)):
@@ -32,10 +32,8 @@ def _section(study: Study, variance: Table) -> Section:
         band = f"Error against the number of bases. {point} {plain} {study.reduction}"
         bars = f"Error against the number of trainable parameters. {point} {study.reduction}"
         items += [
-            Picture("error_against_bases", band.strip(), plots.error_against_bases(study)),
-            Picture(
-                "error_against_parameters", bars.strip(), plots.error_against_parameters(study)
-            ),
+            Plot("error_against_bases", band.strip(), plots.error_against_bases(study)),
+            Plot("error_against_parameters", bars.strip(), plots.error_against_parameters(study)),
         ]
     if study.blocks and not study.is_reduced:  # A reduced study gives no verdicts.
         items.append(tables.differences(study))

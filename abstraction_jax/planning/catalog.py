@@ -73,7 +73,7 @@ class Needs(NamedTuple):
     columns: tuple[str, ...] = ()
 
 
-class _Request(NamedTuple):
+class _TaskRequest(NamedTuple):
     source: UserData
     cut: Cut
     sizes: tuple[tuple[str, int], ...]
@@ -95,8 +95,8 @@ class Catalog:
         self._room, self._examined = room, examined
         self._opened: dict[str, PretrainedNetwork] = {}
         self._read: dict[object, UserData] = {}
-        self._tasks: dict[tuple[_Request, tuple[TaskCard, ...]], UserTask] = {}
-        self._requests: dict[UserTask, _Request] = {}
+        self._tasks: dict[tuple[_TaskRequest, tuple[TaskCard, ...]], UserTask] = {}
+        self._requests: dict[UserTask, _TaskRequest] = {}
 
     @property
     def descriptions(self) -> list[str]:
@@ -136,7 +136,7 @@ class Catalog:
         if name := (not prefix and options.get("replace")) or given.name:
             cut = dataclasses.replace(cut, name=normal_name(name))
         draw = (options.get("data_seed", 0), fold, options.get("folds", 0), needs.test)
-        return self._cut(_Request(self._read[origin, how], cut, tuple(sizes.items()), draw))
+        return self._cut(_TaskRequest(self._read[origin, how], cut, tuple(sizes.items()), draw))
 
     def with_unseen_tests(self, task: Task, bases: Sequence[PlannedBase]) -> Task:
         """Returns a task with test examples that none of its bases was trained or stopped on."""
@@ -166,7 +166,7 @@ class Catalog:
         self.bases |= {each.id: base for each, base in saved.items()}
         return list(saved)
 
-    def _cut(self, request: _Request, bases: tuple[TaskCard, ...] = ()) -> UserTask:
+    def _cut(self, request: _TaskRequest, bases: tuple[TaskCard, ...] = ()) -> UserTask:
         if (request, bases) not in self._tasks:
             source, cut, sizes, draw = request
             data = source.task(cut, dict(sizes), *draw, bases=bases)

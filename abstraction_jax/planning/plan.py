@@ -146,7 +146,7 @@ class _Planner:
 
         steps, bases, rivals = [], self._bases, dict[str, list[Run]]()
         for given in supplied:
-            arch = self._plain_arch(bool(bases)) or networks.architecture(
+            arch = self._arch_without_bases(bool(bases)) or networks.architecture(
                 options, bases, is_users=not given.generated
             )
             task = self._task(given, arch, bases)
@@ -155,7 +155,7 @@ class _Planner:
             comparison = self._comparison(networks.limited(run, options))
             if bases:
                 asked = controls.asked_for(options, self._bases, can_train=all(task.sizes))
-                rivals = {each.name: self._rivals(each, comparison, rivals) for each in asked}
+                rivals = {each.name: self._control_runs(each, comparison, rivals) for each in asked}
             run = self._with_search(comparison.block)
             others = (self._repetitions(each, count) for some in rivals.values() for each in some)
             steps.append(Step(self._repetitions(run, count), tuple(others)))
@@ -201,7 +201,7 @@ class _Planner:
             run = trained = dataclasses.replace(run, judge=judge, keep=keep)
         return controls.Comparison(run, trained, judge, self._scratch_arch(), self._options)
 
-    def _plain_arch(self, has_bases: bool) -> Architecture | None:
+    def _arch_without_bases(self, has_bases: bool) -> Architecture | None:
         """Returns the architecture of a network without bases, where --arch does not give it."""
         asked = self._options.get("arch")
         if has_bases:
@@ -228,7 +228,7 @@ class _Planner:
         # Scratch also gets the block's network settings, such as bagging, to be fair to it.
         return arch.changed(**pick(self._options, (name for name in NETWORK if name in arch)))
 
-    def _rivals(
+    def _control_runs(
         self, control: Control, given: controls.Comparison, earlier: Mapping[str, list[Run]]
     ) -> list[Run]:
         runs = control.runs(given._replace(earlier=earlier.get(control.name, ())))

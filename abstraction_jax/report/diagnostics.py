@@ -29,10 +29,10 @@ def table(rows: Sequence[Row]) -> Table:
                 row.task,
                 " ".join(filter(None, [row.method, row.arch, row.bases, settings])),
                 f"{row.train_size:,}",
-                " ".join(f"{share:.0f}" for share in by_layer(condition, "dead_units")),
+                " ".join(f"{percent:.0f}" for percent in by_layer(condition, "dead_units")),
                 " ".join(f"{size:.0e}" for size in by_layer(condition, "first_gradient")),
                 " ".join(f"{size:.0e}" for size in by_layer(condition, "gradient")),
-                *(f"{mean_of(condition, name):.0f}" for name in _SHARES.values()),
+                *(f"{mean_of(condition, name):.0f}" for name in _MEANS.values()),
             ]
         )
     header = ["task", "network", "examples", "dead units", "gradient at the start", "at the end"]
@@ -42,7 +42,7 @@ def table(rows: Sequence[Row]) -> Table:
         "root mean square over a layer. Confidence is the mean probability of the answer: on "
         "validation examples, and on inputs with every value at a random end of its range."
     )
-    return Table("layers", "Inside the networks", [*header, *_SHARES], lines, note)
+    return Table("layers", "Inside the networks", [*header, *_MEANS], lines, note)
 
 
-_SHARES = {"zero weights": "zero_weights", "confidence": "confidence", "far away": "far_confidence"}
+_MEANS = {"zero weights": "zero_weights", "confidence": "confidence", "far away": "far_confidence"}

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from abstraction_jax.models.stated_error import NO_ESTIMATE
 from abstraction_jax.report import mistakes
-from abstraction_jax.report.page import Picture, Section
+from abstraction_jax.report.page import Plot, Section
 from abstraction_jax.report.plots import charts
 from abstraction_jax.store.records import Result
 from abstraction_jax.store.results import Row
@@ -46,7 +46,7 @@ def sections(row: Row, result: Result, store: Store) -> list[Section]:
     ]
     if len(curve := answers.arrays.get("curve", ())) > 1:
         caption = "The error of left-out answers, when only some of the labels are learned from."
-        picture = Picture("more_labels", caption, _plot(row.task, np.asarray(curve)))
+        picture = Plot("more_labels", caption, _plot(row.task, np.asarray(curve)))
         found.append(
             Section("Would more labels help?", [picture], lead=_outlook(np.asarray(curve)))
         )

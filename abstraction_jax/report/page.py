@@ -21,7 +21,7 @@ _TITLE = b"<title>abstraction_jax report</title>"
 
 
 @dataclasses.dataclass(frozen=True)
-class Picture:
+class Plot:
     name: str  # Of its exported files.
     caption: str
     figure: Figure
@@ -37,7 +37,7 @@ class Gallery(NamedTuple):
     folded: bool = False
 
 
-Item = Table | Picture | Gallery
+Item = Table | Plot | Gallery
 
 
 class Section(NamedTuple):
@@ -79,7 +79,7 @@ def export(item: Item, folder: Path) -> None:
         files.write_text(folder / f"{item.name}.md", alone.markdown())
         files.write_text(folder / f"{item.name}.tex", item.latex())
         files.write_csv(folder / f"{item.name}.csv", [item.header, *item.rows])
-    elif isinstance(item, Picture):
+    elif isinstance(item, Plot):
         files.write_bytes(folder / f"{item.name}.png", item.png)
         files.write_bytes(folder / f"{item.name}.pdf", charts.pdf(item.figure))
 
@@ -92,7 +92,7 @@ def _page(content: list[Section], rows: Sequence[Row]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for each in (Bold, Judged, Table, Picture):
+    for each in (Bold, Judged, Table, Plot):
         environment.tests[each.__name__.lower()] = lambda value, each=each: isinstance(value, each)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     machines = sorted({f"{row.hardware}; {row.precision}; {row.versions}" for row in rows})

@@ -14,7 +14,7 @@ from abstraction_jax.report import (
     summary,
     transfer,
 )
-from abstraction_jax.report.page import Gallery, Item, Picture, Section, label_of
+from abstraction_jax.report.page import Gallery, Item, Plot, Section, label_of
 from abstraction_jax.report.plots import charts, few_examples, importance
 from abstraction_jax.report.plots.contact_sheet import thumbnail
 from abstraction_jax.report.plots.learning_curves import learning_curves
@@ -120,7 +120,7 @@ def _curves(rows: Sequence[Row], results: Mapping[str, Result]) -> list[Item]:
     if not conditions.group(row for row in rows if row.run in results and row.epochs):
         return []
     caption = "Each run's validation error. A marker shows the epoch whose weights were kept."
-    return [Picture("learning_curves", caption, learning_curves(rows, results))]
+    return [Plot("learning_curves", caption, learning_curves(rows, results))]
 
 
 def _controls(found: Sequence[transfer.BlockAndControls]) -> list[Item]:
@@ -135,14 +135,14 @@ def _few_examples(rows: Sequence[Row]) -> list[Item]:
     if not (found := few_examples.curves(rows)):
         return []
     caption = "Mean error, with a bar from best to worst. Validation labels count as examples."
-    return [Picture("few_examples", caption, few_examples.plot(found))]
+    return [Plot("few_examples", caption, few_examples.plot(found))]
 
 
 def _importance(rows: Sequence[Row], results: Mapping[str, Result]) -> list[Item]:
     if not (blocks := importance.measured([r for r in rows if len(r.base_names) > 1], results)):
         return []
-    picture = Picture("which_base", importance.CAPTION, importance.bars(blocks))
-    return [picture, importance.table(blocks)]
+    plot = Plot("which_base", importance.CAPTION, importance.bars(blocks))
+    return [plot, importance.table(blocks)]
 
 
 def _samples(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -> list[Item]:

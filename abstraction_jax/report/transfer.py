@@ -71,12 +71,12 @@ def comparisons(
                 control, estimate = conditions.joined(rival), difference(folds, rival, store)
                 is_repeated = control.shows_its_spread and block.shows_its_spread
                 contrasts.append(Contrast(control, estimate, is_repeated))
-        contrasts.sort(key=_place)
+        contrasts.sort(key=_rank)
         made += [BlockAndControls(block, contrasts)] if contrasts else []
     return sorted(made, key=lambda each: (each.block.first.task, each.block.first.train_size))
 
 
-def _place(contrast: Contrast) -> tuple[int, float]:
+def _rank(contrast: Contrast) -> tuple[int, float]:
     """Orders the controls. The best probe is first, so that the verdict is against that one."""
     name = contrast.control.first.method
     return list(CONTROLS).index(name), contrast.control.mean if name == PROBE.name else 0
@@ -91,8 +91,8 @@ def difference(ours: Sequence[Condition], theirs: Sequence[Condition], store: St
         theirs = store.test_arrays(rival.first.run)
         if "rows" not in theirs or "rows" not in arrays[0]:  # Format 3 had only test examples.
             return np.stack([~each["correct"] for each in arrays])
-        shared = np.intersect1d(arrays[0]["rows"], theirs["rows"], return_indices=True)[1]
-        return np.stack([~each["correct"][shared] for each in arrays])
+        in_both = np.intersect1d(arrays[0]["rows"], theirs["rows"], return_indices=True)[1]
+        return np.stack([~each["correct"][in_both] for each in arrays])
 
     def over_folds(one: Sequence[Condition], other: Sequence[Condition]) -> np.ndarray:
         folds = list(map(wrong, one, other))

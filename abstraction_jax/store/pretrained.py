@@ -77,7 +77,7 @@ class PretrainedStore:
             return
         if examples.originals is not None and not examples.originals.parts:
             raise UserError(f"Activations in {self._folder} are gone. Run the command again.")
-        needed = sum(len(rows) * _record(network).itemsize for network, rows in missing.items())
+        needed = sum(len(rows) * _dtype(network).itemsize for network, rows in missing.items())
         fits = needed <= self._room_in_memory
         writes = self._keeps or not fits
         if writes:
@@ -100,7 +100,7 @@ class PretrainedStore:
     def __call__(self, base: Base, examples: Split) -> Layers | None:
         if not isinstance(base, PretrainedNetwork):
             return None
-        records = self._room_for(len(examples), _record(base))
+        records = self._room_for(len(examples), _dtype(base))
         for row, path in enumerate(self._paths(base, examples)):
             if (record := self._find(path, records.dtype)) is None:
                 self.fill([base], examples)
@@ -166,7 +166,7 @@ class PretrainedStore:
 
     def _missing(self, network: PretrainedNetwork, paths: Sequence[Path]) -> np.ndarray:
         """Returns one row for each file that is absent or damaged, and marks the rest as used."""
-        dtype, missing = _record(network), []
+        dtype, missing = _dtype(network), []
         self._used.update(paths)
         for path, row in {path: row for row, path in enumerate(paths)}.items():
             if self._find(path, dtype) is None:
@@ -222,18 +222,18 @@ def _can_write(folder: Path) -> bool:
     return os.access(next(path for path in (folder, *folder.parents) if path.exists()), os.W_OK)
 
 
-def _record(network: PretrainedNetwork) -> np.dtype:
+def _dtype(network: PretrainedNetwork) -> np.dtype:
     layers = network.layers.items()
     return np.dtype([(name, pooling.dtype_of(name), (width,)) for name, width in layers], True)
 
 
 def _on_disk(network: PretrainedNetwork) -> int:
     """Returns the bytes that the file of one example takes on disk."""
-    return _BLOCK * math.ceil((_record(network).itemsize + len(_checksum(b""))) / _BLOCK)
+    return _BLOCK * math.ceil((_dtype(network).itemsize + len(_checksum(b""))) / _BLOCK)
 
 
 def _records(network: PretrainedNetwork, layers: Layers) -> np.ndarray:
-    records = np.zeros(len(next(iter(layers.values()))), _record(network))
+    records = np.zeros(len(next(iter(layers.values()))), _dtype(network))
     for name, units in layers.items():
         records[name] = units
     return records

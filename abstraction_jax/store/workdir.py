@@ -211,16 +211,17 @@ class Store:
     def remember(self, experiments: Sequence[Experiment] = ()) -> None:
         """Notes how runs were asked for, which the report needs and the runs do not say."""
         with self.locked():
-            tables, known, rivals = self.labels(), self.sequences(), self.comparisons()
+            tables, sequences, comparisons = self.labels(), self.sequences(), self.comparisons()
             for experiment in experiments:
                 for condition in {run.condition for run in experiment.runs if experiment.labels}:
                     tables[condition] = sorted({*tables.get(condition, ()), *experiment.labels})
                 for new in experiment.sequences:
-                    if not any(old[: len(new)] == new for old in known):
-                        known = [old for old in known if new[: len(old)] != old] + [new]
+                    if not any(old[: len(new)] == new for old in sequences):
+                        sequences = [old for old in sequences if new[: len(old)] != old] + [new]
                 for block, controls in experiment.comparisons.items():
-                    rivals[block] = list(dict.fromkeys([*rivals.get(block, ()), *controls]))
-            index = {"tables": tables, "sequences": known, "comparisons": rivals}
+                    earlier = comparisons.get(block, ())
+                    comparisons[block] = list(dict.fromkeys([*earlier, *controls]))
+            index = {"tables": tables, "sequences": sequences, "comparisons": comparisons}
             is_one = len(experiments) == 1 and len(experiments[0].folds) == 1
             latest = experiments[0].folds[0][-1].runs[0].condition if is_one else ""
             files.write_json(

@@ -70,8 +70,8 @@ class Ablation:
             removals[name, "all"] = self.places(position)
         whole, *scores = self.scores([[], *removals.values()])
         rises: dict[str, dict[str, float]] = {name: {} for name in names}
-        for (name, depth), score in zip(removals, scores, strict=True):
-            rises[name][depth] = score.error - whole.error
+        for (name, layer), score in zip(removals, scores, strict=True):
+            rises[name][layer] = score.error - whole.error
         return rises
 
     def best_bases(self, count: int, among: Collection[str]) -> list[str]:

@@ -161,12 +161,12 @@ def wrong_and_loss(learner: Learner, params: Params, source: Source) -> tuple[Ar
 
     def chunk(start: Array) -> tuple[Array, Array]:
         rows = start + jnp.arange(size)
-        batch, counts = source.batch(rows), rows < len(source)  # The last chunk may run over.
-        counts = counts if batch.weights is None else counts * batch.weights
+        batch, is_real = source.batch(rows), rows < len(source)  # The last chunk may run over.
+        weights = is_real if batch.weights is None else is_real * batch.weights
 
         def member(params: Params) -> tuple[Array, Array]:
             wrong, losses = learner.evaluate(params, batch)
-            return jnp.sum(wrong * counts), jnp.sum(losses * counts, where=counts > 0)
+            return jnp.sum(wrong * weights), jnp.sum(losses * weights, where=weights > 0)
 
         return jax.vmap(member)(params)
 

@@ -14,7 +14,7 @@ from abstraction_jax.training.problem import Problem
 Candidate = TypeVar("Candidate")
 
 
-class LeftOut(NamedTuple):
+class LeftOutLogits(NamedTuple):
     """Logits for examples, each from a fit that did not learn from that example."""
 
     rows: np.ndarray  # They count through the training split, and then the validation split.
@@ -45,7 +45,7 @@ class Fitted(NamedTuple):
     seconds: float = 0.0
     start: str = ""
     rises: Mapping[str, Mapping[str, float]] = {}
-    left_out: LeftOut | None = None
+    left_out: LeftOutLogits | None = None
     doubts: Doubts | None = None
     curve: Sequence[tuple[int, float]] = ()
 
@@ -106,7 +106,7 @@ def _progress(position: int, problem: Problem, group: Group) -> Progress:
         logits = column.logits(data.valid, problem.stored)[rows]
         if not history.diverged:
             model = Model((*earlier, calibrated(column, logits, data.valid.take(rows))))
-        left_out = LeftOut(len(data.train) + rows, logits)
+        left_out = LeftOutLogits(len(data.train) + rows, logits)
         fitted.append(Fitted(model, history, seconds, left_out=left_out))
     return Progress(position, group, fitted)
 

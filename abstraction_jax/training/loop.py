@@ -113,9 +113,9 @@ def train(
         started = clock()
         results = programs[size](*arguments)
         scores = jax.device_get([scores for _, scores in results])
-        share = (clock() - started) / sum(len(group.active) for group in groups)
+        seconds_each = (clock() - started) / sum(len(group.active) for group in groups)
         for i, (state, _), new in zip(running, results, scores, strict=True):
-            groups[i] = _advanced(groups[i]._replace(state=state), new, share)
+            groups[i] = _advanced(groups[i]._replace(state=state), new, seconds_each)
         yield list(groups)
 
 

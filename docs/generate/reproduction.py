@@ -26,18 +26,18 @@ CUE_IMAGES = 10_000
 _DISTANCES = "median distance (largest)"
 
 
-def from_results() -> tuple[dict[str, str], list[page.Picture]]:
+def from_results() -> tuple[dict[str, str], list[page.Plot]]:
     """Returns the page's parts by their marks, and its pictures."""
     section = paper_sections(results.read(RESULTS / "paper.csv"))[0]
     texts = [f"{section.introduction}\n"]
     for item in section.items:
-        if isinstance(item, page.Picture):
+        if isinstance(item, page.Plot):
             texts.append(
                 f"![{item.name.replace('_', ' ')}](../figures/{item.name}.png)\n\n{item.caption}\n"
             )
         else:
             texts.append(item.markdown())
-    pictures = [item for item in section.items if isinstance(item, page.Picture)]
+    pictures = [item for item in section.items if isinstance(item, page.Plot)]
     parts = {"results": "\n".join(texts), "readings": readings(), "wirings": wirings()}
     return parts, pictures
 

@@ -236,7 +236,7 @@ def test_a_narrow_range_reaches_a_base_unrounded(form, net, tmp_path):
 
     mean, std = made.IMAGENET
     _, last = made.classifier_maps((deep[..., None] / 65535 - mean) / std)
-    records = pretrained._record(opening.open_network(net))
+    records = pretrained._dtype(opening.open_network(net))
     found = [pretrained._read(path, records) for path in tmp_path.glob("cache/*/*.layers")]
     embeddings = np.sort([record["embedding"] for record in found], axis=0)
     np.testing.assert_allclose(embeddings, np.sort(last.mean(axis=(1, 2)), axis=0), atol=1e-5)

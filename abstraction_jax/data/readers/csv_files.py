@@ -28,7 +28,7 @@ def read(path: Path, request: tables.Request, room: float) -> Collection:
     if not (lines := [line for line, _ in sheet.rows()]):
         raise UserError(f"{path} has no rows below its header.")
     # The text is parsed again for each request, since all its cells would take far more memory.
-    table = tables.Table(
+    table = tables.InputTable(
         str(path),
         sheet.columns,
         first_row=next(sheet.rows())[1],

@@ -33,7 +33,7 @@ class Request(NamedTuple):
     group: str | None = None
 
 
-class Table(NamedTuple):
+class InputTable(NamedTuple):
     """Gives the cells of columns by their places. Only a CSV file has a `path` and `lines`."""
 
     source: str
@@ -49,9 +49,9 @@ class Table(NamedTuple):
         return f"{self.source}, {place}"
 
 
-def of_frame(source: str, frame: Any) -> Table:
+def of_frame(source: str, frame: Any) -> InputTable:
     keys = arrays.column_names(frame)
-    return Table(
+    return InputTable(
         source,
         list(map(str, keys)),
         [next(iter(frame[key]), None) for key in keys],
@@ -60,7 +60,7 @@ def of_frame(source: str, frame: Any) -> Table:
     )
 
 
-def read(table: Table, request: Request) -> Collection:
+def read(table: InputTable, request: Request) -> Collection:
     """Reads a table of numeric features, or a list of images."""
     label, split = _find(table, request.label or LABEL), _find(table, "split")
     if split is not None and not isinstance(table.first_row[split], str):
@@ -95,12 +95,12 @@ def read(table: Table, request: Request) -> Collection:
     return {name: whole.take(np.flatnonzero(splits == name)) for name in np.unique(splits).tolist()}
 
 
-def _find(table: Table, name: str) -> int | None:
+def _find(table: InputTable, name: str) -> int | None:
     keys = list(map(column_key, table.columns))
     return keys.index(column_key(name)) if column_key(name) in keys else None
 
 
-def _require(table: Table, name: str, option: str, more: str = "") -> int:
+def _require(table: InputTable, name: str, option: str, more: str = "") -> int:
     if (place := _find(table, name)) is not None:
         return place
     names = list(filter(None, table.columns))
@@ -111,7 +111,7 @@ def _require(table: Table, name: str, option: str, more: str = "") -> int:
     )
 
 
-def _named(table: Table, features: tuple[str, ...]) -> Examples:
+def _named(table: InputTable, features: tuple[str, ...]) -> Examples:
     places = list(range(len(table.columns)))
     if table.columns == list(map(str, places)) and set(features).isdisjoint(table.columns):
         features = ()  # A data frame that only wraps an array is read by position, as arrays are.
@@ -120,7 +120,7 @@ def _named(table: Table, features: tuple[str, ...]) -> Examples:
     return Examples.of_features(table.source, table.numbers(places), features)
 
 
-def _features(table: Table, free: list[int]) -> Examples:
+def _features(table: InputTable, free: list[int]) -> Examples:
     """Leaves out the columns that count rows, since the order of rows may give labels away."""
     names = [table.columns[place] for place in free]
     arrays.places_of(table.source, names, names)  # This refuses a name that occurs twice.
@@ -140,7 +140,7 @@ def _features(table: Table, free: list[int]) -> Examples:
     return dataclasses.replace(features, notes=notes)
 
 
-def _is_named_as_id(table: Table, place: int) -> bool:
+def _is_named_as_id(table: InputTable, place: int) -> bool:
     """Tells whether a column is named as an id, and holds mostly distinct whole values.
 
     An index of refraction has fractions, and the id of a shop repeats, so those are features.
@@ -162,14 +162,14 @@ def _counts_rows(column: np.ndarray) -> bool:
     return ties > _MANY_TIES and len(np.unique(column)) == len(column)
 
 
-def _column_of_images(table: Table, free: list[int], has_label: bool) -> int | None:
+def _column_of_images(table: InputTable, free: list[int], has_label: bool) -> int | None:
     first = {table.columns[place]: table.first_row[place] for place in free}
     # If there are labels and features, a number is a row's id, even if a file is named so.
     name = image_lists.column_of(first, table.path, numbers_too=not has_label or len(free) == 1)
     return None if name is None else table.columns.index(name)
 
 
-def _labelled_by_others(table: Table, images: Examples, free: list[int]) -> Examples:
+def _labelled_by_others(table: InputTable, images: Examples, free: list[int]) -> Examples:
     """Finds the classes of a list of images that has no column called `label`."""
     others = [place for place in free if not _is_named_as_id(table, place)]
     if len(others) > 1 and all(_ZERO_OR_ONE.fullmatch(str(table.first_row[i])) for i in others):
@@ -184,14 +184,14 @@ def _labelled_by_others(table: Table, images: Examples, free: list[int]) -> Exam
     return dataclasses.replace(_labelled(table, images, place), notes=(note,))
 
 
-def _labelled(table: Table, whole: Examples, place: int) -> Examples:
+def _labelled(table: InputTable, whole: Examples, place: int) -> Examples:
     cells = _filled(table, place, "label")
     if table.path:
         cells = labels.from_text(table.source, cells, allow_truth=bool(whole.columns))
     return whole.labelled(np.fromiter(cells, object))
 
 
-def _filled(table: Table, place: int, role: str) -> list[Any]:
+def _filled(table: InputTable, place: int, role: str) -> list[Any]:
     cells = table.cells(place)
     for row, cell in enumerate(cells):
         if str(cell).strip() in labels.GAPS:
@@ -199,7 +199,7 @@ def _filled(table: Table, place: int, role: str) -> list[Any]:
     return cells
 
 
-def _splits(table: Table, place: int) -> np.ndarray:
+def _splits(table: InputTable, place: int) -> np.ndarray:
     splits = []
     for row, cell in enumerate(table.cells(place)):
         if (word := str(cell).lower()) not in SPLIT_NAMES:

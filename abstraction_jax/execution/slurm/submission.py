@@ -52,13 +52,13 @@ def submit(
     """
     submitter = _Submitter(store, slurm, dry_run)
     workdir = f"--workdir={store.root.absolute()}"
-    holder = {run: element.partition("_")[0] for run, element in queued_runs(store).items()}
+    job_of_run = {run: element.partition("_")[0] for run, element in queued_runs(store).items()}
     previous = None
     size = commands.max_array_size(slurm.cluster, dry_run)
     for array in arrays.lay_out(jobs, slurm.groups_per_task, size):
         tasks = [[run for job in task for run in job.runs] for task in array]
         runs = [run for task in tasks for run in task]
-        after = {holder[b.id] for run in runs for b in run.prerequisites if b.id in holder}
+        after = {job_of_run[b.id] for run in runs for b in run.prerequisites if b.id in job_of_run}
         if slurm.throttle and previous:  # Slurm throttles each array by itself.
             after.add(previous)
         folder = submitter.new_folder()
@@ -70,13 +70,13 @@ def submit(
         script = scripts.training(folder, [workdir, *flags, *needed], slurm.setup)
         what = f"{len(runs)} networks in {len(tasks)} tasks"
         previous = submitter.send(folder, script, after, what, indices, scripts.SIGNAL_OPTION)
-        holder |= {run.id: previous for run in runs}
+        job_of_run |= {run.id: previous for run in runs}
         if not dry_run:
             elements = {f"{previous}_{i}": [r.id for r in task] for i, task in enumerate(tasks)}
             record = {"tasks": elements, "cluster": submitter.cluster}
             files.write_json(folder / "submitted.json", record)
     script = scripts.report([workdir, f"--locks={store.locks}"], slurm.setup)
-    submitter.send(submitter.new_folder(), script, set(holder.values()), "the report")
+    submitter.send(submitter.new_folder(), script, set(job_of_run.values()), "the report")
     return submitter.lines
 
 

@@ -22,7 +22,7 @@ from abstraction_jax.models.pretrained.onnx_model import SUFFIX, OnnxModel
 _SHARED_FOLDER = re.compile(r"((\.\./)+imported/)?")
 
 
-class _Entry(msgspec.Struct, tag_field="kind", kw_only=True):
+class _NetworkEntry(msgspec.Struct, tag_field="kind", kw_only=True):
     """The fields of a `PretrainedNetwork`. The defaults stand for what format 3 leaves out."""
 
     name: str
@@ -33,7 +33,7 @@ class _Entry(msgspec.Struct, tag_field="kind", kw_only=True):
     layers: Annotated[dict[str, pooling.Count], msgspec.Meta(min_length=1, max_length=64)]
 
 
-class _HubEntry(_Entry, tag="hub", kw_only=True):
+class _HubEntry(_NetworkEntry, tag="hub", kw_only=True):
     source: str
     revision: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{40}$")] | None
     has_text_tower: bool = False
@@ -45,7 +45,7 @@ class _HubEntry(_Entry, tag="hub", kw_only=True):
             raise ValueError("a base has files that no Hugging Face model has")
 
 
-class _OnnxEntry(_Entry, tag="onnx", kw_only=True):
+class _OnnxEntry(_NetworkEntry, tag="onnx", kw_only=True):
     source: str | None  # The file that has the graph, if it is not among the arrays.
     signature: Signature
 

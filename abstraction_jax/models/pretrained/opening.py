@@ -16,7 +16,7 @@ from abstraction_jax.models.pretrained.network import PretrainedNetwork
 
 Summary = Mapping[str, Any]  # What examining a network has found.
 
-Network = TypeVar("Network", bound=PretrainedNetwork)
+Pretrained = TypeVar("Pretrained", bound=PretrainedNetwork)
 
 _OPTION = re.compile(r":(\w+)=")
 
@@ -62,7 +62,7 @@ class _Found(msgspec.Struct):
     layers: dict[str, int]
 
 
-def _examined(network: Network, summaries: Iterable[Summary]) -> Network:
+def _examined(network: Pretrained, summaries: Iterable[Summary]) -> Pretrained:
     """Examines a network, unless a summary says what that would find."""
     for each in sorted(summaries, key=lambda each: str(each.get("precision"))):
         try:

@@ -37,10 +37,10 @@ def measured(rows: Sequence[Row], results: Mapping[str, Result]) -> list[Measure
 
 def table(blocks: Sequence[Measured]) -> Table:
     lines = [
-        [row.task, row.arch, f"{row.train_size:,}", row.run, base, depth, f"{rise:.2f}"]
+        [row.task, row.arch, f"{row.train_size:,}", row.run, base, layer, f"{rise:.2f}"]
         for row, rises in blocks
-        for base, by_depth in rises.items()
-        for depth, rise in by_depth.items()
+        for base, by_layer in rises.items()
+        for layer, rise in by_layer.items()
     ]
     header = ["task", "network", "examples", "run", "base", "layer", "rise"]
     return Table("which_base", "Rise in error without a base", header, lines, folded=True)

@@ -22,7 +22,7 @@ from abstraction_jax.models.layers import product
 from abstraction_jax.models.model import Model
 from abstraction_jax.models.preprocessing import Preprocessing
 from abstraction_jax.training.closed_form.column import history_of
-from abstraction_jax.training.fit import Fitted, LeftOut
+from abstraction_jax.training.fit import Fitted, LeftOutLogits
 from abstraction_jax.training.problem import Problem
 
 _MOST_STEPS = 1000
@@ -60,16 +60,16 @@ class Probe:
         wrong = logits[rows].argmax(axis=1) != labels[rows]
         model = Model.of(column.with_error("left out", wrong, train.groups[rows]))
         history = history_of(self.problem, logits[rows], labels[rows])
-        return Fitted(model, history, left_out=LeftOut(rows, logits[rows]))
+        return Fitted(model, history, left_out=LeftOutLogits(rows, logits[rows]))
 
 
 def _minimise(
-    start: np.ndarray, features: np.ndarray, labels: np.ndarray, counts: np.ndarray
+    start: np.ndarray, features: np.ndarray, labels: np.ndarray, is_used: np.ndarray
 ) -> np.ndarray:
     # Imported here because it is slow to load. Optax's L-BFGS takes longer to compile than to run.
     from scipy.optimize import minimize
 
-    data = jax.device_put((features, labels, counts))
+    data = jax.device_put((features, labels, is_used))
 
     def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = _cost(flat.reshape(start.shape).astype(np.float32), *data)
@@ -82,7 +82,7 @@ def _minimise(
 
 @jit_quickly
 @jax.value_and_grad
-def _cost(kernel: Array, features: Array, labels: Array, counts: Array) -> Array:
+def _cost(kernel: Array, features: Array, labels: Array, is_used: Array) -> Array:
     """The kernel's last row is the bias, which is not penalised."""
     losses = optax.softmax_cross_entropy_with_integer_labels(product(features, kernel), labels)
-    return (jnp.sum(counts * losses) + jnp.sum(kernel[:-1] ** 2) / 2) / counts.sum()
+    return (jnp.sum(is_used * losses) + jnp.sum(kernel[:-1] ** 2) / 2) / is_used.sum()

@@ -19,7 +19,7 @@ from abstraction_jax.models.model import Model, numbered
 from abstraction_jax.models.preprocessing import Preprocessing
 from abstraction_jax.models.pretrained.network import PretrainedNetwork
 from abstraction_jax.training.closed_form import assessment, solver
-from abstraction_jax.training.fit import Doubts, Fitted, LeftOut
+from abstraction_jax.training.fit import Doubts, Fitted, LeftOutLogits
 from abstraction_jax.training.loop import History
 from abstraction_jax.training.problem import Problem
 
@@ -40,7 +40,7 @@ class RidgeProblem:
             Model.of(column),
             history_of(problem, logits[counted], train.labels[rows[counted]]),
             rises=_rises(problem.bases, solution),
-            left_out=LeftOut(rows[counted], logits[counted]),
+            left_out=LeftOutLogits(rows[counted], logits[counted]),
             doubts=Doubts(
                 rows[order], solution.left_out.answers[order], solution.left_out.doubts[order]
             ),
