@@ -5,7 +5,6 @@ that rate, and a command that trains observes its own.
 """
 
 import heapq
-import math
 import timeit
 from collections.abc import Collection, Hashable, Sequence
 
@@ -15,6 +14,7 @@ from abstraction_jax.data.dataset import SPLITS
 from abstraction_jax.execution.allotment import Allotment
 from abstraction_jax.execution.events import Workload
 from abstraction_jax.planning import controls, costs
+from abstraction_jax.planning.costs import FLOAT_BYTES
 from abstraction_jax.planning.jobs import Job
 from abstraction_jax.planning.tasks import StimulusTask, Task
 from abstraction_jax.store.datasets import DataStore
@@ -30,7 +30,6 @@ _EFFICIENCY = 0.7  # A training step reaches about this part of the rate of plai
 _WORKER_BYTES = 450_000_000  # What a worker usually holds. The budget allows it more, to be safe.
 _REPORT_BYTES = 1_000_000
 _RECORD_BYTES = 50_000
-_FLOAT_BYTES = 4
 
 
 def workloads(jobs: Sequence[Job], store: Store) -> dict[str, Workload]:
@@ -81,9 +80,7 @@ def memory(jobs: Sequence[Job], allotment: Allotment) -> int:
 def disk(jobs: Sequence[Job], store: Store) -> int:
     """Returns how much the work directory will grow, apart from pretrained bases' activations."""
     tasks = {job.first.task for job in jobs if not _is_stored(job.first.task, store)}
-    data = sum(
-        sum(task.sizes) * math.prod(task.card.shape) * task.bytes_per_value for task in tasks
-    )
+    data = sum(map(costs.data_bytes, tasks))
     cached = {
         (base.id, job.first.task): sum(job.first.task.sizes) * sum(base.outline.footprint.units)
         for job in jobs
@@ -92,11 +89,11 @@ def disk(jobs: Sequence[Job], store: Store) -> int:
     }
     kept = sum(path.stat().st_size for path in store.activations.glob("*/*.npy"))
     room = max(int(store.activations_gb * 1e9) - kept, 0)
-    activations = min(_FLOAT_BYTES * sum(cached.values()), room)
+    activations = min(FLOAT_BYTES * sum(cached.values()), room)
     runs = [run for job in jobs for run in job.runs if not store.is_finished(run)]
     # A model file holds the weights of its bases too.
     weights = sum(each.outline.footprint.stored for run in runs for each in (run, *run.bases))
-    return data + activations + _FLOAT_BYTES * weights + _RECORD_BYTES * len(runs) + _REPORT_BYTES
+    return data + activations + FLOAT_BYTES * weights + _RECORD_BYTES * len(runs) + _REPORT_BYTES
 
 
 def _is_stored(task: Task, store: Store) -> bool:

@@ -90,9 +90,9 @@ class Study:
         return Estimate.average(estimates)
 
 
-def scratch(task: str, arch: str = PAPER_BASE) -> Key:
+def scratch(task: str) -> Key:
     """The condition that the paper compares a block with: always on the full training set."""
-    return Key(arch, task, (), PAPER_SIZES.train)
+    return Key(PAPER_BASE, task, (), PAPER_SIZES.train)
 
 
 def cached(row: Row) -> float:

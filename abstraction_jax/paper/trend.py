@@ -6,6 +6,7 @@ from abstraction_jax.paper import published
 from abstraction_jax.paper.claims import FOUR_TASKS, MIDDLE, SMALL
 from abstraction_jax.paper.published import Key
 from abstraction_jax.paper.study import Study, scratch
+from abstraction_jax.planning.defaults import PAPER_BASE
 from abstraction_jax.report.table import Table
 
 _TABLES = (3, 4, 5, 6)  # Those with two to five bases, on the full training set.
@@ -19,7 +20,7 @@ def table(study: Study) -> Table:
             by_task = [published.keys(number, arch=arch, task=task) for task in FOUR_TASKS]
             if all(by_task):
                 series[arch, len(by_task[0][0].bases)] = by_task
-    series[scratch("").arch, 0] = [[scratch(task)] for task in FOUR_TASKS]
+    series[PAPER_BASE, 0] = [[scratch(task)] for task in FOUR_TASKS]
 
     lines, means = [], dict[str, list[str]]()
     for (arch, bases), by_task in series.items():

@@ -11,7 +11,7 @@ from abstraction_jax.planning.runs import Run
 from abstraction_jax.planning.tasks import Task
 from abstraction_jax.training.closed_form import solver
 
-_FLOAT_BYTES = 4
+FLOAT_BYTES = 4
 # Current and best weights, the optimiser's state, the gradient, and copies made to pick or save.
 _COPIES_OF_PARAMETERS = 12
 
@@ -39,7 +39,7 @@ def epoch_work(run: Run) -> float:
 def memory(run: Run, members: int, cache: bool) -> int:
     """Returns the bytes that training a group needs, beyond those of the process itself."""
     if not run.head.takes_epochs:
-        return _data_bytes(run.task) + _closed_form_memory(run)
+        return data_bytes(run.task) + _closed_form_memory(run)
     sizes, values, size = run.task.sizes, math.prod(run.task.card.shape), run.outline.footprint
     method = controls.method(run.method)
     floats = size.stored * (members * _COPIES_OF_PARAMETERS + method.extra_copies)
@@ -57,7 +57,7 @@ def memory(run: Run, members: int, cache: bool) -> int:
         read = run.arch.lateral_widths([base.footprint.units for base in run.reads])
         floats += (sizes.train + sizes.valid) * sum(read.values())
     rehearsed = run.trained_bases if method.rehearses else []
-    return sum(_data_bytes(each.task) for each in (run, *rehearsed)) + _FLOAT_BYTES * floats
+    return sum(data_bytes(each.task) for each in (run, *rehearsed)) + FLOAT_BYTES * floats
 
 
 def _closed_form_memory(run: Run) -> int:
@@ -67,8 +67,8 @@ def _closed_form_memory(run: Run) -> int:
     widths = [min(width, BUCKETS) for base in run.reads for width in base.footprint.units]
     widths += [math.prod(run.task.card.shape)] * run.arch.reads_input
     matrices = max(sample**2 * (len(widths) + 16), 10 * kept * (kept + 2 * classes))
-    return _FLOAT_BYTES * ((2 * examples + 3 * kept) * sum(widths) + matrices)
+    return FLOAT_BYTES * ((2 * examples + 3 * kept) * sum(widths) + matrices)
 
 
-def _data_bytes(task: Task) -> int:
+def data_bytes(task: Task) -> int:
     return sum(task.sizes) * math.prod(task.card.shape) * task.bytes_per_value

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class StimulusTask:
     name: str
     sizes: Sizes = PAPER_SIZES
     style: Style = dataclasses.field(default_factory=Style)
+    bytes_per_value: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         generator.require_task(self.name)
@@ -34,10 +35,6 @@ class StimulusTask:
     def card(self) -> TaskCard:
         shape = (IMAGE_SIZE, IMAGE_SIZE, 1)
         return TaskCard(short_name(self.name), (0, 1), shape, pixel_max=255.0, pixel_range=BYTES)
-
-    @property
-    def bytes_per_value(self) -> int:
-        return 1
 
     @property
     def address(self) -> str:

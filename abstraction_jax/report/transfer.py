@@ -46,10 +46,6 @@ class BlockAndControls(NamedTuple):
     block: Condition
     contrasts: list[Contrast]
 
-    @property
-    def methods(self) -> list[Condition]:
-        return [self.block, *(contrast.control for contrast in self.contrasts)]
-
 
 def comparisons(
     pairs: Mapping[str, Sequence[str]], rows: Sequence[Row], store: Store
@@ -125,7 +121,8 @@ def table(comparison: BlockAndControls, name: str) -> Table:
     for contrast in comparison.contrasts:
         lines.append(_line(contrast.control, str(contrast.difference), contrast.standing))
     note = f"The block reads {', '.join(comparison.block.first.base_names)}. {_NOTE}"
-    if cut_short := [c.first.method_label for c in comparison.methods if _was_cut_short(c)]:
+    methods = [comparison.block, *(contrast.control for contrast in comparison.contrasts)]
+    if cut_short := [c.first.method_label for c in methods if _was_cut_short(c)]:
         note += f" Still improving when max_epochs stopped them: {'; '.join(cut_short)}."
     return Table.of(name, verdict(comparison), lines, note)
 

@@ -58,7 +58,7 @@ class Store:
     def exists(self) -> bool:
         if self.root.exists() and not self.root.is_dir():
             raise UserError(f"The work directory {self.root} is a file.")
-        self._index()  # Refuses a newer format.
+        read_note(self._marker)  # Refuses a newer format.
         # If the marker was lost, finished runs and checkpoints still show a work directory.
         ours = (self.root.glob(f"runs/{_ID}/result.json"), self.root.glob(f"checkpoints/{_ID}.npz"))
         return self._marker.exists() or any(map(any, ours))
@@ -193,20 +193,19 @@ class Store:
 
     def labels(self) -> dict[str, list[str]]:
         """Returns the sweep tables that each condition belongs to."""
-        return self._index().get("tables", {})
+        return read_note(self._marker).get("tables", {})
 
     def sequences(self) -> list[list[SequenceStep]]:
-        return [
-            [SequenceStep(*step) for step in steps] for steps in self._index().get("sequences", [])
-        ]
+        stored = read_note(self._marker).get("sequences", [])
+        return [[SequenceStep(*step) for step in steps] for steps in stored]
 
     def comparisons(self) -> dict[str, list[str]]:
         """Returns the conditions of each block's controls, by the block's condition."""
-        return self._index().get("comparisons", {})
+        return read_note(self._marker).get("comparisons", {})
 
     def latest(self) -> str:
         """Returns the condition that the last command asked for, if it asked for one model."""
-        return self._index().get("latest", "")
+        return read_note(self._marker).get("latest", "")
 
     def remember(self, experiments: Sequence[Experiment] = ()) -> None:
         """Notes how runs were asked for, which the report needs and the runs do not say."""
@@ -227,9 +226,6 @@ class Store:
             files.write_json(
                 self._marker, index | {"latest": latest if experiments else self.latest()}
             )
-
-    def _index(self) -> dict[str, Any]:
-        return read_note(self._marker)
 
     def notes_of_groups(self) -> dict[str, dict[str, Any]]:
         notes = {path.stem: read_note(path) for path in sorted(self.asked.glob("*.json"))}
