@@ -24,8 +24,8 @@ SECTIONS: dict[str, dict[str, Setting]] = {
             object,
             "one of the paper's six, such as ang_crs, or your data: an .npz or .csv file, a "
             "folder of class folders or a folder of IDX files. A path may be followed by "
-            ":classes=A/B, :rotate=DEGREES, :permute=SEED, :label=COLUMN and :name=NAME. With "
-            "--model: which task to answer",
+            ":classes=A/B, :rotate=DEGREES, :permute=SEED, :label=COLUMN, :ignore=A/B, "
+            ":group=COLUMN and :name=NAME. With --model: which task to answer",
         ),
         "code": Setting(
             tuple,
@@ -42,8 +42,8 @@ SECTIONS: dict[str, dict[str, Setting]] = {
         "bases": Setting(
             Objects,
             "for a block to read: tasks (trained when missing), saved models, hf:NAME[@REVISION] "
-            "or hf:FOLDER from Hugging Face, or FILE.onnx, which :size=, :crop=, :white=, :mean=, "
-            ":std= and :order= may follow",
+            "or hf:FOLDER from Hugging Face, which :crop= and :precision= may follow, or "
+            "FILE.onnx, which :size=, :crop=, :white=, :mean=, :std= and :order= may follow",
         ),
         "replace": Setting(str, "the task of the model in --bases whose place the new one takes"),
         "best_bases": Setting(

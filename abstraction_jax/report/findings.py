@@ -35,7 +35,7 @@ def headline(row: Row) -> str:
 
 
 def sections(row: Row, result: Result, store: Store) -> list[Section]:
-    answers = mistakes.Answers.of(row, result, store)
+    answers = mistakes.StoredAnswers.of(row, result, store)
     found = [Section("The answer", [], lead=headline(row))]
     if answers is None or not row.scored:
         return found

@@ -17,7 +17,7 @@ _MOST_CLASSES = 20
 _MOST_NAMED = 6
 
 
-class Answers(NamedTuple):
+class StoredAnswers(NamedTuple):
     """What the store keeps of a run's answers. `learning/scoring.py` names the arrays."""
 
     title: str
@@ -26,7 +26,7 @@ class Answers(NamedTuple):
     previews: Mapping[int, bytes | str]
 
     @classmethod
-    def of(cls, row: Row, result: Result, store: Store) -> "Answers | None":
+    def of(cls, row: Row, result: Result, store: Store) -> "StoredAnswers | None":
         """Returns None for a run of format 1 or 2, which kept too little."""
         arrays, task = store.test_arrays(row.run), result.description.task
         if "answers" not in arrays:

@@ -111,7 +111,7 @@ def _mistakes(
     items: list[Item] = []
     for number, condition in enumerate(shown[:_MOST_NETWORKS_WITH_MISTAKES], start=first):
         row = fit.best({row: results[row.run].history for row in condition.rows})
-        if row and (answers := mistakes.Answers.of(row, results[row.run], store)):
+        if row and (answers := mistakes.StoredAnswers.of(row, results[row.run], store)):
             items += [*answers.confusion(f"confusion_{number}"), *answers.mistakes()]
     return items
 
