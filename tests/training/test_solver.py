@@ -132,11 +132,11 @@ def test_left_out_variances_are_a_gaussian_processs():
 def test_a_sketch_keeps_inner_products_and_never_changes():
     x = np.random.default_rng(0).normal(size=(20, 5000)) + 1
     sketches = features.kept(x, Role.INNER)
-    assert sketches.nbytes == 20 * 1024
+    assert sketches.nbytes == 20 * 896
     products = np.float64(sketches) @ np.float64(sketches).T
     np.testing.assert_allclose(products, x @ x.T, rtol=0.25)
     stored = features.sketch(np.arange(1030.0)[None], Role.INNER)
-    assert stored[0, :8].tolist() == [-512, 513, 1542, 1539, 1540, 1541, -524, -526]
+    assert stored[0, :8].tolist() == [-448, 1347, 450, 445, -452, -1359, -1362, 441]
 
 
 def test_a_fold_has_one_whole_group_of_each_class():
@@ -281,3 +281,10 @@ def test_good_names_help_and_meaningless_ones_cost_nothing():
         for names in ({}, {"x": good.T}, {"x": meaningless.T})
     )
     assert helped < plain - 10 and misled < plain + 1.5
+
+
+@pytest.mark.parametrize("is_linear", [False, True])
+def test_a_row_far_beyond_a_class_is_novel(is_linear):
+    x, y = blobs(300, 3, 6, noise=0.8)
+    solution = fit(x, y, role=Role.TABLE, is_linear=is_linear)
+    assert solution.answer({"x": 20 * x})[1].min() > 0.9

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-BUCKETS = 512  # The most values in an inner layer's sketch. Stored models depend on it.
+BUCKETS = 448  # The most values in an inner layer's sketch. Stored models depend on it.
 
 _HALF_MAX = float(np.finfo(np.float16).max)
 _EVENNESS = 1 / 16  # Layers much wider than 16 units get one length for all examples.
@@ -89,9 +89,12 @@ class Scaling(NamedTuple):
         """Returns the scaling whose inner products are `weight` times as large."""
         return self._replace(gain=np.asarray(self.gain * weight**0.5, np.float32))
 
-    def __call__(self, sketches: Any) -> Any:
+    def standardised(self, sketches: Any) -> Any:
         standard = (sketches.astype(np.float32) - self.shift) / self.scale
-        standard = standard.clip(-self.limit, self.limit)
+        return standard.clip(-self.limit, self.limit)
+
+    def __call__(self, sketches: Any) -> Any:
+        standard = self.standardised(sketches)
         length = (1 + self.evenness * (standard**2).sum(axis=1, keepdims=True)) ** 0.5
         return standard * (self.gain / length)
 

@@ -148,7 +148,7 @@ class KernelColumn(Column):
             "coefficients": (sum(widths.values()) if has_weights else count, classes),
             "output": output,
             "left_out": dict.fromkeys(LeftOut._fields, (count,)),
-            "familiarity": {"slopes": (2,), "of_left_out": given["familiarity"]["of_left_out"][:1]},
+            "familiarity": {"slopes": (4,), "of_left_out": given["familiarity"]["of_left_out"][:1]},
         }
 
     @property

@@ -1,12 +1,12 @@
 """Says how unlike the training examples an input is.
 
 An input is familiar if a Gaussian process on the training examples has a low variance there
-(Rasmussen and Williams, 2006, chapter 2), and if one class clearly leads. Neither has a scale
-of its own, so both are measured against the examples that were left out. Stored models depend on
-the constants here.
+(Rasmussen and Williams, 2006, chapter 2), if it is near their mean, and if one class has a high
+score and a clear lead. None of these signs has a scale of its own, so each is measured against the
+examples that were left out. Stored models depend on the constants here.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from abstraction_jax.models.closed_form import features
 
 _GAMMA = 1.0
 _NOISE = 0.1
+_WEIGHTS = np.array([-0.6, -0.4, 0.9, 0.4])  # Of the signs, each in units of its own spread.
 
 
 def points(classes: int) -> slice:
@@ -52,26 +53,42 @@ def stretch(count: int, table_weight: float) -> float:
     return float(np.exp((1 - 3 * table_weight) / count))
 
 
+def log_lengths(
+    sketches: Mapping[str, Any],
+    scalings: Mapping[str, features.Scaling],
+    layer_weights: Mapping[str, np.ndarray],
+) -> Any:
+    """Returns how far inputs are from the training examples' mean, which the scalings take out."""
+    squares = {
+        name: scaling.standardised(sketches[name]) ** 2 for name, scaling in scalings.items()
+    }
+    return sum(
+        float(layer_weights[name]) * each.__array_namespace__().log(1 + each.sum(axis=1))
+        for name, each in squares.items()
+    )
+
+
+def signs(variances: Any, log_lengths: Any, scores: Any) -> Any:
+    """Returns the four signs of each input, (inputs, signs)."""
+    xp, best = scores.__array_namespace__(), scores.max(axis=1, keepdims=True)
+    second = xp.where(scores < best, scores, scores.min(axis=1, keepdims=True)).max(axis=1)
+    # A linear kernel's scores grow without end, but a score beyond the target of 1 is no better.
+    best, second = best[:, 0].clip(max=1), second.clip(0)
+    return xp.stack([xp.log(variances), log_lengths, best, best - second], axis=1)
+
+
 class Familiarity(NamedTuple):
-    """The best class's lead less the log of the variance, each in units of its own spread."""
+    """A weighted sum of the `signs`."""
 
     slopes: np.ndarray
     of_left_out: np.ndarray
 
     @classmethod
-    def fit(cls, variances: np.ndarray, scores: np.ndarray) -> "Familiarity":
-        signs = _signs(variances, scores)
-        # Among few classes, one is well ahead for almost any input, so its lead says little.
-        slopes = np.array([np.log(scores.shape[1]) / 3, -1]) / (signs.std(axis=0) + 1e-3)
+    def fit(cls, signs: np.ndarray) -> "Familiarity":
+        slopes = _WEIGHTS / (signs.std(axis=0) + 1e-3)
         return cls(slopes.astype(np.float32), np.sort(signs @ slopes).astype(np.float32))
 
-    def novelty(self, variances: Any, scores: Any) -> Any:
+    def novelty(self, signs: Any) -> Any:
         """Returns the share of the left-out examples that look more familiar than each input."""
-        familiarity = _signs(variances, scores) @ self.slopes
+        familiarity = signs @ self.slopes
         return (familiarity[:, None] < self.of_left_out).astype(np.float32).mean(axis=1)
-
-
-def _signs(variances: Any, scores: Any) -> Any:
-    xp, best = scores.__array_namespace__(), scores.max(axis=1, keepdims=True)
-    second = xp.where(scores < best, scores, scores.min(axis=1, keepdims=True)).max(axis=1)
-    return xp.stack([best[:, 0] - second, xp.log(variances)], axis=1)

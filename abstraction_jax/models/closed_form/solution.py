@@ -84,7 +84,9 @@ class Solution:
         tables = [self.layer_weights[name] for name in layers if self.roles[name] == Role.TABLE]
         stretch = novelty.stretch(self.examples.size, float(sum(tables)))
         variances = novelty.variances(stretch * distances[:, points], self._precision)
-        return self.output(scores, sketches), self.familiarity.novelty(variances, scores)
+        lengths = novelty.log_lengths(sketches, self.scalings, self.layer_weights)
+        signs = novelty.signs(variances, lengths, scores)
+        return self.output(scores, sketches), self.familiarity.novelty(signs)
 
     @functools.cached_property
     def centres(self) -> np.ndarray:

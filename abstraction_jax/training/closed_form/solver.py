@@ -71,6 +71,7 @@ def fit(
     logits = output(regression.left_out, kept.sketches)
     answers = np.where(is_known[rows], logits.argmax(axis=1), kept.labels)
     doubts = _doubts(logits, kept.labels) * is_known[rows]
+    lengths = novelty.log_lengths(kept.sketches, scalings, layer_weights)
     solution = Solution(
         roles=dict(roles),
         examples=kept,
@@ -83,7 +84,7 @@ def fit(
         intercept=regression.intercept.astype(np.float32),
         output=output,
         left_out=LeftOut(numbers, answers, doubts, is_counted),
-        familiarity=_familiarity(centres, kept.groups, regression.left_out, is_counted),
+        familiarity=_familiarity(centres, kept.groups, lengths, regression.left_out, is_counted),
     )
     return solution, order[rows], logits
 
@@ -213,13 +214,19 @@ def _calibrate(
 
 
 def _familiarity(
-    centres: np.ndarray, groups: np.ndarray, scores: np.ndarray, is_counted: np.ndarray
+    centres: np.ndarray,
+    groups: np.ndarray,
+    log_lengths: np.ndarray,
+    scores: np.ndarray,
+    is_counted: np.ndarray,
 ) -> novelty.Familiarity:
     points = novelty.points(scores.shape[1])
     variances = novelty.left_out_variances(centres[points], folds.rows_by_value(groups[points]))
+    # An example has drawn the mean and the scales towards itself, which a new input has not.
+    log_lengths = log_lengths + 3 / len(centres)
+    signs = novelty.signs(variances, log_lengths[points], scores[points])
     # Without examples that count, the others at least show what an unknown class looks like.
-    used = is_counted[points] | ~is_counted[points].any()
-    return novelty.Familiarity.fit(variances[used], scores[points][used])
+    return novelty.Familiarity.fit(signs[is_counted[points] | ~is_counted[points].any()])
 
 
 def _doubts(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
