@@ -12,7 +12,7 @@ from abstraction_jax.data.labels import Label, number_classes
 from abstraction_jax.data.originals import Originals
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.model import Model
-from abstraction_jax.models.stated_error import wilson_interval
+from abstraction_jax.models.stated_error import independent_count, wilson_interval
 from abstraction_jax.store.pretrained import Cache
 
 _UNKNOWN = -1
@@ -62,7 +62,7 @@ def evaluate(
 
     Data with a test split is scored on that, and the very data that a command trained the task on
     is scored on the test examples that it held out. Examples that the task or its bases learned
-    from are left out, unless there are no others.
+    from are left out with their near copies and groups, unless there are no others.
 
     >>> score = aj.evaluate(model, x, y)
     >>> score.error < 10, score.confusion.shape
@@ -78,6 +78,7 @@ def evaluate(
     truths = _positions_in(card, classes, next(iter(collection.values())).source)[positions]
     chunks = (chunk for part in parts.values() for chunk in part.decoded())
     originals = Originals.of([*parts.values()], [c._replace(array=np.empty(0)) for c in chunks])
+    originals = originals.grouped(positions)
     hashes, wanted = originals.hashes, truths != _UNKNOWN
     seen = seen_by(each.task for each in Model.of(column).columns)
     is_seen = wanted & originals.among(card, seen)
@@ -91,6 +92,7 @@ def evaluate(
     if held_out is None and not scored.endswith("no test"):
         equal = np.isin(hashes[wanted], seen_by([card])).sum()
         scored += f", of which {equal:,} equal a row that it learned from" if equal else ""
+        scored += ", although an export cannot tell which it learned from" if card.mark else ""
 
     names, answers, confidence = [], [], []
     for some in answer(questions.only(wanted), cache):
@@ -103,7 +105,7 @@ def evaluate(
     error = 100 * (len(truths) - int(confusion.trace())) / len(truths)
     return Evaluation(
         error,
-        wilson_interval(error, len(truths)),
+        wilson_interval(error, independent_count(originals.groups[wanted])),
         100 * (len(truths) - int(np.bincount(truths).max())) / len(truths),
         confusion,
         card.classes,

@@ -116,8 +116,9 @@ def run(
     rows = [row for row in all_rows if row.run in asked]
     if export and not failed and (best := _best_run(selection, results)):
         model = editing.in_place_of(replaced, store.model(best))
-        # Another command may have written there while this one trained, so it is checked again.
-        old = model_files.require_nothing_lost(export, planned, overwrite)
+        # Another command may have written there meanwhile, and best_bases may have left tasks out.
+        kept = {name: task for name, task in planned.items() if name in model.tasks}
+        old = model_files.require_nothing_lost(export, kept, overwrite)
         model_file.save(editing.in_place_of(old, model), export)
     failures = _failures(selection, failed, results)
     return Outcome(rows, _tables(selection, rows, results, store), failures)

@@ -71,6 +71,7 @@ def inspect(model: Model) -> list[TaskSummary]:
 
     def summary(column: Column) -> TaskSummary:
         card = column.task
+        has_no_estimate = bool(card.seen or card.mark) and not (column.errors or column.retired)
         bases = (names.get(base.id, base.name) or f"unnamed {base.name}" for base in column.bases)
         return TaskSummary(
             names[column.id],
@@ -82,7 +83,7 @@ def inspect(model: Model) -> list[TaskSummary]:
             column.footprint.parameters,
             dict(column.errors),
             column.stated.interval if column.stated else None,
-            str(column.stated or ("" if column.errors or column.retired else NO_ESTIMATE)),
+            str(column.stated or (NO_ESTIMATE if has_no_estimate else "")),
         )
 
     return [summary(column) for column in model.columns]
@@ -102,7 +103,9 @@ def export(model: Model, path: Location, task: str | None = None, overwrite: boo
     require_model(model)
     kept, out = model if task is None else editing.only(model, task), files.path_of(path)
     if out.suffix.lower() == ".npz":
-        if any(map(knows_its_examples, require_nothing_lost(out, kept.cards, overwrite).columns)):
+        # Exporting changes a closed form's version, so only its card can be compared.
+        tasks = {n: c.task if knows_its_examples(c) else c for n, c in kept.by_name.items()}
+        if any(map(knows_its_examples, require_nothing_lost(out, tasks, overwrite).columns)):
             raise files.OverwriteError(f"{out} has a task that can be updated, unlike an export.")
         model_file.save(editing.anonymous(kept), out, whole=True)
     elif out.suffix.lower() == ".onnx":

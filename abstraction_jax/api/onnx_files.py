@@ -1,9 +1,7 @@
 """Writes a model as an ONNX file, once that is known to give the model's answers."""
 
-import hashlib
-import itertools
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -11,7 +9,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from abstraction_jax import files, jax_state
-from abstraction_jax.data.card import TaskCard, seen_by
+from abstraction_jax.data.card import TaskCard, marks
 from abstraction_jax.data.labels import Label
 from abstraction_jax.errors import UserError
 from abstraction_jax.models import editing
@@ -22,8 +20,6 @@ from abstraction_jax.models.pretrained.libraries import first_line
 TOLERANCE = 1e-4
 
 _MARKS = "marks"  # In the metadata: what tells each task from another of the same name.
-_MARKED_TOGETHER = 3
-_SEARCHED = 64  # The marked examples stay among so many while a set grows about tenfold.
 
 
 @jax_state.usable()
@@ -33,8 +29,8 @@ def write(model: Model, path: Path, overwrite: bool) -> None:
     plan = graph.Plan(editing.anonymous(model))
     try:
         whole = graph.to_onnx(plan)
-        marks = {name: next(_marks(card)) for name, card in model.cards.items()}
-        whole.metadata_props.add(key=_MARKS, value=json.dumps(marks))
+        marked = {name: next(marks(card)) for name, card in model.cards.items()}
+        whole.metadata_props.add(key=_MARKS, value=json.dumps(marked))
         content = whole.SerializeToString()
         difference = check.largest_difference(plan, content)
     except UserError:
@@ -49,24 +45,13 @@ def write(model: Model, path: Path, overwrite: bool) -> None:
     files.write_bytes(path, content)
 
 
-def _marks(card: TaskCard) -> Iterator[str]:
-    """Yields a task's mark, and then those that it would have had with fewer examples.
-
-    An export holds no example's own hash. A mark is one digest of the three lowest together, so
-    only someone who has all three of those examples can recognise it.
-    """
-    lowest = [each.tobytes() for each in seen_by([card])[:_SEARCHED]]
-    for group in itertools.combinations(lowest, min(len(lowest), _MARKED_TOGETHER)):
-        yield hashlib.sha256(b"".join(group)).hexdigest()[:16]
-
-
 def _require_nothing_lost(path: Path, tasks: Mapping[str, TaskCard]) -> None:
     """An export is replaced only if each task keeps its name, its classes and some examples."""
     try:
         old = onnx.load(path, format="protobuf", load_external_data=False)
         stated = {each.key: each.value for each in old.metadata_props}
         classes = msgspec.json.decode(stated["classes"], type=dict[str, list[Label]])
-        marks = msgspec.json.decode(stated.get(_MARKS, "{}"), type=dict[str, str])
+        marked = msgspec.json.decode(stated.get(_MARKS, "{}"), type=dict[str, str])
     except (DecodeError, KeyError, msgspec.DecodeError):
         old = onnx.ModelProto()
     if old.producer_name != graph.PRODUCER:
@@ -76,7 +61,7 @@ def _require_nothing_lost(path: Path, tasks: Mapping[str, TaskCard]) -> None:
             fate = "lacks"
         elif lost := [label for label in labels if label not in tasks[name].classes]:
             fate = f"has without the class {lost[0]}"
-        elif marks.get(name, "") not in _marks(tasks[name]):
+        elif marked.get(name, "") not in marks(tasks[name]):
             fate = "may have learned from other examples"
         else:
             continue

@@ -1,8 +1,10 @@
 """What a model remembers of a task: its classes, and how its inputs are read."""
 
 import dataclasses
+import hashlib
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,6 +14,9 @@ from abstraction_jax.data import pixels
 from abstraction_jax.data.labels import Label
 from abstraction_jax.data.pixel_range import PixelRange
 from abstraction_jax.settings import MAX_SEED
+
+_MARKED_TOGETHER = 3
+_SEARCHED = 64  # The marked examples stay among so many while a set grows about tenfold.
 
 
 class HeldOut(NamedTuple):
@@ -47,6 +52,7 @@ class TaskCard:
         seen: the hashes of the examples that it was trained or stopped on, as sorted uint64.
             Empty for stimuli, and in formats 1 and 2.
         kind: of input, as `data.kinds` names it.
+        mark: what an export has in place of `seen`. `marks` explains it.
     """
 
     name: str
@@ -65,6 +71,7 @@ class TaskCard:
     overlap: int = 0
     seen: bytes = dataclasses.field(default=b"", repr=False)
     kind: str = "pictures"
+    mark: str = ""
 
     @property
     def black_and_white(self) -> tuple[float, float]:
@@ -109,10 +116,23 @@ def seen_by(cards: Iterable[TaskCard]) -> np.ndarray:
     return np.unique(np.frombuffer(b"".join(card.seen for card in cards), "<u8"))
 
 
+def marks(card: TaskCard) -> Iterator[str]:
+    """Yields a task's mark, and then those that it would have had with fewer examples.
+
+    An export holds no example's own hash. A mark is one digest of the three lowest together, so
+    only someone who has all three of those examples can recognise it.
+    """
+    lowest = [each.tobytes() for each in seen_by([card])[:_SEARCHED]]
+    for group in itertools.combinations(lowest, min(len(lowest), _MARKED_TOGETHER)):
+        yield card.mark or hashlib.sha256(b"".join(group)).hexdigest()[:16]
+
+
 def shares_training_examples(a: TaskCard, b: TaskCard) -> bool:
-    """Tells whether two tasks learned from some of the same examples."""
+    """Tells whether a task `b` learned from some of the examples of an earlier task `a`."""
     if a.seen and b.seen:
         return bool(np.isin(seen_by([a]), seen_by([b])).any())
+    if a.mark or b.mark:
+        return a.mark in marks(b)
     # Older cards know their data set only as a whole, and only if it had no test split.
     sources = [card.held_out and card.held_out.source for card in (a, b)]
     return sources[0] == sources[1] and a.classes == b.classes

@@ -41,11 +41,15 @@ def find(
     # Sorting by hash keeps the result from depending on the order of the examples.
     rows = np.flatnonzero(is_distinctive)
     rows = rows[np.unique(hashes[rows], return_index=True)[1]]
-    if len(rows) <= _MOST_SEARCHED and (points := kind.comparable(signatures[rows])).size:
+    points = kind.comparable(signatures[rows if len(rows) <= _MOST_SEARCHED else rows[:0]])
+    while points.size:
         pairs.append(rows[_near(points, labels[rows], kind.FARTHEST_COPY)])
-    first, second = np.concatenate(pairs, axis=1)
-    graph = scipy.sparse.coo_array((np.ones(len(first), bool), (first, second)), (len(labels),) * 2)
-    return scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
+        firsts = np.sort(np.unique(_connected(pairs, len(labels))[rows], return_index=True)[1])
+        if 2 * len(firsts) > len(rows):
+            break
+        # In a long clip all of a frame's neighbours are copies, so one search finds only pieces.
+        rows, points = rows[firsts], points[firsts]
+    return _connected(pairs, len(labels))
 
 
 def named_in(examples: Examples) -> np.ndarray:
@@ -53,6 +57,12 @@ def named_in(examples: Examples) -> np.ndarray:
     if examples.groups is None:
         return np.zeros(len(examples), np.uint64)
     return np.frombuffer(b"".join(short_digest(name.encode()) for name in examples.groups), "<u8")
+
+
+def _connected(pairs: list[Pairs], count: int) -> np.ndarray:
+    first, second = np.concatenate(pairs, axis=1)
+    graph = scipy.sparse.coo_array((np.ones(len(first), bool), (first, second)), (count, count))
+    return scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
 
 
 def _equal(keys: np.ndarray, among: np.ndarray) -> Pairs:

@@ -40,10 +40,12 @@ def split_rows(
     pool = given[UNSPLIT if UNSPLIT in given else "train"]
     kept = {n: stratified_order(given[n], labels, seed) for n in ("valid", "test") if n in given}
 
-    # One example is drawn for its whole group. It is of the group's rarest class, which must stay.
-    by_rarity = np.argsort(np.bincount(labels)[labels[pool]], kind="stable")
-    firsts = by_rarity[np.unique(groups[pool[by_rarity]], return_index=True)[1]]
+    # One example is drawn for its whole group. It is of the class with the fewest groups, which
+    # must not be lost from training.
     copies = np.unique(groups[pool], return_inverse=True)[1]
+    distinct = np.unique(copies + len(pool) * labels[pool].astype(np.int64))
+    by_rarity = np.argsort(np.bincount(distinct // len(pool))[labels[pool]], kind="stable")
+    firsts = by_rarity[np.unique(copies[by_rarity], return_index=True)[1]]
     train = stratified_order(np.sort(pool[firsts]), labels, seed)
     untestable = np.isin(groups, groups[kept.get("valid", pool[:0])])
     untestable |= seen is not None and np.isin(groups, groups[seen])

@@ -92,9 +92,10 @@ class UserData:
         is_seen = self.originals.among(self.card, seen_by(bases))
         if "test" in self.given:  # Where the user's own splits overlap, that is only reported.
             is_seen &= ~self._is_learned(rows)
-        can_be_redrawn = "test" not in self.given and self._has_plain_groups
+        # A card keeps its draw to name its fold, or so that `evaluate` can make that draw again.
+        keeps_draw = "test" not in self.given and (folds > 0 or self._has_plain_groups)
         if is_seen[rows["test"]].any():
-            rows, can_be_redrawn = self._rows_unseen(draw, kept, is_seen), False
+            rows, keeps_draw = self._rows_unseen(draw, kept, is_seen), False
             with_test = with_test and len(rows["test"]) > 0
         rows = self._limited(rows, sizes, cut.name, len(kept), data_seed)
         self._require_usable(rows, kept, with_test)
@@ -108,7 +109,7 @@ class UserData:
             rotation=cut.rotate,
             label=cut.label,
             subset=bool(cut.classes),
-            held_out=draw if can_be_redrawn else None,
+            held_out=draw if keeps_draw else None,
             overlap=int(self._is_learned(rows)[rows["test"]].sum()),
             seen=np.unique(learned).tobytes(),
         )

@@ -80,7 +80,9 @@ class Column(abc.ABC):
         if not (self.errors and self.support):
             return None
         source, percent = next(iter(self.errors.items()))
-        return StatedError(percent, source, *self.support)
+        return StatedError(
+            percent, source, *self.support, self.task.overlap if source == "test" else 0
+        )
 
     def with_error(self, source: str, wrong: np.ndarray, groups: np.ndarray) -> Self:
         """States the error of some answers, given which were wrong and their examples' groups."""

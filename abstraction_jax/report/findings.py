@@ -28,10 +28,7 @@ def latest(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -> 
 
 
 def headline(row: Row) -> str:
-    if not row.scored:
-        return f"{row.task}: {NO_ESTIMATE}"
-    text = f"{row.task}: {row.stated}"
-    return f"{text} It is too good, since your splits overlap." if row.overlap else text
+    return f"{row.task}: {row.stated if row.scored else NO_ESTIMATE}"
 
 
 def sections(row: Row, result: Result, store: Store) -> list[Section]:

@@ -110,7 +110,8 @@ class Row:
     @property
     def stated(self) -> StatedError:
         source = "test" if self.test_size else "validation" if self.valid_size else "left out"
-        return StatedError(self.error, source, self.scored, self.independent or self.scored)
+        independent = self.independent or self.scored
+        return StatedError(self.error, source, self.scored, independent, self.overlap)
 
     @property
     def error(self) -> float:

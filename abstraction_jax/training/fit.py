@@ -98,7 +98,7 @@ def _progress(position: int, problem: Problem, group: Group) -> Progress:
     if group.active:
         return Progress(position, group)
     data, fitted = problem.data, []
-    rows = np.flatnonzero(problem.new_to_bases(data.valid))
+    rows = problem.unseen_validation_rows
     for model, history, seconds in zip(
         problem.models(group), group.histories, group.seconds, strict=True
     ):

@@ -97,11 +97,20 @@ class Problem:
     def is_new(self) -> np.ndarray:
         return self.new_to_bases(self.data.train)
 
+    @property
+    def unseen_validation_rows(self) -> np.ndarray:
+        """Those that are new to the bases, and that the user's training split does not repeat."""
+        train, valid = self.data.train, self.data.valid
+        is_unseen = self.new_to_bases(valid)
+        if valid.originals is not None:
+            is_unseen &= ~np.isin(valid.groups, train.groups)
+        return np.flatnonzero(is_unseen)
+
     def weights_of_classes(self, split: Split) -> np.ndarray | None:
         """Returns weights with a mean of 1 over the examples, or None if all count alike."""
         text = "balanced" if self.recipe.balance_classes else self.recipe.class_weight
         weights = class_weights.of_classes(text, self.data.card.classes, split.labels)
-        return None if weights is None else weights / weights[split.labels].mean()
+        return None if weights is None else weights / (weights[split.labels].mean() or 1)
 
     def _model(self, params: Params) -> Model:
         return Model.of(

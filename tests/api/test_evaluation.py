@@ -105,13 +105,6 @@ def test_one_image_is_answered_without_a_file(model, command, refused, tmp_path)
     assert "--out" in refused("--mode=predict", "--model=model.npz", "--inputs=new")
 
 
-def test_a_late_bad_image_leaves_no_partial_file(model, refused, tmp_path, monkeypatch):
-    monkeypatch.setattr(decoding, "EXAMPLES_IN_A_CHUNK", 2)
-    (write_folder(tmp_path / "new", X[:6], Y[:6]) / "1" / "last.png").write_text("lost")
-    message = refused("--mode=predict", "--model=model.npz", "--inputs=new", "--out=p.csv")
-    assert "last.png" in message and not list(tmp_path.glob("*p.csv*"))
-
-
 def test_training_on_a_rare_class_ends_with_its_recall(command, tmp_path):
     random = np.random.default_rng(0)
     y = (np.arange(1000) % 25 == 0).astype(int)

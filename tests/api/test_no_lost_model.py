@@ -93,3 +93,22 @@ def test_a_file_that_would_unpack_to_many_times_its_size_is_refused(path):
     np.savez_compressed(path, **dict(np.load(path)), filler=np.zeros(10**7))
     with pytest.raises(aj.UserError, match="many times its size"):
         aj.load(path)
+
+
+def test_an_export_is_replaced_by_its_grown_task_and_by_no_other(tmp_path):
+    path, groups = tmp_path / "sent.npz", np.arange(90) // 2
+    aj.export(solved(X[:60], Y[:60], groups=groups[:60]), path)
+    assert "export cannot tell" in aj.evaluate(aj.load(path), X, Y).scored
+    with pytest.raises(aj.UserError, match="other examples"):
+        aj.export(solved(X[60:], Y[60:], groups=groups[60:]), path)
+    aj.export(solved(X, Y), path)
+
+
+def test_choosing_the_best_bases_does_not_cost_the_others(command, without_plots):
+    base = aj.train(*OTHER, name="net", arch="NN-4-4", max_epochs=1)
+    aj.save(solved(*OTHER, name="solved", bases=base), "both.npz")
+    np.savez("new.npz", x=X, y=Y)
+    flags = ["--bases=both.npz", "--best_bases=1", "--arch=BA-0-4", "--max_epochs=1"]
+    status, _, log = command("--task=new.npz", *flags, "--controls=none", "--out=both.npz")
+    assert status == 2 and "the task solved" in log
+    assert aj.load("both.npz").tasks == ["net", "solved"]

@@ -200,7 +200,8 @@ def test_a_given_white_is_kept_for_prediction():
     np.testing.assert_array_equal(*answers)
 
 
-def test_damaged_photos_are_all_named_and_the_rest_answered(command, tmp_path):
+def test_damaged_photos_are_all_named_and_the_rest_answered(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("abstraction_jax.data.readers.decoding.EXAMPLES_IN_A_CHUNK", 5)
     images = np.random.default_rng(0).integers(0, 256, (24, 8, 8, 3), np.uint8)
     model = aj.train(images, np.arange(24) % 2, arch="KERNEL")
     aj.save(model, "model.npz")

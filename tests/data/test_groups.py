@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image, ImageOps
 from samples import blobs
@@ -11,6 +12,8 @@ from user_files import decoded
 import abstraction_jax as aj
 from abstraction_jax.data import groups
 from abstraction_jax.data.cuts import Cut
+from abstraction_jax.data.readers import reading
+from abstraction_jax.data.user_data import UserData
 
 RANDOM = np.random.default_rng(0)
 
@@ -92,3 +95,47 @@ def test_no_error_rests_on_the_rows_that_a_base_has_learned(settings):
     with pytest.raises(aj.UserError, match="learned from 200 of these examples"):
         aj.BlockClassifier(bases=base, **settings).fit(x, y)
     assert aj.evaluate(base, x, y).left_out == 200
+
+
+def test_a_long_clip_is_one_group():
+    shifts = RANDOM.integers(0, 4, (80, 2))
+    frames = [each.crop((x, y, x + 92, y + 92)) for each in scenes(6) for x, y in shifts]
+    frames = [np.asarray(each.resize((32, 32))) * RANDOM.uniform(0.9, 1) for each in frames]
+    found = groups_of(np.uint8(frames), np.arange(480) // 80 % 2)
+    assert found.tolist() == (np.arange(480) // 80).tolist()
+
+
+def test_copies_are_found_among_wide_sparse_rows():
+    rows = np.float32(RANDOM.random((100, 2000)) < 0.01)
+    assert len(set(groups_of(np.vstack([rows, rows]), np.arange(200) % 2))) == 100
+
+
+@pytest.mark.parametrize("patient", range(8))
+def test_a_class_that_is_one_group_trains_whoever_shares_it(patient):
+    patients = np.r_[:8, [patient] * 10, 100:120]
+    x, y = RANDOM.normal(size=(38, 4)), np.repeat([0, 1, 2], [8, 10, 20])
+    data = UserData.decode("x", reading.for_training(x, y, patients, None, np.inf))
+    assert np.sum(data.task(Cut("task"), {}).train.labels == 1) == 10
+
+
+def test_evaluation_leaves_out_near_copies_of_what_was_learned():
+    x = RANDOM.normal(size=(40, 20)).repeat(2, axis=0) + RANDOM.normal(0, 0.002, (80, 20))
+    y = np.arange(80) // 2 % 2
+    assert aj.evaluate(aj.train(x[:60:2], y[:60:2], arch="KERNEL"), x, y).left_out == 60
+
+
+def test_a_base_recognises_its_table_without_the_names_of_its_columns():
+    x, y = RANDOM.normal(size=(60, 12)), np.arange(60) % 2
+    base = aj.train(pd.DataFrame(x).add_prefix("x"), y, valid=(x, y), arch="NN-8-8", max_epochs=2)
+    assert "no estimate" in aj.inspect(base)[0].headline  # It was stopped on its training rows.
+    with pytest.raises(aj.UserError, match="learned from 60"):
+        aj.train(x, y, bases=base, only_new=True)
+
+
+def test_folds_are_pooled_although_there_are_groups(tmp_path, without_plots):
+    x, y = RANDOM.normal(size=(60, 3)), np.arange(60) % 2
+    table = pd.DataFrame(x).add_prefix("x").assign(label=y, patient=np.arange(60) // 3)
+    table.to_csv(tmp_path / "t.csv", index=False)
+    task = f"{tmp_path / 't.csv'}:group=patient"
+    rows = aj.run(tmp_path / "work", task=task, arch="LINEAR", folds=3).rows
+    assert [row.fold for row in rows] == [1, 2, 3] and sum(row.test_size for row in rows) == 60

@@ -55,16 +55,14 @@ class Tables(InputKind):
         return cls(card, dataclasses.replace(examples, inputs=rows, columns=card.columns))
 
     def decoded(self, with_hashes: bool = True) -> Iterator[Decoded]:
-        # Hashing by name recognises the same table with its columns in another order.
-        order = np.argsort(self.card.columns) if self.card.columns else slice(None)
         for start in range(0, len(self), EXAMPLES_IN_A_CHUNK):
             given = self.examples.inputs[start : start + EXAMPLES_IN_A_CHUNK]
             rows = np.ascontiguousarray(given, np.float32)
             hashes = np.zeros(len(rows), np.uint64)
             if with_hashes:
-                found = (pixels.short_digest(row.tobytes()) for row in rows[:, order])
+                found = (pixels.short_digest(row.tobytes()) for row in rows)
                 hashes = np.frombuffer(b"".join(found), "<u8")
-            yield Decoded(rows, hashes, rows[:, :: math.ceil(rows.shape[1] / _SIGNATURE_CELLS)])
+            yield Decoded(rows, hashes, _signatures(rows))
 
     def original(self, row: int) -> np.ndarray:
         return np.asarray(self.examples.inputs[row], np.float32)
@@ -124,3 +122,10 @@ class Tables(InputKind):
     @staticmethod
     def exported(card: TaskCard) -> tuple[str, dict[str, Any]]:
         return "features", {"columns": card.columns}
+
+
+def _signatures(rows: np.ndarray) -> np.ndarray:
+    """Shortens wide rows by adding cells up, so that every cell of a sparse row still counts."""
+    width = min(rows.shape[1], _SIGNATURE_CELLS)
+    padded = np.pad(rows, [(0, 0), (0, -rows.shape[1] % width)])
+    return padded.reshape(len(rows), -1, width).sum(axis=1)

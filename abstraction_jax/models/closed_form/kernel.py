@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from abstraction_jax.data import kinds, pixels
-from abstraction_jax.data.card import TaskCard
+from abstraction_jax.data.card import TaskCard, marks
 from abstraction_jax.models import base
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.base import Base, Lateral, Layers
@@ -124,9 +124,8 @@ class KernelColumn(Column):
             changes["examples"] = examples.take(slice(0))
             changes["left_out"] = LeftOut(*(each[:0] for each in solution.left_out))
         params = params_of(dataclasses.replace(solution, **changes), class_weight="")
-        return dataclasses.replace(
-            self, task=dataclasses.replace(self.task, seen=b""), params=params
-        )
+        card = dataclasses.replace(self.task, seen=b"", mark=next(marks(self.task)))
+        return dataclasses.replace(self, task=card, params=params)
 
     def parameter_shapes(self) -> dict[str, Any]:
         solution, widths, classes = self.solution, self._widths, len(self.task.classes)
