@@ -22,12 +22,12 @@ def calibrated(column: Column, logits: np.ndarray, held_out: Split) -> Column:
     return column.with_error("validation", logits.argmax(1) != held_out.labels, held_out.groups)
 
 
-def temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+def temperature(logits: np.ndarray, labels: np.ndarray, prior: float = 0.5) -> float:
     """Returns the temperature at which the mean confidence is nearest to the accuracy.
 
-    One right and one wrong answer are added, since a few right answers do not justify certainty.
+    Two answers with the accuracy `prior` are added, since a few right answers justify no certainty.
     """
-    accuracy = (np.sum(logits.argmax(axis=1) == labels) + 1) / (len(labels) + 2)
+    accuracy = (np.sum(logits.argmax(axis=1) == labels) + 2 * prior) / (len(labels) + 2)
 
     def confidence(temperature: float) -> float:
         return float(scipy.special.softmax(logits / temperature, axis=1).max(axis=1).mean())

@@ -230,3 +230,15 @@ def test_an_export_does_not_replace_the_model_that_can_be_updated(tmp_path):
     aj.save(model := aj.train(*rows(20), arch="LINEAR"), tmp_path / "model.npz")
     with pytest.raises(aj.UserError, match="can be updated"):
         aj.export(model, tmp_path / "model.npz")
+
+
+def test_an_export_sketches_wide_layers_as_the_model_does(tmp_path):
+    runtime = pytest.importorskip("onnxruntime", reason="Exporting needs the onnx extra")
+    (x, y), (new, _) = pictures(40), pictures(40, 5, seed=1)
+    x, new = (each.repeat(3, axis=1).repeat(3, axis=2) for each in (x, new))
+    aj.export(model := aj.train(x, y, arch="KERNEL", read_as="images"), tmp_path / "sent.onnx")
+    session, expected = runtime.InferenceSession(tmp_path / "sent.onnx"), aj.predict(model, new)
+    given = {session.get_inputs()[0].name: np.float32(new / 255)}
+    probabilities, novelty = session.run(["task", "task/novelty"], given)
+    np.testing.assert_allclose(probabilities, expected.probabilities, atol=1e-4)
+    np.testing.assert_allclose(novelty, expected.novelty, atol=1e-4)

@@ -40,8 +40,8 @@ def sketch(units: Any, role: Role) -> Any:
         return units
     # NumPy's random numbers may change between versions, and a hash function's never do.
     bits = np.frombuffer(hashlib.shake_128(b"signs").digest(width), np.uint8) % 2
-    signed = xp.pad(units * (2 * bits.astype(np.float32) - 1), [(0, 0), (0, -width % BUCKETS)])
-    return signed.reshape(len(units), -1, BUCKETS).sum(axis=1)
+    signed, padding = units * (2 * bits.astype(np.float32) - 1), 0 * units[:, : -width % BUCKETS]
+    return xp.concatenate([signed, padding], axis=1).reshape(len(units), -1, BUCKETS).sum(axis=1)
 
 
 def kept(units: np.ndarray, role: Role) -> np.ndarray:

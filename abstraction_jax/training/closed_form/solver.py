@@ -206,7 +206,9 @@ def _calibrate(
     temperature = 1.0
     if is_counted.any():
         logits = output(scores, examples.sketches)[is_counted]
-        temperature = calibration.temperature(logits, examples.labels[is_counted])
+        # The kernel was chosen on these very answers, so a few of them are pulled towards chance.
+        chance = 1 / len(class_weights)
+        temperature = calibration.temperature(logits, examples.labels[is_counted], chance)
     elif not examples.is_new.all():
         # The base may have learned these by heart, so even a perfect score gets odds of 3 to 1.
         temperature = output.slope / np.log(3 * (len(class_weights) - 1))
