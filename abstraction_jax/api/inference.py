@@ -15,7 +15,7 @@ from abstraction_jax.data.kinds.contract import InputKind
 from abstraction_jax.data.labels import Label
 from abstraction_jax.data.originals import Originals
 from abstraction_jax.data.readers import reading
-from abstraction_jax.errors import DamagedInputError, UserError, require_range
+from abstraction_jax.errors import DamagedInputError, UserError
 from abstraction_jax.execution.resources import Resources
 from abstraction_jax.models.base import Lateral
 from abstraction_jax.models.column import Column
@@ -152,7 +152,7 @@ class Questions:
                 for chunk in _undamaged(part, with_hashes, damage):
                     yield chunk
                     bar.update(len(chunk))
-        if len(damage) == len(self):
+        if damage and len(damage) == len(self):
             raise UserError(damage[0] if len(self) == 1 else f"No input can be read. {damage[0]}")
         if damage:
             count = f"{len(damage):,} of {len(self):,} inputs cannot be read:"
@@ -178,7 +178,8 @@ def _undamaged(part: InputKind, with_hashes: bool, damage: list[str]) -> Iterato
 def answer(questions: Questions, cache: Cache = False, reject: float = 0.0) -> Iterator[Prediction]:
     """The one route from a model and inputs to answers. It yields them a few at a time."""
     column, classes = questions.column, questions.column.task.classes
-    require_range("reject", reject, 0, 1)
+    if reject and not (isinstance(reject, float | int | np.floating) and 0 <= reject <= 1):
+        raise UserError(f"reject must be a share from 0 to 1, such as 0.1, not {reject!r}.")
     if reject and not column.has_novelty:
         raise UserError(
             f"The task {column.name} keeps no examples, so it has no novelty to reject inputs by. "

@@ -17,8 +17,9 @@ SMALL = {"arch": "NN-8", "learning_rate": 0.03, "max_epochs": 20}
 X, Y = blobs(60, shape=(4,))
 
 
-def test_it_passes_scikit_learns_checks():
-    check_estimator(aj.BlockClassifier(**SMALL), on_skip=None)
+@pytest.mark.parametrize("settings", [SMALL, {"arch": "LINEAR"}])
+def test_it_passes_scikit_learns_checks(settings):
+    check_estimator(aj.BlockClassifier(**settings), on_skip=None)
 
 
 def test_it_is_train_with_other_names():

@@ -242,3 +242,11 @@ def test_an_export_sketches_wide_layers_as_the_model_does(tmp_path):
     probabilities, novelty = session.run(["task", "task/novelty"], given)
     np.testing.assert_allclose(probabilities, expected.probabilities, atol=1e-4)
     np.testing.assert_allclose(novelty, expected.novelty, atol=1e-4)
+
+
+def test_a_damaged_photo_stops_an_update(tmp_path):
+    x, y = pictures(12)
+    write(tmp_path / "new", x[8:], y[8:])
+    (damaged := tmp_path / "new/bee/new1.png").write_bytes(damaged.read_bytes()[:60])
+    with pytest.raises(aj.UserError, match=r"new1\.png"):
+        aj.update(aj.train(x[:8], y[:8], arch="KERNEL", read_as="images"), tmp_path / "new")

@@ -96,7 +96,8 @@ class Solution:
     def weights(self) -> np.ndarray:
         """With a linear kernel, the sum over the centres is one matrix of (features, classes)."""
         is_by_example = len(self.coefficients) == self.examples.size
-        return self.centres.T @ self.coefficients if is_by_example else self.coefficients
+        weights = self.centres.T @ self.coefficients if is_by_example else self.coefficients
+        return weights.astype(np.float64)  # So that rounding does not depend on the batch.
 
     @functools.cached_property
     def _precision(self) -> np.ndarray:
