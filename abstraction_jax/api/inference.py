@@ -144,10 +144,10 @@ class Questions:
                 parts[name] = self.parts[name].take(np.flatnonzero(wanted[rows]))
         return Questions(self.column, parts)
 
-    def chunks(self, with_hashes: bool) -> Iterator[Split]:
+    def chunks(self, with_hashes: bool, doing: str = "Predicting") -> Iterator[Split]:
         """Yields a few examples at a time, with labels of -1. Any damage is raised at the end."""
         damage: list[str] = []
-        with progress.bar("Predicting", len(self)) as bar:
+        with progress.bar(doing, len(self)) as bar:
             for part in self.parts.values():
                 for chunk in _undamaged(part, with_hashes, damage):
                     yield chunk

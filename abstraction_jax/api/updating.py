@@ -74,7 +74,9 @@ def update(
     change = updates.Change.of(column, labels, np.array(named, np.uint64), dropped)
 
     with opened_cache(cache, is_needed=bool(parts and column.bases)) as stored:
-        new = updates.updated(column, change, Questions(column, parts).chunks(True), stored)
+        new = updates.updated(
+            column, change, Questions(column, parts).chunks(True, "Learning"), stored
+        )
     return Model((*model.columns[:position], new, *model.columns[position + 1 :]))
 
 

@@ -18,6 +18,7 @@ from abstraction_jax.data.pixels import short_digest
 # Distances are one less the cosine.
 _NEAR = 0.2  # As a part of the usual distance, within a class and among an example's neighbours.
 _NEIGHBOURS = 32
+_ACROSS_CLASSES = 4  # Copies seldom have different labels, so those must be this much nearer.
 _SAME = 0.003  # So near, examples are copies even if their whole class looks alike.
 _SAME_BESIDE_OTHER_CLASSES = 0.02  # Photos from a fixed camera are that near in all classes.
 _COMPARED_AT_ONCE = 2048
@@ -106,4 +107,5 @@ def _near_within(points: np.ndarray, labels: np.ndarray, farthest: float) -> Pai
         np.minimum(_NEAR * usual, farthest),
         np.minimum(_SAME_BESIDE_OTHER_CLASSES * to_other_class, _SAME),
     )
+    distances = np.where(same_class, distances, _ACROSS_CLASSES * distances)
     return np.stack(np.nonzero(np.triu(distances < np.minimum.outer(limits, limits), 1)))

@@ -14,7 +14,8 @@ _SHOWN = 12
 def answers(fitted: Fitted, data: Dataset, stored: Stored) -> dict[str, np.ndarray]:
     """Scores the test examples or, if there are none, takes the left-out answers.
 
-    `rows` count through all three splits, and `mistakes` are the most confident among those rows.
+    `rows` count through all three splits, and `mistakes` are the most confident among those rows,
+    but for those that are shown as doubtful labels.
     """
     if len(data.test):
         scored, first = data.test, len(data.train) + len(data.valid)
@@ -26,7 +27,9 @@ def answers(fitted: Fitted, data: Dataset, stored: Stored) -> dict[str, np.ndarr
         scored = data.whole.take(rows)
     given, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
     correct = given == scored.labels
-    mistakes = np.lexsort((-confidence, correct))[: min(_SHOWN, np.sum(~correct))]
+    doubts = _doubts(fitted, data)
+    wrong = np.flatnonzero(~correct & ~np.isin(rows, doubts.get("doubted_rows", ())))
+    mistakes = wrong[np.argsort(-confidence[wrong], kind="stable")][:_SHOWN]
     names = [] if scored.originals is None else scored.originals.take(mistakes).names
     return {
         "rows": rows,
@@ -41,7 +44,7 @@ def answers(fitted: Fitted, data: Dataset, stored: Stored) -> dict[str, np.ndarr
         "mistaken_names": np.array(names, str),
         "confidence": confidence[mistakes],
         "curve": np.array(fitted.curve),
-        **_doubts(fitted, data),
+        **doubts,
     }
 
 

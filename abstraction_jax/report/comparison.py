@@ -54,7 +54,7 @@ def comparison(rows: Sequence[Row], published: Published) -> Table:
         note += " Majority is the error of always answering the most common class."
     for task, count in {row.task: row.overlap for row in rows if row.overlap}.items():
         note += f" The given splits of {task} overlap: {count:,} test examples were learned from."
-    return Table.of("results", "Every network: test error, %", lines, note)
+    return Table.of("results", "Every network: error, %", lines, note)
 
 
 def labelled_comparisons(rows: Sequence[Row], published: Published) -> list[Table]:

@@ -38,7 +38,7 @@ def sections(row: Row, result: Result, store: Store) -> list[Section]:
         return found
     found += [
         Section("Doubtful labels", answers.doubts(), _DOUBTS),
-        Section("Mistakes", answers.mistakes()),
+        Section("Mistakes", answers.mistakes(), lead=_tally(answers)),
         Section("Weakest classes", [*answers.weakest(), *answers.confusion("confusion_1", True)]),
     ]
     if len(curve := answers.arrays.get("curve", ())) > 1:
@@ -48,6 +48,13 @@ def sections(row: Row, result: Result, store: Store) -> list[Section]:
             Section("Would more labels help?", [picture], lead=_outlook(np.asarray(curve)))
         )
     return found
+
+
+def _tally(answers: mistakes.StoredAnswers) -> str:
+    correct = answers.arrays["correct"]
+    text = f"{np.sum(~correct):,} of {len(correct):,} answers were wrong."
+    is_shown_above = np.isin(answers.arrays.get("doubted_rows", ()), answers.arrays["rows"]).any()
+    return f"{text} Those with doubtful labels are shown above." if is_shown_above else text
 
 
 def _outlook(curve: np.ndarray) -> str:

@@ -60,7 +60,7 @@ def sections(
     found += [
         Section("Mistakes on other tasks" if latest else "Mistakes", mistaken),
         Section("Training, epoch by epoch", _curves(rows, results)),
-        Section("The block beside its controls", _controls(compared)),
+        Section("The block beside its controls", _controls(compared, folded=bool(latest))),
         Section("Few examples", _few_examples(rows)),
         Section("Which base mattered", _importance(rows, results)),
         *learned.sections(rows, results, store),
@@ -123,11 +123,12 @@ def _curves(rows: Sequence[Row], results: Mapping[str, Result]) -> list[Item]:
     return [Plot("learning_curves", caption, learning_curves(rows, results))]
 
 
-def _controls(found: Sequence[transfer.BlockAndControls]) -> list[Item]:
+def _controls(found: Sequence[transfer.BlockAndControls], folded: bool) -> list[Item]:
     items: list[Item] = []
+    folded |= len(found) > _MOST_OPEN_COMPARISONS
     for number, each in enumerate(found, start=1):
         table = transfer.table(each, f"controls_{number}")
-        items.append(dataclasses.replace(table, folded=len(found) > _MOST_OPEN_COMPARISONS))
+        items.append(dataclasses.replace(table, folded=folded))
     return items
 
 

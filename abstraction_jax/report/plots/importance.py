@@ -57,6 +57,7 @@ def bars(blocks: Sequence[Measured]) -> Figure:
             colour = charts.style(list(block.rises).index(base))["color"]
             panel.barh(line, rise, color=colour, alpha=1 if layer == "all" else 0.55)
         labels = [f"{base.rpartition('/')[2][-20:]}: {layer}" for base, layer, _ in shown]
+        labels = [label.removesuffix(": all") for label in labels]
         panel.set_yticks(range(len(shown)), labels, size=8, parse_math=False)
         panel.invert_yaxis()
         panel.grid(visible=False)
