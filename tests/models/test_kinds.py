@@ -9,7 +9,7 @@ import pytest
 from samples import assert_same_bits, blob_dataset, problem, trained, trained_model
 
 import abstraction_jax as aj
-from abstraction_jax.models.architecture import CLOSED_FORM, KINDS, Architecture
+from abstraction_jax.models.architecture import CLOSED_FORMS, KINDS, Architecture
 from abstraction_jax.store import checkpoints
 from abstraction_jax.training.fit import fit
 
@@ -22,7 +22,7 @@ EXAMPLES = {
     "CNN": (Architecture.parse("CNN-4-8"), {"centring": "range", "prune_below": 0.01}),
     "RBF": (Architecture.parse("RBF-6"), {}),
 }
-TRAINED = [kind for kind in KINDS if kind != CLOSED_FORM]  # That one has test_closed_form.py.
+TRAINED = [kind for kind in KINDS if kind not in CLOSED_FORMS]  # Those have test_closed_form.py.
 every_kind = pytest.mark.parametrize("kind", TRAINED)
 
 
