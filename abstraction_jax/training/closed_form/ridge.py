@@ -83,33 +83,43 @@ def in_passes(
             their kernel matrix as `penalty`. That is the Nystrom method, in the form called subset
             of regressors (Rasmussen and Williams, 2006, section 8.3.1).
     """
-    width, classes = len(penalty) + 1, labels.max() + 1
+    every = np.ones(len(penalty) + 1, bool)
 
-    def design(rows: np.ndarray) -> np.ndarray:
-        return np.column_stack([features(rows), np.ones(len(rows))])
+    def design(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return np.column_stack([features(rows), np.ones(len(rows))]).compress(columns, axis=1)
 
-    def moments(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        products, sums = np.zeros((width, width)), np.zeros((classes, width))
+    def add(
+        curvature: np.ndarray, sums: np.ndarray, rows: np.ndarray, columns: np.ndarray, sign: int
+    ) -> None:
+        """Adds some examples to the equations in place, or with a sign of -1 takes them out."""
         for some in np.array_split(rows, 1 + len(rows) // _ROWS_AT_ONCE):
             roots = np.sqrt(weights[some])[:, None]
-            weighted = roots * design(some)
-            products += weighted.T @ weighted
-            np.add.at(sums, labels[some], roots * weighted)
-        return products, sums.T
+            weighted = roots * design(some, columns)
+            # BLAS and LAPACK get transposes, which are in their order, and use only one triangle.
+            scipy.linalg.blas.dsyrk(sign, weighted.T, 1, curvature.T, overwrite_c=True)
+            np.add.at(sums, labels[some], sign * roots * weighted)
 
-    curvature, sums = moments(np.arange(len(labels)))
-    curvature[:-1, :-1] += penalty  # The intercept is not penalised.
-    left_out = np.empty((len(kept), classes))
+    curvature = np.zeros((len(every), len(every)))
+    curvature[:-1, :-1] = penalty  # The intercept is not penalised.
+    add(
+        curvature,
+        sums := np.zeros((labels.max() + 1, len(every))),
+        np.arange(len(labels)),
+        every,
+        1,
+    )
+    left_out = np.empty((len(kept), len(sums)))
     for rows in folds:
-        is_out, (own_products, own_sums) = np.isin(kept, rows), moments(rows)
+        is_out = np.isin(kept, rows)
         # An example's own centre would raise its scores above those of any new example.
-        stay = np.append(~is_out, True) if are_centres else np.ones(width, bool)
-        solution = _solve((curvature - own_products)[np.ix_(stay, stay)], (sums - own_sums)[stay])
-        left_out[is_out] = design(kept[is_out])[:, stay] @ solution
+        stay = np.append(~is_out, True) if are_centres else every
+        without = curvature[stay].compress(stay, axis=1), sums.compress(stay, axis=1)
+        add(*without, rows, stay, -1)
+        left_out[is_out] = design(kept[is_out], stay) @ _solve(*without)
     solution = _solve(curvature, sums)
     return Regression(solution[:-1], solution[-1], left_out)
 
 
-def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
-    # The transpose of a symmetric matrix is the same matrix, in the order that LAPACK wants.
-    return scipy.linalg.cho_solve(scipy.linalg.cho_factor(matrix.T, overwrite_a=True), right)
+def _solve(curvature: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    factor = scipy.linalg.cho_factor(curvature.T, overwrite_a=True, check_finite=False)
+    return scipy.linalg.cho_solve(factor, sums.T, check_finite=False)
