@@ -1,35 +1,190 @@
-"""Compares our defaults on pretrained bases with a linear probe and with fine-tuning.
+"""Measures the closed form on sets of photos: its errors, and what it says of itself.
 
-    python -m benchmarks.photos FOLDER                             # all of it, on every set
-    python -m benchmarks.photos FOLDER --sets cifar10 --parts time
-    python -m benchmarks.photos FOLDER --publish                   # also rewrites the docs
+    python -m benchmarks.photos FOLDER                                 # all of it, on every set
+    python -m benchmarks.photos FOLDER --sets cifar10 --parts novelty
+    python -m benchmarks.photos FOLDER --publish                       # also rewrites the docs
 
-`FOLDER` holds sets as `NAME/{train,test}/CLASS/*`. It needs the `hub` extra and scikit-learn.
+`FOLDER` holds sets as `NAME/{train,test}/CLASS/*`. It needs the extras `hub` and `peers`.
 """
 
 import argparse
-import csv
-import os
-import resource
-import statistics
-import subprocess
-import sys
+import functools
 import tempfile
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_predict
 
 import abstraction_jax as aj
+from abstraction_jax.api.inference import Questions
+from abstraction_jax.models.pretrained import opening
+from abstraction_jax.store.pretrained import opened_cache
 from benchmarks import photos_peers as peers
 from benchmarks.photos_figures import report
 
-BASES = f"hf:{peers.PROBED},hf:{peers.FINETUNED}"
-PARTS = ("time", "few", "finetune")
-DRAWS = 5
+QUICK = (f"hf:{peers.PROBED}", f"hf:{peers.FINETUNED}")
+SIGLIP = ("hf:google/siglip-base-patch16-224",)
+STEPS = 10
 
 Measured = Iterator[tuple[str, float]]
+
+
+class Photos:
+    """One set. Its methods take rows, which count through the training and the test photos."""
+
+    def __init__(self, folder: Path, cache: str | bool) -> None:
+        listed, self.labels, is_test = peers.listing(folder)
+        self.folder, self.cache, self.paths = folder, cache, np.array(listed)
+        self.classes = np.unique([path.parent.name for path in listed])
+        self.train, self.test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
+        # A set of few classes gives small draws, which vary more.
+        self.seeds = range(10 if len(self.classes) <= 10 else 4)
+
+    def fit(self, rows, labels=None, bases=QUICK) -> aj.Model:
+        names = self.classes[self.labels[rows] if labels is None else labels]
+        return aj.train(self.paths[rows], names, bases=bases, cache=self.cache)
+
+    def predict(self, model, rows) -> aj.Prediction:
+        return aj.predict(model, self.paths[rows], cache=self.cache)
+
+    def error(self, answers: aj.Prediction, rows) -> float:
+        return 100 * float(np.mean(answers.labels != self.classes[self.labels[rows]]))
+
+    def test_error(self, model) -> float:
+        return self.error(self.predict(model, self.test), self.test)
+
+    def draw(self, each_class: int, seed: int) -> np.ndarray:
+        shuffled = np.random.default_rng(seed).permutation(self.train)
+        by_class = (shuffled[self.labels[shuffled] == label] for label in np.unique(self.labels))
+        return np.concatenate([rows[:each_class] for rows in by_class])
+
+    def embeddings(self, name: str) -> np.ndarray:
+        """Returns a base's last layer for every photo, as our own closed form gets it."""
+        with opened_cache(self.cache) as stored:
+            base = opening.open_network(name, stored.examined())
+            chunks = Questions.of(self.fit(self.draw(1, 0), bases=[name]), self.paths).chunks(True)
+            return np.concatenate([stored(base, chunk)["embedding"] for chunk in chunks])
+
+    @functools.cached_property
+    def dinov2(self) -> np.ndarray:
+        return self.embeddings(QUICK[0])
+
+
+def _errors(photos: Photos, name: str, bases, probed: dict[str, np.ndarray]) -> Measured:
+    for suffix, draws in (
+        ("", [photos.train]),
+        ("_two", [photos.draw(2, s) for s in photos.seeds]),
+    ):
+        errors = [photos.test_error(photos.fit(rows, bases=bases)) for rows in draws]
+        yield f"{name}_error{suffix}", np.mean(errors)
+        for base, x in probed.items():
+            errors = [peers.probe_error(x, photos.labels, rows, photos.test) for rows in draws]
+            yield f"{base}_probe_error{suffix}", np.mean(errors)
+
+
+def quick(photos: Photos) -> Measured:
+    probed = {"dinov2": photos.dinov2, "resnet": photos.embeddings(QUICK[1])}
+    yield from _errors(photos, "quick", QUICK, probed)
+    with tempfile.TemporaryDirectory() as folder:
+        aj.save(photos.fit(photos.train), path := Path(folder, "model.npz"))
+        yield "kb_an_example", path.stat().st_size / 1000 / len(photos.train)
+
+
+def siglip(photos: Photos) -> Measured:
+    yield from _errors(photos, "siglip", SIGLIP, {"siglip": photos.embeddings(SIGLIP[0])})
+
+
+def usual_probe(photos: Photos) -> Measured:
+    """The probe as people write it, whose image processor cuts out the middle of each photo."""
+    yield "probe_error", peers.probe(str(photos.folder))
+
+
+def finetune(photos: Photos) -> Measured:
+    yield "finetune_error", peers.finetune(str(photos.folder), "128")
+
+
+def stated(photos: Photos) -> Measured:
+    """Learns from a few photos a class, and is judged on the rest of the same folder."""
+    for each_class in (3, 5, 10):
+        if each_class >= np.bincount(photos.labels[photos.train]).min():
+            break
+        found = []
+        for seed in range(2 * len(photos.seeds)):
+            model = photos.fit(rows := photos.draw(each_class, seed))
+            answers = photos.predict(model, rest := np.setdiff1d(photos.train, rows))
+            error, said = photos.error(answers, rest), aj.inspect(model)[0].errors["left out"]
+            excess = 100 * answers.confidence.mean() - (100 - error)
+            found.append((said - error, excess, 100 * np.mean(answers.novelty > 0.9)))
+        means = zip(("bias", "excess", "rejected"), np.mean(found, axis=0), strict=True)
+        yield from ((f"{name}_{each_class}", mean) for name, mean in means)
+
+
+def novelty(photos: Photos) -> Measured:
+    """Hides half of the classes, and tells their test photos from those of the others."""
+    unit, found = photos.dinov2 / np.linalg.norm(photos.dinov2, axis=1, keepdims=True), []
+    for seed in photos.seeds:
+        shuffled = np.random.default_rng(seed).permutation(len(photos.classes))
+        is_hidden = np.isin(photos.labels, shuffled[(len(shuffled) + 1) // 2 :])
+        rows = photos.train[~is_hidden[photos.train]]
+        answers = photos.predict(photos.fit(rows), photos.test)
+        nearest = (unit[photos.test] @ unit[rows].T).max(axis=1)
+        signs = (answers.novelty, -answers.confidence, -nearest)
+        found.append([100 * roc_auc_score(is_hidden[photos.test], each) for each in signs])
+    names = ("novelty_auroc", "softmax_auroc", "neighbour_auroc")
+    yield from zip(names, np.mean(found, axis=0), strict=True)
+    answers = photos.predict(photos.fit(photos.train), photos.test)
+    yield "rejected_all", 100 * np.mean(answers.novelty > 0.9)
+
+
+def labels(photos: Photos) -> Measured:
+    """Gives a tenth of the training photos another class, and looks for them."""
+    from cleanlab.rank import get_label_quality_scores
+
+    rows, classes, found = photos.train, len(photos.classes), []
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        is_wrong = random.permutation(len(rows)) < len(rows) // 10
+        given = (photos.labels[rows] + is_wrong * random.integers(1, classes, len(rows))) % classes
+        doubts = {each.input: each.doubt for each in aj.review(photos.fit(rows, given))}
+        probabilities = cross_val_predict(
+            peers.classifier(), photos.dinov2[rows], given, cv=5, method="predict_proba"
+        )
+        theirs = -get_label_quality_scores(given, probabilities)
+        ours = [doubts[str(path)] for path in photos.paths[rows]]
+        found.append([100 * roc_auc_score(is_wrong, each) for each in (ours, theirs)])
+    yield from zip(("doubt_auroc", "cleanlab_auroc"), np.mean(found, axis=0), strict=True)
+
+
+def steps(photos: Photos) -> Measured:
+    """Lets the classes arrive in ten steps, or one at a time after the first two."""
+    order = np.random.default_rng(0).permutation(len(photos.classes))
+    batches = np.array_split(order, min(STEPS, len(order)))
+    if len(batches[0]) == 1:
+        batches[:2] = [np.concatenate(batches[:2])]
+    model, x, y, errors = None, photos.dinov2, photos.labels, []
+    for count, batch in enumerate(batches, start=1):
+        new = photos.train[np.isin(y[photos.train], batch)]
+        if model is None:
+            model = photos.fit(new)
+        else:
+            model = aj.update(model, photos.paths[new], photos.classes[y[new]], cache=photos.cache)
+        known = np.isin(y, np.concatenate(batches[:count]))
+        train, test = photos.train[known[photos.train]], photos.test[known[photos.test]]
+        answers = photos.predict(model, test)
+        theirs = (each(x, y, train, test) for each in (peers.class_means, peers.random_features))
+        errors.append([photos.error(answers, test), *theirs])
+    names = ("steps_error", "steps_class_means", "steps_random_features")
+    yield from zip(names, np.mean(errors, axis=0), strict=True)
+    at_once = photos.predict(photos.fit(photos.train), photos.test)
+    yield "steps_agreement", 100 * np.mean(at_once.labels == answers.labels)
+
+
+PARTS: dict[str, Callable[[Photos], Measured]] = {
+    part.__name__: part
+    for part in (quick, siglip, usual_probe, finetune, stated, novelty, labels, steps)
+}
 
 
 def main() -> None:
@@ -38,94 +193,22 @@ def main() -> None:
     )
     parser.add_argument("folder", type=Path)
     parser.add_argument("--sets", nargs="+", help="only these")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="few needs time")
-    parser.add_argument("--finetune_pixels", type=int, default=224)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="only these")
+    parser.add_argument("--cache", default=True, help="the folder for the bases' activations")
     parser.add_argument("--publish", action="store_true", help="merge the figures into the docs")
     given = parser.parse_args()
     names = given.sets or sorted(path.parent.name for path in given.folder.glob("*/train"))
     if not names or not all((given.folder / name / "test").is_dir() for name in names):
         parser.error(f"{given.folder} lacks sets of the form NAME/{{train,test}}/CLASS/*")
 
+    sets = {name: Photos(given.folder / name, given.cache) for name in names}
     measured = (
-        (name, *each)
-        for name in names
-        for each in _measure(given.folder / name, given.parts, given.finetune_pixels)
+        (name, measure, float(value))
+        for part in given.parts
+        for name, photos in sets.items()
+        for measure, value in PARTS[part](photos)
     )
     report(measured, given.publish)
-
-
-def _measure(folder: Path, parts: list[str], pixels: int) -> Measured:
-    with tempfile.TemporaryDirectory() as scratch:
-        if {"time", "few"} & set(parts):
-            yield from _whole_commands(folder, Path(scratch))
-        if "few" in parts:
-            yield from _from_python(folder, Path(scratch))
-    if "finetune" in parts:
-        yield "finetune_error", float(_run(peers.__file__, "finetune", folder, pixels)[0])
-        yield "finetune_pixels", pixels
-
-
-def _whole_commands(folder: Path, scratch: Path) -> Measured:
-    """Each is a new process. The first ever also downloads the models, so discard its times."""
-    ours = ["-m", "abstraction_jax.main", f"--task={folder}", f"--bases={BASES}"]
-    ours += [f"--workdir={scratch / 'workdir'}", f"--out={scratch / 'model.npz'}"]
-    commands = {
-        "probe": [peers.__file__, "probe", folder, scratch / "embeddings.npy"],
-        "our": ours,
-        "stored": [*ours, "--seed=1"],  # Another run, so that all but the bases is done again.
-    }
-    for name, arguments in commands.items():
-        printed, wall, processor = _run(*arguments)
-        yield from {f"{name}_wall": wall, f"{name}_processor": processor}.items()
-        if name == "probe":
-            yield "probe_error", float(printed)
-    yield "load", os.getloadavg()[1]
-    with (scratch / "workdir" / "results.csv").open() as file:
-        (error,) = {row["test_error"] for row in csv.DictReader(file) if row["method"] == "block"}
-    yield "our_error", float(error)
-    yield "model_mb", (scratch / "model.npz").stat().st_size / 1e6
-
-
-def _from_python(folder: Path, scratch: Path) -> Measured:
-    """Reuses the activations and the embeddings that the whole commands left."""
-    cache, model = scratch / "workdir/activations/pretrained", aj.load(scratch / "model.npz")
-    listed, labels, is_test = peers.listing(folder)
-    paths, names = np.array(listed), np.array([path.parent.name for path in listed])
-    before = aj.predict(model, paths[is_test], cache=cache)
-    yield "accuracy", 100 * float(np.mean(before.labels.astype(str) == names[is_test]))
-    yield "confidence", 100 * float(before.probabilities.max(axis=1).mean())
-
-    draws = {tuple(_five_a_class(labels, is_test, seed)) for seed in range(DRAWS)}
-    embeddings, ours, theirs = np.load(scratch / "embeddings.npy"), [], []
-    for rows in map(np.array, sorted(draws)):
-        few = aj.train(paths[rows], labels[rows], bases=BASES, cache=cache)
-        ours.append(aj.evaluate(few, paths[is_test], labels[is_test], cache=cache).error)
-        theirs.append(peers.probe_error(embeddings, labels, rows, is_test))
-    yield "our_error_few", statistics.fmean(ours)
-    yield "probe_error_few", statistics.fmean(theirs)
-
-    later = aj.train(paths[rows], labels[rows] % 2, name="later", bases=model, cache=cache)
-    after = aj.predict(later, paths[is_test], model.tasks[0], cache=cache)
-    yield "forgetting", int((after.probabilities != before.probabilities).any(axis=1).sum())
-
-
-def _five_a_class(labels: np.ndarray, is_test: np.ndarray, seed: int) -> list[int]:
-    random = np.random.default_rng(seed)
-    of_classes = (np.flatnonzero((labels == label) & ~is_test) for label in np.unique(labels))
-    return sorted(row for rows in of_classes for row in random.permutation(rows)[:5])
-
-
-def _run(*arguments: object) -> tuple[str, float, float]:
-    """Returns what Python prints, and the wall and processor time of all its processes."""
-
-    def processor() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    began, used = time.perf_counter(), processor()
-    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
-    if done.returncode:
-        raise SystemExit(done.stderr)
-    return done.stdout, time.perf_counter() - began, processor() - used
 
 
 if __name__ == "__main__":

@@ -12,35 +12,55 @@ RESULTS = pages.DOCS / "results" / "photos.csv"
 
 Figures = dict[str, dict[str, float]]  # By measure, and then by a set's name or size.
 
+REALISTIC = ("coffee_leaf", "dtd10", "grocery_packages")  # The other sets have tiny pictures.
+
+_ERRORS = {
+    "siglip_error": "ours on SigLIP",
+    "siglip_probe_error": "probe on SigLIP",
+    "quick_error": "ours on the quick pair",
+    "probe_error": "probe on DINOv2, cropped",
+    "dinov2_probe_error": "probe on DINOv2",
+    "resnet_probe_error": "probe on ResNet-18",
+    "finetune_error": "ResNet-18, fine-tuned",
+    "siglip_error_two": "two a class: ours on SigLIP",
+    "siglip_probe_error_two": "two a class: probe on SigLIP",
+    "quick_error_two": "two a class: ours on the quick pair",
+    "dinov2_probe_error_two": "two a class: probe on DINOv2",
+}
 # For each table, its measures with their titles.
 TABLES = {
-    "errors": {
-        "probe_error": "linear probe on DINOv2-small",
-        "finetune_error": "all of ResNet-18, fine-tuned",
-        "our_error": "ours",
-        "probe_error_few": "five a class: linear probe",
-        "our_error_few": "five a class: ours",
+    "realistic": _ERRORS,
+    "tiny": _ERRORS,
+    "stated": {
+        f"{measure}_{size}": f"{title}, {size} a class"
+        for measure, title in (("bias", "stated less true error"), ("excess", "overconfidence"))
+        for size in (3, 5, 10)
     },
-    "trust": {
-        "accuracy": "accuracy, %",
-        "confidence": "mean confidence, %",
-        "forgetting": "answers changed by a later task",
-        "model_mb": "model file, MB",
+    "novelty": {
+        "novelty_auroc": "AUROC of novelty",
+        "softmax_auroc": "AUROC of our softmax",
+        "neighbour_auroc": "AUROC of DINOv2's nearest neighbour",
+        **{f"rejected_{size}": f"rejected, {size} a class" for size in (3, 5, 10)},
+        "rejected_all": "rejected, of the test split",
     },
-    "times": {
-        "probe_processor": "the probe's script, processor time",
-        "our_processor": "our command, processor time",
-        "stored_processor": "with stored activations, processor time",
-        "probe_wall": "the probe's script, wall time",
-        "our_wall": "our command, wall time",
-        "stored_wall": "with stored activations, wall time",
-        "load": "load average",
+    "labels": {"doubt_auroc": "doubt", "cleanlab_auroc": "cleanlab on the DINOv2 probe"},
+    "steps": {
+        "steps_error": "ours",
+        "steps_class_means": "class means",
+        "steps_random_features": "ridge on 10,000 random features",
+        "steps_agreement": "answers equal to training at once, %",
+        "kb_an_example": "model file, kB an example",
     },
     "crossing": {"closed_form_error": "closed form", "trained_error": "BA-100-50-50"},
     "scaling": {
-        "solving_processor": "processor time, s",
-        "solved_error": "test error, %",
-        "logistic_error": "that of logistic regression, %",
+        f"{arch}_{measure}": f"{arch}: {title}"
+        for arch in ("LINEAR", "KERNEL")
+        for measure, title in (
+            ("seconds", "processor time, s"),
+            ("error", "test error"),
+            ("stated", "stated error"),
+            ("unsure", "100 less mean confidence"),
+        )
     },
 }
 
@@ -73,8 +93,16 @@ def write(figures: Figures) -> None:
 
 def tables(figures: Figures) -> dict[str, str]:
     """Returns each table as Markdown, with the measures that there are."""
+
+    def shown(mark: str, by_set: dict[str, float]) -> dict[str, float]:
+        if TABLES[mark] is not _ERRORS:
+            return by_set
+        return {n: v for n, v in by_set.items() if (n in REALISTIC) == (mark == "realistic")}
+
     return {
-        mark: _table({title: figures[m] for m, title in titles.items() if m in figures})
+        mark: _table(
+            {t: each for m, t in titles.items() if (each := shown(mark, figures.get(m, {})))}
+        )
         for mark, titles in TABLES.items()
     }
 

@@ -1,6 +1,6 @@
 """What people do today with a folder of photos, as a plain script that knows nothing of us.
 
-    python benchmarks/photos_peers.py probe SET [EMBEDDINGS.npy]
+    python benchmarks/photos_peers.py probe SET
     python benchmarks/photos_peers.py finetune SET PIXELS
 
 Each prints its test error in percent. `SET` has the folders `{train,test}/CLASS/`.
@@ -25,16 +25,37 @@ def listing(folder: Path) -> tuple[list[Path], np.ndarray, np.ndarray]:
     return paths, labels, np.array([path.parent.parent.name == "test" for path in paths])
 
 
-def probe_error(x: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> float:
+def classifier():
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-    return 100 * (1 - classifier.fit(x[train], y[train]).score(x[test], y[test]))
+    return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
 
 
-def probe(folder: str, embeddings_file: str = "") -> float:
+def probe_error(x: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> float:
+    return 100 * (1 - classifier().fit(x[train], y[train]).score(x[test], y[test]))
+
+
+def class_means(x: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> float:
+    """Answers with the class whose mean embedding has the highest cosine."""
+    classes = np.unique(y[train])
+    means = np.stack([x[train][y[train] == label].mean(axis=0) for label in classes])
+    scores = x[test] @ means.T / np.linalg.norm(means, axis=1)
+    return 100 * float(np.mean(classes[scores.argmax(axis=1)] != y[test]))
+
+
+def random_features(x: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> float:
+    """Ridge on 10,000 random ReLU features, as in RanPAC (McDonnell, 2023) without its adapter."""
+    from sklearn.linear_model import RidgeClassifierCV
+
+    projection = np.random.default_rng(0).standard_normal((x.shape[1], 10_000), np.float32)
+    learned, tested = (np.float64(x[rows] @ projection).clip(0) for rows in (train, test))
+    ridge = RidgeClassifierCV(np.logspace(0, 9, 19)).fit(learned, y[train])
+    return 100 * (1 - ridge.score(tested, y[test]))
+
+
+def probe(folder: str) -> float:
     import torch
     from transformers import AutoImageProcessor, AutoModel
 
@@ -45,10 +66,7 @@ def probe(folder: str, embeddings_file: str = "") -> float:
         pictures = [Image.open(path).convert("RGB") for path in paths[start : start + 8]]
         with torch.inference_mode():
             parts.append(model(**processor(pictures, return_tensors="pt")).pooler_output.numpy())
-    embeddings = np.concatenate(parts)
-    if embeddings_file:
-        np.save(embeddings_file, embeddings)
-    return probe_error(embeddings, labels, ~is_test, is_test)
+    return probe_error(np.concatenate(parts), labels, ~is_test, is_test)
 
 
 def finetune(folder: str, pixels: str) -> float:

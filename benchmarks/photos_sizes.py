@@ -1,4 +1,4 @@
-"""The closed form from 2 examples a class to 100,000, and where a trained block overtakes it."""
+"""The closed form up to 100,000 examples and 2,000 classes, and against a trained block."""
 
 import argparse
 import collections
@@ -11,10 +11,9 @@ import numpy as np
 
 import abstraction_jax as aj
 from benchmarks.photos_figures import report
-from benchmarks.photos_peers import probe_error
 
 FASHION = "/usr/share/datasets/fashion-mnist"  # From Debian's dataset-fashion-mnist.
-SIZES = (20, 1000, 10_000, 100_000)
+SIZES = (1000, 1050, 5000, 5050, 100_000)  # The solver changes its way after 1,000 and 5,000.
 
 Measured = Iterator[tuple[str, str, float]]
 
@@ -23,27 +22,33 @@ def crossing(workdir: str) -> Measured:
     """Gives both methods the same labels. The trained block stops on a fifth of them."""
     tasks = {"task": f"{FASHION}:classes=5/6/7/8/9", "bases": f"{FASHION}:classes=0/1/2/3/4"}
     errors = collections.defaultdict(list)
-    for train, arch in itertools.product((100, 400, 800, 3200), ("LINEAR", "BA-100-50-50")):
+    for train, arch in itertools.product((100, 800, 3200), ("KERNEL", "BA-100-50-50")):
         sizes = {"train_size": train, "valid_size": train // 4}
         rows = aj.run(workdir, **tasks, **sizes, arch=arch, repetitions=3, controls="none").rows
-        measure = "closed_form_error" if arch == "LINEAR" else "trained_error"
+        measure = "closed_form_error" if arch == "KERNEL" else "trained_error"
         errors[sum(sizes.values()), measure] += [row.test_error for row in rows if row.is_block]
     for (labels, measure), each in errors.items():
         yield str(labels), measure, statistics.fmean(each)
 
 
 def scaling() -> Measured:
-    """Fits embeddings of 384 numbers, drawn around the centres of ten classes."""
-    random, tested = np.random.default_rng(0), 10_000
-    labels = np.arange(SIZES[-1] + tested) % 10
-    x = 0.15 * random.normal(size=(10, 384))[labels] + random.normal(size=(len(labels), 384))
-    x, test = x.astype(np.float32), slice(-tested, None)
+    """Fits embeddings of 384 numbers in ten classes, and of 128 with 50 examples in each class."""
     for size in SIZES:
-        began = time.process_time()
-        model = aj.train(x[:size], labels[:size], arch="LINEAR")
-        yield str(size), "solving_processor", time.process_time() - began
-        yield str(size), "solved_error", aj.evaluate(model, x[test], labels[test]).error
-        yield str(size), "logistic_error", probe_error(x, labels, slice(size), test)
+        yield from _fitted("LINEAR", size, classes=10, width=384, spread=0.15)
+        yield from _fitted("KERNEL", size, classes=size // 50, width=128, spread=0.4)
+
+
+def _fitted(arch: str, size: int, classes: int, width: int, spread: float) -> Measured:
+    random, test = np.random.default_rng(0), slice(size, None)
+    labels, centres = np.arange(size + 4000) % classes, random.normal(size=(classes, width))
+    x = np.float32(spread * centres[labels] + random.normal(size=(len(labels), width)))
+    began = time.process_time()
+    model = aj.train(x[:size], labels[:size], arch=arch)
+    yield str(size), f"{arch}_seconds", time.process_time() - began
+    answers = aj.predict(model, x[test])
+    yield str(size), f"{arch}_error", 100 * float(np.mean(answers.labels != labels[test]))
+    yield str(size), f"{arch}_stated", aj.inspect(model)[0].errors["left out"]
+    yield str(size), f"{arch}_unsure", 100 * float(1 - answers.confidence.mean())
 
 
 if __name__ == "__main__":
