@@ -65,7 +65,7 @@ class BlockClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, _Paramet
     of paths or PIL images. After `fit`, `model_` is the model, which `save` writes.
 
     >>> from sklearn.model_selection import cross_val_score
-    >>> scores = cross_val_score(aj.BlockClassifier(bases=model), x, y, cv=2)
+    >>> scores = cross_val_score(aj.BlockClassifier(arch="KERNEL"), x, y, cv=2)
     >>> bool(scores.mean() > 0.9)
     True
     """
