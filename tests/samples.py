@@ -126,3 +126,7 @@ def write_folder(folder, images, labels, names=None, save=None):
         path.parent.mkdir(parents=True, exist_ok=True)
         save(image, path) if save else Image.fromarray(image).save(path)
     return folder
+
+
+def correct(column, split):
+    return column.logits(split).argmax(axis=1) == split.labels

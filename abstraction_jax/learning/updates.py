@@ -13,7 +13,7 @@ from abstraction_jax.data.labels import Label
 from abstraction_jax.data.originals import Originals
 from abstraction_jax.errors import UserError, suggestion
 from abstraction_jax.models import editing
-from abstraction_jax.models.closed_form.examples import Examples
+from abstraction_jax.models.closed_form.examples import Sketched
 from abstraction_jax.models.closed_form.kernel import KernelColumn, knows_its_examples
 from abstraction_jax.models.column import Column
 from abstraction_jax.store.pretrained import PretrainedStore
@@ -111,7 +111,7 @@ def _numbered(task: str, given: np.ndarray) -> tuple[tuple[Label, ...], np.ndarr
     return classes, numbers
 
 
-def _regrouped(column: KernelColumn, examples: Examples) -> Examples:
+def _regrouped(column: KernelColumn, examples: Sketched) -> Sketched:
     """Finds the groups anew, since a new example may be a near copy of an old one."""
     card, hashes = column.task, examples.hashes
     signatures, named = examples.notes["signatures"], examples.notes["named_groups"]

@@ -6,7 +6,7 @@ import functools
 import jax
 import numpy as np
 import pytest
-from samples import assert_same_bits, blob_dataset, problem, trained, trained_model
+from samples import assert_same_bits, blob_dataset, correct, problem, trained, trained_model
 
 import abstraction_jax as aj
 from abstraction_jax.models.architecture import CLOSED_FORMS, KINDS, Architecture
@@ -37,7 +37,7 @@ def learned(kind):
 
 @every_kind
 def test_it_learns(kind):
-    assert learned(kind)[2].columns[-1].correct(DATA.test).mean() > 0.9
+    assert correct(learned(kind)[2].columns[-1], DATA.test).mean() > 0.9
 
 
 @every_kind
@@ -71,7 +71,7 @@ def block_on_all():
 def test_it_stays_bit_identical_as_a_base(kind, block_on_all):
     (block, before), base = block_on_all, learned(kind)[2]
     position = block.ids.index(base.ids[-1])
-    assert block.columns[-1].correct(NEXT.test).mean() > 0.9
+    assert correct(block.columns[-1], NEXT.test).mean() > 0.9
     assert_same_bits(block.columns[position].params, before[base.ids[-1]])
     assert_same_bits(block.logits(DATA.test.inputs, position), base.logits(DATA.test.inputs))
 

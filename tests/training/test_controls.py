@@ -6,7 +6,15 @@ import jax
 import numpy as np
 import pytest
 import reference
-from samples import assert_same_bits, blob_dataset, member, problem, trained_model, untrained
+from samples import (
+    assert_same_bits,
+    blob_dataset,
+    correct,
+    member,
+    problem,
+    trained_model,
+    untrained,
+)
 
 from abstraction_jax.data.dataset import Dataset, Split
 from abstraction_jax.training.ablation import Ablation
@@ -39,7 +47,7 @@ def test_fine_tuning_starts_from_the_base_and_leaves_its_head_alone_under_weight
     assert_same_bits(old.params["output"], before["output"])
     assert_same_bits(old.params["depth_2"], new.params["depth_2"])
     assert (old.params["depth_2"]["fixed_kernel"] != before["depth_2"]["fixed_kernel"]).all()
-    assert model.tasks == ["blobs0", "blobs1"] and model.columns[-1].correct(NEW.test).mean() > 0.9
+    assert model.tasks == ["blobs0", "blobs1"] and correct(model.columns[-1], NEW.test).mean() > 0.9
 
 
 def test_ewc_and_multitask_training_forget_less_than_fine_tuning(base):
@@ -57,13 +65,13 @@ def test_ewc_and_multitask_training_forget_less_than_fine_tuning(base):
     tuned, consolidated, shared = models = [trained_model(setting) for setting in settings]
     for model in models:
         assert_same_bits(model.columns[0].params["output"], base.columns[0].params["output"])
-    kept = [model.columns[0].correct(OLD.test).mean() for model in models]
+    kept = [correct(model.columns[0], OLD.test).mean() for model in models]
     assert kept[0] < 0.8 and min(kept[1:]) > 0.9
     assert shared.tasks == ["blobs0", "blobs2", "blobs1"]
     assert (
         min(
-            shared.columns[1].correct(OTHER.test).mean(),
-            shared.columns[-1].correct(NEW.test).mean(),
+            correct(shared.columns[1], OTHER.test).mean(),
+            correct(shared.columns[-1], NEW.test).mean(),
         )
         > 0.9
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import reference
 import scipy.special
-from samples import assert_same_bits, blob_dataset, member, problem, trained, untrained
+from samples import assert_same_bits, blob_dataset, correct, member, problem, trained, untrained
 
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.training import diagnostics, loop, regularisers
@@ -67,7 +67,7 @@ def test_small_weights_are_removed_from_the_network_that_is_validated_and_kept()
     small = abs(whole["fixed_kernel"]) < 0.3
     assert 0.2 < small.mean() < 0.9 and whole["bias"].any()
     assert_same_bits(kept, whole | {"fixed_kernel": np.where(small, 0, whole["fixed_kernel"])})
-    assert (~model.columns[-1].correct(DATA.valid)).sum() == group.histories[0].valid_wrong[0]
+    assert (~correct(model.columns[-1], DATA.valid)).sum() == group.histories[0].valid_wrong[0]
 
 
 def test_each_network_of_a_bag_learns_from_its_own_resample_and_probabilities_are_averaged():

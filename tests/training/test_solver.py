@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.closed_form import features, novelty
-from abstraction_jax.models.closed_form.examples import Examples
+from abstraction_jax.models.closed_form.examples import Sketched
 from abstraction_jax.models.closed_form.features import Role
 from abstraction_jax.training.closed_form import assessment, folds, kernel_learning, ridge, solver
 
@@ -24,7 +24,7 @@ def examples(layers, labels, groups=None, is_new=True):
     rows = np.arange(len(labels))
     hashes = np.random.default_rng(0).permutation(rows)
     groups = rows if groups is None else groups
-    return Examples(layers, labels, hashes, groups, np.broadcast_to(is_new, len(rows)))
+    return Sketched(layers, labels, hashes, groups, np.broadcast_to(is_new, len(rows)))
 
 
 def fit(x, y, groups=None, is_new=True, role=Role.LAST, **settings):

@@ -7,7 +7,7 @@ import optax
 import pytest
 import reference
 import scipy.special
-from samples import member, noise_dataset, problem, started, trained, untrained
+from samples import correct, member, noise_dataset, problem, started, trained, untrained
 
 from abstraction_jax.data.dataset import Split
 from abstraction_jax.models.model import Model
@@ -113,7 +113,7 @@ def test_a_member_of_a_group_trains_as_it_would_alone():
         assert alone.histories[0].valid_wrong == curve.valid_wrong
         assert curve.epochs == curve.best_epoch + 2
         assert_trees_close(member(alone.state, 0)[:3], member(group.state, i)[:3])
-        wrong = ~setting.models(group)[i].columns[-1].correct(DATA.valid)
+        wrong = ~correct(setting.models(group)[i].columns[-1], DATA.valid)
         assert wrong.sum() == min(curve.valid_wrong) == curve.valid_wrong[curve.best_epoch - 1]
 
 

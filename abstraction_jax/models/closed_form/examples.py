@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 
-class Examples(NamedTuple):
+class Sketched(NamedTuple):
     """Each array has a row for each example."""
 
     sketches: Mapping[str, np.ndarray]  # By layer.
@@ -21,8 +21,8 @@ class Examples(NamedTuple):
     def size(self) -> int:
         return len(self.labels)
 
-    def take(self, rows: np.ndarray | slice) -> "Examples":
+    def take(self, rows: np.ndarray | slice) -> "Sketched":
         return jax.tree.map(lambda array: array[rows], self)
 
-    def joined(self, *others: "Examples") -> "Examples":
+    def joined(self, *others: "Sketched") -> "Sketched":
         return jax.tree.map(lambda *arrays: np.concatenate(arrays), self, *others)

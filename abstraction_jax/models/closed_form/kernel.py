@@ -15,7 +15,7 @@ from abstraction_jax.models import base
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.base import Base, Lateral, Layers
 from abstraction_jax.models.closed_form import features
-from abstraction_jax.models.closed_form.examples import Examples
+from abstraction_jax.models.closed_form.examples import Sketched
 from abstraction_jax.models.closed_form.features import Role, Scaling
 from abstraction_jax.models.closed_form.linear import INPUT, layer_key
 from abstraction_jax.models.closed_form.novelty import Familiarity
@@ -71,7 +71,7 @@ class KernelColumn(Column):
     def solution(self) -> Solution:
         roles, stored = roles_of(self.task, self.arch, self.bases), self.params
         parts: dict[str, Any] = {
-            "examples": Examples(**stored["examples"]),
+            "examples": Sketched(**stored["examples"]),
             "scalings": {name: Scaling(**stored["scalings"][name]) for name in roles},
             "output": Output(**stored["output"]),
             "left_out": LeftOut(**stored["left_out"]),

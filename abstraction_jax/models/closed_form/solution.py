@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from abstraction_jax.models.closed_form import features, novelty
-from abstraction_jax.models.closed_form.examples import Examples
+from abstraction_jax.models.closed_form.examples import Sketched
 from abstraction_jax.models.closed_form.features import Role, Scaling
 
 
@@ -51,7 +51,7 @@ class Solution:
     """
 
     roles: Mapping[str, Role]
-    examples: Examples
+    examples: Sketched
     learned: np.ndarray
     layer_weights: Mapping[str, np.ndarray]
     scalings: Mapping[str, Scaling]

@@ -11,7 +11,7 @@ from abstraction_jax.data.dataset import Split
 from abstraction_jax.models.architecture import LINEAR
 from abstraction_jax.models.base import Base, Stored
 from abstraction_jax.models.closed_form import features, kernel
-from abstraction_jax.models.closed_form.examples import Examples
+from abstraction_jax.models.closed_form.examples import Sketched
 from abstraction_jax.models.closed_form.kernel import KernelColumn
 from abstraction_jax.models.closed_form.linear import INPUT, layer_key
 from abstraction_jax.models.closed_form.solution import Solution
@@ -48,7 +48,7 @@ class RidgeProblem:
         )
 
 
-def examples_of(column: KernelColumn, split: Split, stored: Stored) -> Examples:
+def examples_of(column: KernelColumn, split: Split, stored: Stored) -> Sketched:
     """Returns all that a column would keep of some examples."""
     roles, parts = kernel.roles_of(column.task, column.arch, column.bases), []
     for chunk, lateral in column.reading(split, stored):
@@ -57,18 +57,18 @@ def examples_of(column: KernelColumn, split: Split, stored: Stored) -> Examples:
     sketches = {name: np.concatenate([part.pop(name) for part in parts]) for name in roles}
     rows, is_new = np.arange(len(split)), np.ones(len(split), bool)
     if (originals := split.originals) is None:  # Stimuli come in a random order, and never repeat.
-        return Examples(sketches, split.labels, rows, rows, is_new)
+        return Sketched(sketches, split.labels, rows, rows, is_new)
     notes = {
         "names": np.array(originals.names, str),
         # By these an update finds the groups again, among old and new examples together.
         "signatures": originals.signatures,
         "named_groups": originals.named_groups,
     }
-    return Examples(sketches, split.labels, originals.hashes, originals.groups, is_new, notes)
+    return Sketched(sketches, split.labels, originals.hashes, originals.groups, is_new, notes)
 
 
 def fitted(
-    column: KernelColumn, examples: Examples, class_weight: str
+    column: KernelColumn, examples: Sketched, class_weight: str
 ) -> tuple[KernelColumn, np.ndarray, np.ndarray]:
     """Returns the column fitted anew, the rows that it keeps, and their left-out logits."""
     card = column.task

@@ -12,7 +12,7 @@ import scipy.special
 
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.closed_form import features, novelty
-from abstraction_jax.models.closed_form.examples import Examples
+from abstraction_jax.models.closed_form.examples import Sketched
 from abstraction_jax.models.closed_form.features import Role, Scaling
 from abstraction_jax.models.closed_form.solution import LeftOut, Output, Solution
 from abstraction_jax.training import calibration
@@ -28,7 +28,7 @@ _FOLDS_IN_PASSES = 10  # There each fold needs a solution of its own.
 
 
 def fit(
-    examples: Examples,
+    examples: Sketched,
     roles: Mapping[str, Role],
     *,
     is_linear: bool = False,
@@ -89,7 +89,7 @@ def fit(
     return solution, order[rows], logits
 
 
-def _name_prior(examples: Examples, vectors: Mapping[str, np.ndarray], classes: int) -> Output:
+def _name_prior(examples: Sketched, vectors: Mapping[str, np.ndarray], classes: int) -> Output:
     """Returns the output that gives only the names' scores, centred and with a spread of 1."""
     blank = np.zeros((examples.size, 1))
     scores = Output(0, np.zeros(classes), vectors)(blank, examples.sketches)
@@ -99,7 +99,7 @@ def _name_prior(examples: Examples, vectors: Mapping[str, np.ndarray], classes: 
 
 
 def _choose_kernel(
-    examples: Examples,
+    examples: Sketched,
     scalings: Mapping[str, Scaling],
     roles: Mapping[str, Role],
     is_linear: bool,
@@ -126,7 +126,7 @@ def _choose_kernel(
 
 
 def _evidence(
-    examples: Examples, counts: np.ndarray, class_weights: np.ndarray, names: Output
+    examples: Sketched, counts: np.ndarray, class_weights: np.ndarray, names: Output
 ) -> Evidence:
     """Judges by the examples whose `counts` are not 0, among the classes that have examples."""
     present, labels = np.unique(examples.labels, return_inverse=True)
@@ -140,7 +140,7 @@ def _evidence(
 
 
 def _regress(
-    examples: Examples,
+    examples: Sketched,
     is_known: np.ndarray,
     kept: np.ndarray,
     centres: np.ndarray,
@@ -189,7 +189,7 @@ def _regress(
 
 
 def _calibrate(
-    examples: Examples,
+    examples: Sketched,
     scores: np.ndarray,
     is_counted: np.ndarray,
     class_weights: np.ndarray,
