@@ -17,6 +17,7 @@ from abstraction_jax.models.model import Model, require_model
 from abstraction_jax.models.pretrained import libraries
 from abstraction_jax.models.stated_error import NO_ESTIMATE
 from abstraction_jax.variants.code import Code
+from abstraction_jax.variants.registry import MissingCodeError
 
 
 class TaskSummary(NamedTuple):
@@ -127,8 +128,11 @@ def require_nothing_lost(
         raise files.OverwriteError(f"{path} exists and is not a model file.")
     try:
         old = model_file.load(path)
+        old_tasks: Mapping[str, Column | TaskCard] = old.by_name
+    except MissingCodeError:  # The user has edited that code, and trains the same task again.
+        old, old_tasks = Model(), model_file.cards(path)
     except UserError as error:
         raise files.OverwriteError(str(error)) from error
-    if loss := editing.loss(old, tasks):
+    if loss := editing.loss(old_tasks, tasks):
         raise files.OverwriteError(f"{path} has {loss}.")
     return old

@@ -50,27 +50,27 @@ def in_place_of(old: Model, new: Model) -> Model:
     )
 
 
-def loss(old: Model, new: Mapping[str, Column | TaskCard]) -> str:
-    """Says what would be lost if the tasks `new` took the place of a model, or nothing.
+def loss(old: Mapping[str, Column | TaskCard], new: Mapping[str, Column | TaskCard]) -> str:
+    """Says what would be lost if the tasks `new` took the place of `old`, or nothing.
 
-    A card stands for a task that is being trained anew.
+    A card stands for a task whose weights are not at hand, such as one that is being trained.
     """
-    for name, column in old.by_name.items():
+    for name, task in old.items():
         if name not in new:
             return f"the task {name}, which the new model lacks"
         successor = new[name]
-        if isinstance(successor, Column):
-            if column.version in successor.updates:
+        if isinstance(task, Column) and isinstance(successor, Column):
+            if task.version in successor.updates:
                 continue
-            is_earlier = successor.version in column.supersedes
-            is_rival = not set(successor.updates).isdisjoint(column.supersedes)
-            if (is_earlier or is_rival) and successor.version != column.version:
+            is_earlier = successor.version in task.supersedes
+            is_rival = not set(successor.updates).isdisjoint(task.supersedes)
+            if (is_earlier or is_rival) and successor.version != task.version:
                 return f"a newer version of the task {name} than the new model started from"
-            successor = successor.task
-        if not shares_training_examples(column.task, successor):
+        before, after = (c.task if isinstance(c, Column) else c for c in (task, successor))
+        if not shares_training_examples(before, after):
             return f"the task {name}, which the new model learned from other examples"
-        kept = set(map(str, successor.classes))
-        if missing := [str(label) for label in column.task.classes if str(label) not in kept]:
+        kept = set(map(str, after.classes))
+        if missing := [str(label) for label in before.classes if str(label) not in kept]:
             return f"the class {missing[0]!r} in the task {name}, which the new model lacks"
     return ""
 

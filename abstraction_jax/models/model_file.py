@@ -20,7 +20,7 @@ from abstraction_jax.models.base import Base
 from abstraction_jax.models.closed_form.kernel import KernelColumn
 from abstraction_jax.models.closed_form.linear import LinearColumn
 from abstraction_jax.models.column import Column
-from abstraction_jax.models.model import Model, columns_of
+from abstraction_jax.models.model import Model, columns_of, numbered
 from abstraction_jax.models.preprocessing import Preprocessing, can_convert
 from abstraction_jax.models.pretrained import entries
 from abstraction_jax.models.pretrained.network import among
@@ -108,6 +108,20 @@ def load_checked(path: Path) -> Model:
     for network in among(columns_of([model])):
         network.require_intact()
     return model
+
+
+def cards(path: Path) -> dict[str, TaskCard]:
+    """Returns `load(path).cards`, without needing the user's code that a column was made with."""
+    header, arrays = files.read_archive(path)
+    try:
+        found = [
+            TaskCard.from_json(entry.task, arrays.get(f"{position}/seen", b""))
+            for position, entry in enumerate(msgspec.convert(header["columns"], list[_Entry]))
+            if not entry.retired
+        ]
+    except (KeyError, TypeError, ValueError) as error:
+        raise files.DamagedFileError(path, error) from error
+    return dict(zip(numbered([card.name for card in found]), found, strict=True))
 
 
 def newest_id(path: Path) -> str:

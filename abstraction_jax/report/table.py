@@ -102,9 +102,11 @@ def _fitted(lines: Sequence[Sequence[str]]) -> str:
     """Wraps the widest cells until a table fits a terminal, or else divides it into two."""
     for width in (WIDEST_TEXT, *range(_WRAPPED_CELL, _NARROWEST_CELL, -4)):
         header, *rows = [[_wrapped(cell, width) for cell in line] for line in lines]
-        text = tabulate.tabulate(rows, header, disable_numparse=True)
-        if max(map(len, text.splitlines())) <= WIDEST_TEXT:
-            return text
+        # The header goes in as a row, since tabulate would widen each column by two for it.
+        rule, *text, _ = tabulate.tabulate([header, *rows], disable_numparse=True).splitlines()
+        if len(rule) <= WIDEST_TEXT:
+            text.insert(1 + max(cell.count("\n") for cell in header), rule)
+            return "\n".join(text)
     half = (len(header) + 1) // 2
     left, right = [line[:half] for line in lines], [[line[0], *line[half:]] for line in lines]
     return f"{_fitted(left)}\n\n{_fitted(right)}"

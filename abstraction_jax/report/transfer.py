@@ -46,6 +46,10 @@ class BlockAndControls(NamedTuple):
     block: Condition
     contrasts: list[Contrast]
 
+    @property
+    def methods(self) -> list[Condition]:
+        return [self.block, *(contrast.control for contrast in self.contrasts)]
+
 
 def comparisons(
     pairs: Mapping[str, Sequence[str]], rows: Sequence[Row], store: Store

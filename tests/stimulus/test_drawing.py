@@ -34,8 +34,13 @@ def test_the_folded_pipeline_equals_the_literal_one(width, merge_lines):
     folded = jax.jit(
         jax.vmap(lambda each: drawing.ink(drawing.rasterise(each, width), merge_lines))
     )(figures)
-    literal = [literal_ink(each, width, merge_lines) for each in figures]
-    np.testing.assert_allclose(folded, literal, atol=0.5 / 255)
+    # A pixel's centre may lie on a line's edge, to within the rounding of float32.
+    least, most = (
+        np.array([literal_ink(each, width + change, merge_lines) for each in figures])
+        for change in (-1e-4, 1e-4)
+    )
+    assert np.mean(most - least > 1e-3) < 0.002
+    np.testing.assert_allclose(folded, np.clip(folded, least, most), atol=0.5 / 255)
 
 
 @pytest.mark.parametrize("faint_lines", [True, False])

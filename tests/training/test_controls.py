@@ -127,7 +127,7 @@ def test_a_bases_own_answers_are_matched_to_the_new_classes(base):
 
     bases = (*untrained("NN-6-4", OLD).columns, *base.columns)
     data = relabelled([3, 0, 1], tuple("abcd"))
-    model, _, _, start, _ = as_is.AsIs(data, bases).solve()
+    model, _, _, start, *_ = as_is.AsIs(data, bases).solve()
     answers = base.logits(OLD.test.inputs).argmax(axis=1)
     assert start == base.ids[0] and model.columns[0].task == data.card
     assert_same_bits(model.logits(OLD.test.inputs).argmax(axis=1), np.array([3, 0, 1])[answers])

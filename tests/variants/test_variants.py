@@ -104,7 +104,8 @@ def test_nothing_stored_runs_code(trained, command):
 )
 def test_an_edit_retrains_what_depends_on_it(old, new, plan, trained, command):
     (trained / "mine.py").write_text((trained / "mine.py").read_text().replace(old, new))
-    assert plan in command(*TRAIN, *SMALL, "--dry_run")[1]
+    _, out, log = command(*TRAIN, *SMALL, "--dry_run")
+    assert plan in out, log
 
 
 def test_a_model_needs_the_version_that_trained_it(trained, monkeypatch):
