@@ -26,7 +26,7 @@ class StatedError(NamedTuple):
     source: str
     examples: int
     independent: float
-    overlap: int = 0  # How many of them the user's own splits also have in training.
+    overlap: int = 0  # How many of them the user's own splits also have in training, or nearly.
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -34,11 +34,11 @@ class StatedError(NamedTuple):
 
     def __str__(self) -> str:
         low, high = self.interval
-        warning = " It is too good, since your splits overlap." if self.overlap else ""
+        overlap = f" Your splits overlap: {self.overlap:,} test examples were learned from."
         return (
             f"Expect about {self.percent:.1f}% of new answers to be wrong (95% interval "
             f"{low:.1f}-{high:.1f}). That rests on {self.examples:,} {_SOURCES[self.source]}."
-            f"{warning}"
+            f"{overlap if self.overlap else ''}"
         )
 
 

@@ -23,7 +23,8 @@ def table(
     settings = conditions.differences(shown)
     contrasts = {c.control.first.condition: c for each in compared for c in each.contrasts}
     has_tasks = len({each.first.task for each in shown}) > 1
-    has_sizes = len({each.first.train_size for each in shown}) > 1
+    # A closed form also learns from the examples that its controls are stopped on.
+    has_sizes = len({each.first.train_size + each.first.valid_size for each in shown}) > 1
     lines = []
     for condition, text in zip(shown, settings, strict=True):
         first = condition.first
@@ -52,7 +53,8 @@ def table(
     ]
     is_said = headline and len(shown) == 1
     sentence = _against_majority(shown[0]) if is_said else _sentence(shown, compared)
-    if overlap := max((row.overlap for row in rows), default=0):
+    overlap = max((row.overlap for row in rows), default=0)
+    if overlap and not headline:
         sentence += f" Your splits overlap: {overlap:,} test examples were learned from."
     return Table.of("summary", headline, lines, sentence.strip())
 

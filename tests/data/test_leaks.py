@@ -79,7 +79,9 @@ def test_a_users_own_overlap_is_kept_and_reported(command, tmp_path):
     npz(tmp_path, x_train=X[:40], y_train=Y[:40], x_test=X[33:], y_test=Y[33:])
     out = command("--task=set.npz", "--arch=NN-8-6", "--max_epochs=1")[1]
     (row,) = read_csv(tmp_path / "workdir" / "results.csv")
-    assert (row["test_size"], row["overlap"]) == ("27", "7") and "overlap: 7 test" in out
+    assert (row["test_size"], row["overlap"]) == ("27", "7") and "overlap: 7 test" in " ".join(
+        out.split()
+    )
 
 
 def test_no_test_example_is_drawn_from_copies_of_a_given_validation_split(tmp_path):
