@@ -24,7 +24,8 @@ from abstraction_jax.store.workdir import Store
 _COMPILING = 5e11
 _DRAWING_AN_IMAGE = 2e6
 _SCORING_AND_SAVING = 5e10
-_EPOCHS_OF_A_CLOSED_FORM = 100
+_SOLVING_FOR_AN_EXAMPLE = 1.5e8
+_MOST_EXAMPLES_SOLVED = 30_000  # Further ones add little to the time of a closed form.
 _EFFICIENCY = 0.7  # A training step reaches about this part of the rate of plain products.
 
 _WORKER_BYTES = 450_000_000  # What a worker usually holds. The budget allows it more, to be safe.
@@ -47,7 +48,7 @@ def workloads(jobs: Sequence[Job], store: Store) -> dict[str, Workload]:
 
         epoch = 0.0
         if not run.head.takes_epochs:
-            setup += _EPOCHS_OF_A_CLOSED_FORM * run.sizes.train * operations.train
+            setup += _SOLVING_FOR_AN_EXAMPLE * min(run.sizes.train, _MOST_EXAMPLES_SOLVED)
         elif controls.method(run.method).trains:
             epoch = members * costs.epoch_work(run)
             if run.recipe.perturbs_input or not job.cache:  # The bases run on every batch.
