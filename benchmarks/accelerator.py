@@ -32,7 +32,7 @@ NETWORKS = ("NN-200-100-50", "BA-0-50-50", "BA-0-0-50")
 REPETITIONS, BATCH, CHECKED_STEPS = 5, Recipe().batch_size, 10
 EXAMPLES, HELD_OUT = 20_000, 600  # In the paper's proportion.
 WEIGHT_TOLERANCE = 1e-5
-PUBLISHED_RUNS = Path(__file__).parent.parent / "docs" / "results" / "paper.csv"
+PUBLISHED_RUNS = Path(__file__).parent.parent / "docs" / "results" / "rejecting.csv"
 
 Times = Mapping[int, float]  # Seconds for one step of one network, by the size of the pack.
 

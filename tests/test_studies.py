@@ -67,9 +67,14 @@ def test_the_reproduction():
         assert shown("reproduction", mark) == text
 
 
-def test_the_published_paper_is_all_of_its_launch_file():
-    rows = Published("paper", "paper").rows
-    assert len(rows) == len(results.read(DOCS / "results" / "paper.csv")) == 5 * 117
+def test_the_published_runs_are_of_the_papers_launch_file_and_read_the_published_bases():
+    command = flags.parse(["--flagfile=launch/paper.flags"])
+    planned = {run.id for run in Selection.of(command.sweep, **command.settings).runs}
+    rows = results.read(DOCS / "results" / "paper.csv")
+    assert {row.run for row in rows} <= planned
+    assert {len(each.rows) for each in conditions.group(rows)} == {5}
+    bases = {run for row in rows if row.bases for run in row.base_runs.split("+")}
+    assert bases == {folder.name for folder in (DOCS / "results" / "bases").iterdir()}
 
 
 def test_the_study_of_transfer():
@@ -97,8 +102,8 @@ def test_the_study_of_the_defaults():
     assert_shows("fashion", {"errors": fashion.errors(results.read(DOCS / "results/fashion.csv"))})
 
 
-def test_the_flags_of_the_other_reading_name_its_published_runs():
-    files = (f"--flagfile=launch/{name}.flags" for name in ("ba_0_0_50", "bold_and_summed"))
+def test_the_flags_for_the_earlier_images_name_their_published_runs():
+    files = (f"--flagfile=launch/{name}.flags" for name in ("ba_0_0_50", "rejecting"))
     runs = Selection.of(**flags.parse(list(files)).settings).runs
-    published = {row.run for row in results.read(DOCS / "results" / "bold_and_summed.csv")}
+    published = {row.run for row in results.read(DOCS / "results" / "rejecting.csv")}
     assert len(runs) == 13 and {run.id for run in runs} <= published

@@ -9,13 +9,15 @@ from abstraction_jax.paper.published import Key
 from abstraction_jax.paper.study import Study, scratch
 from abstraction_jax.report.table import Table
 
-# Table 1, and the rows of Table 4 on these bases, may guide the choice of open settings.
-CALIBRATION_BASES = ("ang_crs_ln", "ang_tri_ln", "crs_ncrs")
+# Table 1, and these rows of Table 4, guided the choice of the open settings.
+_GUIDING_BASES = ("ang_crs_ln", "ang_tri_ln", "crs_ncrs")
+_GUIDING_ROW = ("ang_crs", ("ang_tri_ln", "blt_srp", "crs_ncrs"))
 
 _NOTE = (
     "Mean test errors in percent. Distance is ours over the published value, less one. The last "
     "column does the same for the block's error over that of scratch, which making every task "
-    "easier would not change. Calibration rows may guide the open settings; predictions may not."
+    "easier would not change. A guide is a value that our reading of the paper was chosen on. The "
+    "others were only seen before the background was settled."
 )
 
 
@@ -31,7 +33,8 @@ class Distance(NamedTuple):
 
     @property
     def role(self) -> str:
-        return "calibration" if self.key.bases in ((), CALIBRATION_BASES) else "prediction"
+        task, bases = self.key.task, self.key.bases
+        return "guide" if bases in ((), _GUIDING_BASES) or (task, bases) == _GUIDING_ROW else "seen"
 
 
 def distances(study: Study) -> Iterator[Distance]:
@@ -65,10 +68,12 @@ def table(study: Study) -> Table:
 
 def summary(study: Study) -> str:
     found = list(distances(study))
+    blocks = [each for each in found if published.tables()[each.key] == 4]
     kinds = {
         "scratch": [each.of_error for each in found if not each.key.bases],
-        "the blocks": [each.of_error for each in found if each.key.bases],
-        "blocks against scratch": [each.of_ratio for each in found if each.of_ratio is not None],
+        "the blocks of Table 4": [each.of_error for each in blocks],
+        "those against scratch": [each.of_ratio for each in blocks if each.of_ratio is not None],
+        "the other blocks": [e.of_error for e in found if e.key.bases and e not in blocks],
     }
     parts = [
         f"{statistics.median(map(abs, values)):.0%} ({max(map(abs, values)):.0%}) for {name}"

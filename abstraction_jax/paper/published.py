@@ -42,21 +42,22 @@ def keys(*numbers: int, arch: str | None = None, task: str | None = None) -> lis
 
 @functools.cache
 def errors() -> dict[Key, tuple[float, ...]]:
-    """Returns the mean, best and worst error of the conditions for which we have them."""
+    """Returns the mean error, then any best and worst, of the conditions for which we have one."""
     known = ((key, row) for key, row in _conditions().items() if "mean" in row)
-    return {key: tuple(row[name] for name in _ERRORS) for key, row in known}
+    return {key: tuple(row[name] for name in _ERRORS if name in row) for key, row in known}
 
 
 def summary(key: Key) -> str:
-    return summarise(*errors()[key]) if key in errors() else ""
+    known = errors().get(key, ())
+    return summarise(*known) if len(known) > 1 else "".join(f"{mean:.1f}" for mean in known)
 
 
 def _conditions() -> dict[Key, dict[str, Any]]:
     """Users may add values to this file in a spreadsheet, so it is read like any file of theirs."""
     path, found = shipped.folder("third_party") / "published_errors.csv", {}
     for number, cells in spreadsheet.read(path, ("table", *Key._fields, *_ERRORS)).rows.items():
-        has_errors = any(name in cells for name in _ERRORS)
-        kinds = {"table": int, "train_size": int} | dict.fromkeys(_ERRORS * has_errors, float)
+        given = _ERRORS if "best" in cells or "worst" in cells else cells.keys() & {"mean"}
+        kinds = {"table": int, "train_size": int} | dict.fromkeys(given, float)
         try:
             row = {n: spreadsheet.number(n, cells.get(n, ""), kind) for n, kind in kinds.items()}
         except UserError as error:

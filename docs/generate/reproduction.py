@@ -1,14 +1,16 @@
 """The tables and figures of reproduction.md, from the published per-run results."""
 
-from collections.abc import Iterable
+from statistics import geometric_mean
 
 import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
 
-from abstraction_jax.paper import distance
-from abstraction_jax.paper.published import Key
+from abstraction_jax.paper import distance, published
 from abstraction_jax.paper.sections import paper_sections
 from abstraction_jax.paper.study import Study, studies
 from abstraction_jax.report import page
+from abstraction_jax.report.plots import charts
 from abstraction_jax.report.plots.contact_sheet import contact_sheet
 from abstraction_jax.report.table import Table
 from abstraction_jax.stimulus import generator
@@ -16,14 +18,10 @@ from abstraction_jax.store import results
 from docs.generate import pages
 
 RESULTS = pages.DOCS / "results"
-READINGS = {
-    "paper": "default",
-    "readings": "weaker background",
-    "bold_and_summed": "bold and summed",
-}
 CUE_IMAGES = 10_000
 
-_DISTANCES = "median distance (largest)"
+_SOURCES = {"scratch, Table 1": (1,), "blocks, Table 4": (4,), "blocks, in the prose": (5, 6)}
+_TICKS = (2, 3, 5, 10, 20)
 
 
 def from_results() -> tuple[dict[str, str], list[page.Plot]]:
@@ -38,67 +36,47 @@ def from_results() -> tuple[dict[str, str], list[page.Plot]]:
         else:
             texts.append(item.markdown())
     pictures = [item for item in section.items if isinstance(item, page.Plot)]
-    parts = {"results": "\n".join(texts), "readings": readings(), "wirings": wirings()}
-    return parts, pictures
+    caption = "Our mean errors against the published ones."
+    pictures.append(page.Plot("against_published", caption, against_published(_study("paper"))))
+    return {"results": "\n".join(texts), "placing": placing()}, pictures
 
 
-def wirings() -> str:
-    """Returns the nine published blocks beside ours, with the described wiring and the other."""
-    rewired = results.read(RESULTS / "first_layers.csv")
-    columns = {
-        "default": _study("paper"),
-        "default, first layers": studies([row for row in rewired if row.faint_lines])[0],
-        "bold and summed": _study("bold_and_summed"),
-        "bold and summed, first layers": studies([r for r in rewired if not r.faint_lines])[0],
-    }
-    found = [
-        {each.key: each for each in distance.distances(study) if each.key.bases}
-        for study in columns.values()
-    ]
-    lines = [
-        [key.task, ", ".join(key.bases), f"{row.theirs:.1f}"]
-        + [f"{each[key].ours:.1f}" for each in found]
-        for key, row in found[0].items()
-    ]
-    lines.append([_DISTANCES, "", "", *(_distances(each.values()) for each in found)])
-    return pages.grid(["task", "bases", "paper", *columns], lines)
+def against_published(study: Study) -> Figure:
+    """Draws each published value, with a band that is within 25% of it."""
+    figure = Figure(figsize=(6.4, 5.6), layout="constrained")
+    panel, ends = figure.add_subplot(), np.array([1.3, 22])
+    panel.fill_between(ends, 0.75 * ends, 1.25 * ends, color="0.92", label="within 25%")
+    panel.plot(ends, ends, color="0.5", linewidth=1)
+    for i, (label, tables) in enumerate(_SOURCES.items()):
+        found = [d for d in distance.distances(study) if published.tables()[d.key] in tables]
+        shown = [study.found[each.key] for each in found]
+        charts.errors(
+            panel, [d.theirs for d in found], shown, ls="", label=label, **charts.style(i)
+        )
+    panel.set(xscale="log", yscale="log", xlim=ends, ylim=ends)
+    panel.set(xlabel="published test error, %", ylabel="our test error, %")
+    for axis in (panel.xaxis, panel.yaxis):
+        axis.set_ticks(_TICKS, map(str, _TICKS))
+        axis.set_minor_locator(NullLocator())
+    panel.spines[["top", "right"]].set_visible(False)
+    panel.legend(frameon=False, loc="upper left")
+    return figure
+
+
+def placing() -> str:
+    """Returns our errors over the published ones, with figures rejected and with figures placed."""
+    lines = []
+    for label, name in (("rejected", "rejecting"), ("placed (the default)", "paper")):
+        found, cells = list(distance.distances(_study(name))), []
+        for table in (1, 4):
+            ratios = [1 + d.of_error for d in found if published.tables()[d.key] == table]
+            cells.append(f"{geometric_mean(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})")
+        lines.append([label, *cells])
+    return pages.grid(["figures are", "scratch, Table 1", "blocks, Table 4"], lines)
 
 
 def _study(name: str) -> Study:
     return studies(results.read(RESULTS / f"{name}.csv"))[0]
-
-
-def _distances(found: Iterable[distance.Distance]) -> str:
-    sizes = [abs(each.of_error) for each in found]
-    return f"{np.median(sizes):.0%} ({max(sizes):.0%})"
-
-
-def readings() -> str:
-    """Returns a column for each reading of the paper, with the values that may guide the choice."""
-    found = [_study(name) for name in READINGS]
-    columns = [_reading(study) for study in found]
-    marked = [each for each in distance.distances(found[0]) if each.role == "calibration"]
-    theirs = {_label(each.key): f"{each.theirs:.1f}" for each in marked}
-    lines = [[name, theirs.get(name, ""), *(c[name] for c in columns)] for name in columns[0]]
-    return pages.grid(["", "paper", *READINGS.values()], lines)
-
-
-def _reading(study: Study) -> dict[str, str]:
-    marked = [each for each in distance.distances(study) if each.role == "calibration"]
-    rows = study.found[marked[0].key].rows
-    first = rows[0]
-    return {
-        "lines": f"{first.line_width:g} wide, {'faint' if first.faint_lines else 'full contrast'}",
-        "background": f"{first.background:g}",
-        "sparsity": "averaged" if first.average_sparsity else "summed",
-        "repetitions": str(len(rows)),
-        **{_label(each.key): f"{each.ours:.1f}" for each in marked},
-        _DISTANCES: _distances(marked),
-    }
-
-
-def _label(key: Key) -> str:
-    return f"{'block' if key.bases else 'scratch'}, {key.task}"
 
 
 def cues() -> Table:
