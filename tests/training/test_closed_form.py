@@ -27,8 +27,8 @@ def layers(count, seed=0):
     return {"useful": np.float32(useful), "noise": random.random((count, 200), np.float32)}, labels
 
 
-def test_more_examples_than_are_kept_are_all_fitted():
-    (given, y), (new, truth) = layers(20_000), layers(10_000, seed=1)
+def test_100_000_examples_are_all_fitted():
+    (given, y), (new, truth) = layers(100_000), layers(20_000, seed=1)
     model = aj.train(given["useful"], y, arch="LINEAR")
     error, best = (
         aj.evaluate(model, new["useful"], truth).error,
