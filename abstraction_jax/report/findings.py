@@ -19,6 +19,7 @@ _DOUBTS = (
     "most of all. --mode=review lists them all, and --mode=update corrects a label."
 )
 _WORTHWHILE = 0.85  # The error falls to this part of itself, or less, when the labels double.
+_FEWEST_FOR_A_PLATEAU = 100  # With fewer labels, a few answers decide whether the curve is flat.
 
 
 def latest(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -> Row | None:
@@ -66,11 +67,13 @@ def _outlook(curve: np.ndarray) -> str:
         return f"{change}0%. Only harder examples could show whether more would help."
     if error <= _WORTHWHILE * before:
         return f"Probably. {change}{error:.1f}%."
+    if examples < _FEWEST_FOR_A_PLATEAU:
+        return f"So few labels cannot tell. {change}{error:.1f}%. Mend doubtful ones, and add more."
     return f"Only a little. {change}{error:.1f}%. Mend doubtful labels, or try other bases."
 
 
 def _plot(task: str, curve: np.ndarray) -> Figure:
     figure, panels = charts.panels([task], "labelled examples", "error, %")
     panels[task].plot(*curve.T, **charts.style(0))
-    panels[task].set(xlim=(0, None), ylim=(0, None))
+    panels[task].set(xlim=(0, None), ylim=(0, 1.1 * curve[:, 1].max() + 1))
     return figure
