@@ -86,10 +86,11 @@ def evaluate(
         wanted, scored = wanted & held_out, "the test examples that its training held out"
     elif is_seen.any():
         scored = "the examples that it has not seen" if scored == "all examples" else scored
-    if not (wanted & ~is_seen).any():
+    has_unseen = (wanted & ~is_seen).any()
+    if not has_unseen:
         scored, is_seen = "examples that it learned from, so this is no test", np.zeros_like(wanted)
     wanted &= ~is_seen
-    if held_out is None and not scored.endswith("no test"):
+    if held_out is None and has_unseen:
         equal = np.isin(hashes[wanted], seen_by([card])).sum()
         scored += f", of which {equal:,} equal a row that it learned from" if equal else ""
         scored += ", although an export cannot tell which it learned from" if card.mark else ""

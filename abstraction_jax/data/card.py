@@ -52,7 +52,7 @@ class TaskCard:
         seen: the hashes of the examples that it was trained or stopped on, as sorted uint64.
             Empty for stimuli, and in formats 1 and 2.
         kind: of input, as `data.kinds` names it.
-        mark: what an export has in place of `seen`. `marks` explains it.
+        mark: one digest of three examples, by which an export is known once `seen` is removed.
     """
 
     name: str

@@ -16,11 +16,11 @@ from abstraction_jax.data.examples import Examples
 from abstraction_jax.data.pixels import short_digest
 
 # Distances are one less the cosine.
-_NEAR = 0.2  # As a part of the usual distance, within a class and among an example's neighbours.
+_NEAR = 0.2  # A copy is nearer than this part of the usual distance between similar examples.
 _NEIGHBOURS = 32
 _ACROSS_CLASSES = 4  # Copies seldom have different labels, so those must be this much nearer.
-_SAME = 0.003  # So near, examples are copies even if their whole class looks alike.
-_SAME_BESIDE_OTHER_CLASSES = 0.02  # Photos from a fixed camera are that near in all classes.
+_SAME = 0.003  # Examples this near are copies, even if their whole class looks alike.
+_SAME_BESIDE_OTHER_CLASSES = 0.02  # That limit shrinks if other classes are near too.
 _COMPARED_AT_ONCE = 2048
 _MOST_SEARCHED = 200_000  # Beyond this, only exact copies are found.
 _DIVISIONS = 3  # A larger set is divided in so many ways, since each way parts a few copies.

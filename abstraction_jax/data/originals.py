@@ -106,8 +106,7 @@ class Originals:
         part, place = self._find(row)
         original = part.original(place)
         # Its activations are stored under the hash of an earlier reading, which must still hold.
-        alone = dataclasses.replace(part, examples=part.examples.take(np.array([place])))
-        if next(alone.decoded()).hashes[0] != self.hashes[row]:
+        if next(part.take(np.array([place])).decoded()).hashes[0] != self.hashes[row]:
             (name,) = part.examples.names_of([place])
             raise UserError(f"The example {name} changed while it was being read. Try again.")
         return original

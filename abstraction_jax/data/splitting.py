@@ -43,8 +43,7 @@ def split_rows(
     # One example is drawn for its whole group. It is of the class with the fewest groups, which
     # must not be lost from training.
     copies = np.unique(groups[pool], return_inverse=True)[1]
-    distinct = np.unique(copies + len(pool) * labels[pool].astype(np.int64))
-    by_rarity = np.argsort(np.bincount(distinct // len(pool))[labels[pool]], kind="stable")
+    by_rarity = np.argsort(_groups_in_class(labels[pool], copies), kind="stable")
     firsts = by_rarity[np.unique(copies[by_rarity], return_index=True)[1]]
     train = stratified_order(np.sort(pool[firsts]), labels, seed)
     untestable = np.isin(groups, groups[kept.get("valid", pool[:0])])
@@ -79,9 +78,21 @@ def folds_of(labels: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     A class of one group cannot be left out, and has -1.
     """
     _, firsts, group_of = np.unique(groups, return_index=True, return_inverse=True)
-    pairs = np.unique(np.stack([labels, group_of]), axis=1)
-    can_be_left_out = np.bincount(pairs[0])[labels] > 1
-    return np.where(can_be_left_out, _rank_in_class(labels[firsts])[0][group_of] % count, -1)
+    folds = _rank_in_class(labels[firsts])[0][group_of] % count
+    return np.where(has_other_group(labels, group_of), folds, -1)
+
+
+def has_other_group(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Tells for each example whether its class is still known once its group is left out."""
+    return _groups_in_class(labels, groups) > 1
+
+
+def _groups_in_class(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Returns for each example how many groups have an example of its class."""
+    group_of = np.unique(groups, return_inverse=True)[1]
+    # One number for each pair of a class and a group sorts far faster than the pairs would.
+    pairs = np.unique(labels.astype(np.int64) * len(labels) + group_of)
+    return np.bincount(pairs // len(labels))[labels]
 
 
 def _with_copies(drawn: np.ndarray, pool: np.ndarray, leaders: np.ndarray) -> np.ndarray:

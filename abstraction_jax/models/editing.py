@@ -32,7 +32,11 @@ def anonymous(model: Model) -> Model:
 
 
 def succeeding(old: Column, new: Column, by_update: bool = True) -> Column:
-    """Marks `new` as a later version of the task `old`. An update lacks only what was dropped."""
+    """Marks `new` as a later version of the task `old`.
+
+    If it came `by_update`, it may replace `old` without `old`'s classes, since the user dropped
+    any that it lacks.
+    """
     earlier = dict.fromkeys([*old.supersedes, *new.supersedes, old.version])
     supersedes = tuple(version for version in earlier if version != new.version)
     updates = (*old.updates, old.version) if by_update else new.updates
@@ -63,6 +67,7 @@ def loss(old: Mapping[str, Column | TaskCard], new: Mapping[str, Column | TaskCa
             if task.version in successor.updates:
                 continue
             is_earlier = successor.version in task.supersedes
+            # Two updates of one version are rivals, since each lacks the other's examples.
             is_rival = not set(successor.updates).isdisjoint(task.supersedes)
             if (is_earlier or is_rival) and successor.version != task.version:
                 return f"a newer version of the task {name} than the new model started from"

@@ -7,6 +7,7 @@ import scipy.special
 from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
 
+from abstraction_jax.data import splitting
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.closed_form import features, novelty
 from abstraction_jax.models.closed_form.examples import Sketched
@@ -141,7 +142,7 @@ def test_a_sketch_keeps_inner_products_and_never_changes():
 
 def test_a_fold_has_one_whole_group_of_each_class():
     labels, groups = np.array([[0, 0, 0, 1, 1, 1, 0, 2, 2], [0, 0, 1, 2, 3, 4, 4, 5, 5]])
-    is_known = folds.has_other_group(labels, groups)
+    is_known = splitting.has_other_group(labels, groups)
     assert is_known.tolist() == [True] * 7 + [False] * 2
     assert folds.fold_numbers(labels, groups, is_known, 9).tolist() == [0, 0, 1, 0, 1, 2, 2, -9, -9]
 

@@ -17,8 +17,8 @@ def fold_numbers(
     or three examples a class, that error is absurdly high. Here all classes are weakened alike.
 
     Args:
-        is_known: as `has_other_group` gives it. A group with no such example would only take its
-            classes out of the fit, so it gets a fold apart, with a negative number.
+        is_known: as `splitting.has_other_group` gives it. A group with no such example would only
+            take its classes out of the fit, so it gets a fold apart, with a negative number.
         most: a class with more groups than this has several in each fold.
     """
     numbers, next_fold = np.empty(len(labels), int), np.zeros(labels.max() + 1, int)
@@ -28,12 +28,6 @@ def fold_numbers(
         next_fold[labels[rows]] = fold + 1
         numbers[rows] = fold % most if is_known[rows].any() else next(apart)
     return numbers
-
-
-def has_other_group(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Tells for each example whether its class is still known once its group is left out."""
-    classes_of_groups, _ = np.unique([labels, groups], axis=1)
-    return np.bincount(classes_of_groups)[labels] > 1
 
 
 def stratified_sample(labels: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:

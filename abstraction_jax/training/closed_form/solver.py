@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import scipy.special
 
+from abstraction_jax.data import splitting
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.closed_form import features, novelty
 from abstraction_jax.models.closed_form.examples import Sketched
@@ -52,7 +53,7 @@ def fit(
     if len(first_rows) < 2:
         raise UserError("All the training examples are copies of one, or belong to one group.")
     examples = examples.take(order)._replace(groups=first_rows[groups])
-    labels, is_known = examples.labels, folds.has_other_group(examples.labels, examples.groups)
+    labels, is_known = examples.labels, splitting.has_other_group(examples.labels, examples.groups)
     weights = np.ones(labels.max() + 1) if class_weights is None else class_weights
     weights = np.maximum(weights / weights[labels].mean(), _LEAST_WEIGHT)
 
@@ -113,7 +114,7 @@ def _choose_kernel(
         scaled = scaling(sample.sketches[name])
         gram[:] = scaled @ scaled.T
 
-    is_known = folds.has_other_group(sample.labels, sample.groups)
+    is_known = splitting.has_other_group(sample.labels, sample.groups)
     together = folds.rows_by_value(
         folds.fold_numbers(sample.labels, sample.groups, is_known, _FOLDS)
     )
