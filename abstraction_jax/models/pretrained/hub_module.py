@@ -16,7 +16,7 @@ from PIL import Image, ImageOps
 
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.base import Layers
-from abstraction_jax.models.pretrained import libraries, pooling
+from abstraction_jax.models.pretrained import libraries, pooling, torch_device
 from abstraction_jax.models.pretrained.image_input import ImageInput
 from abstraction_jax.models.pretrained.libraries import first_line
 from abstraction_jax.models.pretrained.network import Forward
@@ -110,7 +110,7 @@ class PooledModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
 
     @contextlib.contextmanager
     def running(self, in_bfloat16: bool) -> Iterator[Forward]:
-        device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+        device = torch_device.chosen()
 
         def forward(batch: np.ndarray) -> Layers:
             span = np.ptp(batch, axis=(2, 3)).max(axis=1) * self.encoder.image_input.std[0]
@@ -123,9 +123,7 @@ class PooledModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
                 rows = is_lowered == lowered
                 # Convolutions are quicker with the channels last in memory.
                 pixels = torch.from_numpy(batch[rows]).to(device, memory_format=torch.channels_last)
-                # On a GPU, float32 convolutions would otherwise be rounded to TF32.
-                exactly = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-                with _LOCK, exactly, torch.inference_mode():
+                with _LOCK, torch_device.full_float32(), torch.inference_mode():
                     for name, units in self(pixels, bool(lowered)).items():
                         layers[name][rows] = units.cpu().numpy()
             return layers
@@ -156,12 +154,7 @@ class PooledModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
 
     @staticmethod
     def has_bfloat16() -> bool:
-        """Tells whether bfloat16 is native. Where it is emulated, it is slower than float32."""
-        if torch.cuda.is_available():
-            return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-        return not torch.accelerator.is_available() and bool(
-            torch.cpu.get_capabilities().get("avx512_bf16")
-        )
+        return torch_device.has_bfloat16()
 
 
 def load(name: str, folder: Path) -> Encoder:

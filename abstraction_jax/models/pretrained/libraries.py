@@ -1,4 +1,4 @@
-"""Checks that PyTorch or ONNX Runtime is installed, and quotes their errors."""
+"""Checks that PyTorch or ONNX Runtime is installed and may use a GPU, and quotes their errors."""
 
 import importlib.util
 import os
@@ -11,6 +11,7 @@ _MODULES = {
     "timm": ("timm", "torchvision"),
     "onnx": ("onnx", "onnxruntime"),
 }
+_DEVICE_VARIABLE = "ABSTRACTION_JAX_BASE_DEVICE"
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _LONGEST_QUOTE = 300
 
@@ -26,6 +27,14 @@ def require(extra: str, user: str = "This base", more: tuple[str, ...] = ()) -> 
         )
     # JAX, here and in workers, would otherwise take three quarters of a GPU's memory at once.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def may_use_accelerator() -> bool:
+    """Tells whether the user lets pretrained bases leave the CPU."""
+    device = os.environ.get(_DEVICE_VARIABLE) or "auto"
+    if device.lower() not in ("auto", "cpu"):
+        raise UserError(f"{_DEVICE_VARIABLE} must be auto or cpu, not {device}.")
+    return device.lower() == "auto"
 
 
 def first_line(error: Exception) -> str:

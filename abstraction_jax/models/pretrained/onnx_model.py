@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 SUFFIX = ".onnx"
 
 _GPU = "CUDAExecutionProvider"
-_PROVIDERS = (_GPU, "CPUExecutionProvider")  # In order of preference.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -193,7 +192,9 @@ class OnnxModel(PretrainedNetwork):
         settings.log_severity_level = 4  # Errors reach the user as exceptions.
         # Threads that spin between batches would take the cores from decoding.
         settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        providers = [name for name in _PROVIDERS if name in onnxruntime.get_available_providers()]
+        providers: list[Any] = ["CPUExecutionProvider"]
+        if libraries.may_use_accelerator() and _GPU in onnxruntime.get_available_providers():
+            providers.insert(0, (_GPU, {"use_tf32": 0}))  # Float32 would otherwise be rounded.
         with self._runtime_errors():
             return onnxruntime.InferenceSession(model.SerializeToString(), settings, providers)
 
