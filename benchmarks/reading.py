@@ -10,6 +10,7 @@ from PIL import Image
 
 from abstraction_jax.data.kinds.contract import Reading
 from abstraction_jax.data.readers import reading
+from abstraction_jax.data.readers.tables import Request
 from abstraction_jax.data.user_data import UserData
 from abstraction_jax.report.table import Table
 from benchmarks.timing import run_command
@@ -44,7 +45,9 @@ def _beside_pillow(root: Path) -> Table:
     for size in (_THUMBNAIL, _PHOTO):
         folder = _photos(root / f"size_{size[0]}", 20_000, size)
         started = time.perf_counter()
-        UserData.decode(str(folder), reading.read(folder, labelled=True), Reading(image_size=32))
+        UserData.decode(
+            str(folder), reading.read(folder, Request(labelled=True)), Reading(image_size=32)
+        )
         ours = time.perf_counter()
         for path in sorted(folder.glob("*/*")):
             with Image.open(path) as image:

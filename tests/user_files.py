@@ -18,8 +18,12 @@ def load(path, cut="", **options):
     return catalog.datasets[catalog.task(Supplied(f"{path}{cut}"), options)]
 
 
+def collected(x, y=None, kinds=frozenset(), **_):
+    return reading.for_training(x, y, None, None, kinds, np.inf)
+
+
 def decoded(x, y=None, **options):
-    return UserData.decode("x", reading.collect("x", x, y, labelled=True), Reading(**options))
+    return UserData.decode("x", collected(x, y, **options), Reading(**options))
 
 
 def task(x, y=None, **options):
@@ -28,7 +32,7 @@ def task(x, y=None, **options):
 
 def prepared(card, inputs, pixel_max=None):
     """Returns what a task's network is given for new inputs."""
-    parts = reading.collect("new", inputs, None, False, card.columns).values()
+    parts = reading.for_task(card, "new", inputs, None, False).values()
     checked = [kinds.of(card).checked(card, part, pixel_max) for part in parts]
     return np.concatenate([p.for_columns(chunk.array) for p in checked for chunk in p.decoded()])
 

@@ -10,7 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from abstraction_jax.api import inference, training, updating
-from abstraction_jax.data import arrays, examples, labels
+from abstraction_jax.data import arrays, labels
+from abstraction_jax.data.readers import python_lists
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import CLOSED_FORMS
 from abstraction_jax.models.model import Model
@@ -62,7 +63,7 @@ class BlockClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, _Paramet
 
     It takes the keywords of `train`, and `random_state` in place of `seed`. None stands for the
     default, but as `class_weight` it means no weights. X may be an array, a data frame, or a list
-    of paths or PIL images. After `fit`, `model_` is the model, which `save` writes.
+    of texts, paths or PIL images. After `fit`, `model_` is the model, which `save` writes.
 
     >>> from sklearn.model_selection import cross_val_score
     >>> scores = cross_val_score(aj.BlockClassifier(arch="KERNEL"), x, y, cv=2)
@@ -126,8 +127,8 @@ class BlockClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, _Paramet
 
     @_as_user_error()
     def _checked(self, X: Any, reset: bool) -> Any:
-        """Applies scikit-learn's checks, which know nothing of pictures."""
-        if examples.has_pictures(X):
+        """Applies scikit-learn's checks, which know nothing of texts and files."""
+        if python_lists.is_listed(X):
             return X
         if arrays.column_names(X):  # The model finds its columns by name, in any order.
             return validation.validate_data(self, X, skip_check_array=True) if reset else X

@@ -126,9 +126,7 @@ class Questions:
         parse_all({"pixel_max": pixel_max})
         column, room = model.columns[model.position(task)], _room(memory_gb)
         card = column.task
-        found = reading.collect(
-            "the inputs", inputs, labels, labelled, card.columns, card.label, room
-        )
+        found = reading.for_task(card, "the inputs", inputs, labels, labelled, room)
         return cls(
             column, {n: kinds.of(card).checked(card, p, pixel_max) for n, p in found.items()}
         )

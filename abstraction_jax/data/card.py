@@ -45,6 +45,7 @@ class TaskCard:
         held_out: how the test examples were drawn, if the data came with none.
         columns: the names of the features, if they came with names.
         label: the column of a CSV file that had the classes, if it was not the usual one.
+        text: likewise, the column that had the texts.
         array_shape: of one example as it was given, if the examples came as an array.
         pixel_range: of the training images. None for tables, and in formats 1 and 2.
         rounded: whether scaled images were rounded to bytes, as those of a large set are.
@@ -72,6 +73,7 @@ class TaskCard:
     seen: bytes = dataclasses.field(default=b"", repr=False)
     kind: str = "pictures"
     mark: str = ""
+    text: str | None = None
 
     @property
     def black_and_white(self) -> tuple[float, float]:

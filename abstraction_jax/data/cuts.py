@@ -5,12 +5,11 @@ import re
 from pathlib import Path
 
 from abstraction_jax.data.labels import normal_name
-from abstraction_jax.data.readers import csv_files
 from abstraction_jax.errors import UserError, require_range
 from abstraction_jax.settings import MAX_SEED
 
 _OPTION = re.compile(r":(\w+)=")
-_OPTIONS = {"classes", "rotate", "permute", "name", "label", "ignore", "group"}
+_OPTIONS = {"classes", "rotate", "permute", "name", "label", "text", "ignore", "group"}
 _GENERIC_NAMES = ("data", "dataset", "images", "raw", "train")
 
 
@@ -25,10 +24,16 @@ class Cut:
     label: str | None = None  # The column of a CSV file that has the classes.
     ignore: tuple[str, ...] = ()  # Its columns to leave out.
     group: str | None = None  # Its column that says which examples belong together.
+    text: str | None = None  # Its column that has the texts.
 
     def __post_init__(self) -> None:
         require_range("rotate", self.rotate, -360, 360)
         require_range("permute", self.permute or 0, 0, MAX_SEED)
+
+
+def path_in(text: str) -> str:
+    """Returns what stands before a task's options."""
+    return _OPTION.split(text)[0]
 
 
 def parse(text: str) -> tuple[Path, Cut]:
@@ -38,7 +43,8 @@ def parse(text: str) -> tuple[Path, Cut]:
     if not set(options) <= _OPTIONS or 2 * len(options) < len(rest):
         raise UserError(
             f"In {text!r}, the path may be followed by :classes=A/B, :rotate=DEGREES, "
-            ":permute=SEED, :label=COLUMN, :ignore=A/B, :group=COLUMN and :name=NAME, each once."
+            ":permute=SEED, :label=COLUMN, :text=COLUMN, :ignore=A/B, :group=COLUMN and "
+            ":name=NAME, each once."
         )
     classes = sorted({normal_name(name.strip()) for name in options.get("classes", "").split("/")})
     try:
@@ -52,11 +58,7 @@ def parse(text: str) -> tuple[Path, Cut]:
     name = whole.name if path.is_dir() else whole.stem
     if name.lower() in _GENERIC_NAMES:
         name = f"{whole.parent.name}/{name}"
-    for option in ("label", "ignore", "group"):
-        if option in options and path.suffix.lower() not in csv_files.SUFFIXES:
-            raise UserError(
-                f"In {text!r}, :{option} names a column, but the data is not a CSV file."
-            )
+    for option in ("label", "text", "ignore", "group"):
         if options.get(option) == "":
             raise UserError(f"In {text!r}, :{option}= needs the name of a column.")
     name += f":classes={'/'.join(classes)}" if "classes" in options else ""
@@ -66,4 +68,4 @@ def parse(text: str) -> tuple[Path, Cut]:
     ignore = tuple(options["ignore"].split("/")) if "ignore" in options else ()
     name = normal_name(options.get("name") or name)
     label, group = options.get("label"), options.get("group")
-    return path, Cut(name, chosen, rotate, permute, label, ignore, group)
+    return path, Cut(name, chosen, rotate, permute, label, ignore, group, options.get("text"))

@@ -1,9 +1,8 @@
 """Examples as a user supplies them, before they are scaled or split, and the limits on them."""
 
 import dataclasses
-import io
 import math
-import os
+import numbers
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from abstraction_jax.data import arrays
-from abstraction_jax.data.labels import checked, require_one_for_each
+from abstraction_jax.data.labels import GAPS, checked, require_one_for_each
 from abstraction_jax.errors import UserError
 
 MAX_VALUES = 1_000_000_000  # Pixels or features in all examples together.
@@ -28,14 +27,13 @@ SPLIT_NAMES = {
 SPLIT_WORD = re.compile(rf"({'|'.join(SPLIT_NAMES)})(s|sets?|data|dataset|images|imgs)?")
 UNSPLIT = "all"
 
-Picture = Path | Image.Image
-_PICTURE_TYPES = (str, os.PathLike, Image.Image, dict)
-_EMBEDDED_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
+PICTURES, SOUNDS, TEXTS = "pictures", "sounds", "texts"
+Listed = Path | Image.Image | str  # An example's file, or the picture or text itself.
 
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
-    """Inputs, as an array or as undecoded pictures, and their labels if they have any.
+    """Inputs, as an array or as a list that is not yet decoded, and their labels if they have any.
 
     Attributes:
         source: for messages.
@@ -46,10 +44,11 @@ class Examples:
         notes: what the reader passed over, as sentences.
         transposed: whether the reader swapped the stored rows and columns of pixels.
         groups: a string for each example. Those of one group stay on one side of every split.
+        kind: of input, if they are a list. What an array holds is for `data.kinds` to settle.
     """
 
     source: str
-    inputs: np.ndarray | list[Picture]
+    inputs: np.ndarray | list[Listed]
     labels: np.ndarray | None = None
     names: Sequence[str] = ()
     prefix: str = ""
@@ -57,6 +56,7 @@ class Examples:
     notes: tuple[str, ...] = ()
     transposed: bool = False
     groups: np.ndarray | None = None
+    kind: str | None = None
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -78,13 +78,10 @@ class Examples:
 
     @classmethod
     def of_arrays(cls, source: str, inputs: Any, labels: Any = None) -> "Examples":
-        """Takes an array, a tensor, a sparse matrix, or a sequence of paths or images."""
+        """Takes an array, a tensor, a sparse matrix or a data frame of numbers."""
         if keys := arrays.column_names(inputs):
             values = arrays.from_columns(source, inputs, keys)
             examples = cls.of_features(source, values, tuple(map(str, keys)))
-        elif pictures := _pictures(source, inputs):
-            files = [str(each if isinstance(each, Path) else i) for i, each in enumerate(pictures)]
-            examples = cls(source, pictures, names=files)
         else:
             examples = cls(source, _finite(source, _numbers(source, inputs)))
         return examples if labels is None else examples.labelled(labels)
@@ -92,6 +89,17 @@ class Examples:
     @classmethod
     def of_features(cls, source: str, values: np.ndarray, columns: tuple[str, ...]) -> "Examples":
         return cls(source, _finite(source, values).astype(np.float32), columns=columns)
+
+    @classmethod
+    def of_texts(cls, source: str, cells: Iterable[Any]) -> "Examples":
+        """Takes strings, and the numbers and gaps that a data frame makes of some cells."""
+        texts: list[Listed] = []
+        for row, cell in enumerate(cells):
+            if not (isinstance(cell, str | numbers.Number) or str(cell) in GAPS):
+                found = type(cell).__name__
+                raise UserError(f"{source}: example {row} (from 0) is a {found}, among texts.")
+            texts.append(str(cell) if isinstance(cell, str) or str(cell) not in GAPS else "")
+        return cls(source, texts, kind=TEXTS)
 
     def labelled(self, labels: Any) -> "Examples":
         try:
@@ -134,45 +142,6 @@ def require_room(source: object, needed: float, room: float) -> None:
             f"{source} needs {needed / 1e9:.2f} GB of memory, and the budget leaves "
             f"{max(room, 0) / 1e9:.2f} GB for it. Raise memory_gb, or use fewer or smaller inputs."
         )
-
-
-def has_pictures(inputs: Any) -> bool:
-    is_sequence = isinstance(inputs, list | tuple) or getattr(inputs, "ndim", 0) == 1
-    return is_sequence and isinstance(next(iter(inputs), 0), _PICTURE_TYPES)
-
-
-def _pictures(source: str, inputs: Any) -> list[Picture]:
-    """Returns a sequence of paths or PIL images as a list, and nothing for other inputs."""
-    if isinstance(inputs, Image.Image):
-        inputs = [inputs]
-    if not has_pictures(inputs):
-        return []
-    pictures: list[Picture] = []
-    for row, each in enumerate(inputs):
-        if isinstance(each, dict):  # Hugging Face's data sets store an image's bytes or its path.
-            each = _embedded(source, row, each["bytes"]) if each.get("bytes") else each.get("path")
-        if getattr(each, "tile", None) and Path(each.filename).is_file() and not each.tell():
-            each = each.filename  # Opened but not yet decoded, so it is read as its file is.
-        if isinstance(each, Image.Image):
-            each.load()  # Here, since loading is not safe in threads.
-            pictures.append(each)
-        elif isinstance(each, str | os.PathLike) and Path(each).expanduser().is_file():
-            pictures.append(Path(each).expanduser())
-        else:
-            raise UserError(
-                f"{source}: example {row} (from 0) is not an image file: {each!s:.200}. A path "
-                "needs its folder and its suffix, and nothing is downloaded."
-            )
-    return pictures
-
-
-def _embedded(source: str, row: int, content: bytes) -> Image.Image:
-    try:
-        image = Image.open(io.BytesIO(content), formats=_EMBEDDED_FORMATS)
-        image.load()
-    except (OSError, SyntaxError, TypeError, ValueError, Image.DecompressionBombError) as error:
-        raise UserError(f"{source}: example {row} (from 0) is damaged, or no image.") from error
-    return image
 
 
 def _numbers(source: str, inputs: Any) -> np.ndarray:

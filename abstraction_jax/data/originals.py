@@ -104,9 +104,9 @@ class Originals:
     def example(self, row: int) -> Any:
         """Returns what a pretrained base takes. Threads may share this."""
         part, place = self._find(row)
-        original = part.original(place)
+        original, hashed = part.hashed(place)
         # Its activations are stored under the hash of an earlier reading, which must still hold.
-        if next(part.take(np.array([place])).decoded()).hashes[0] != self.hashes[row]:
+        if hashed != int(self.hashes[row]):
             (name,) = part.examples.names_of([place])
             raise UserError(f"The example {name} changed while it was being read. Try again.")
         return original

@@ -14,7 +14,7 @@ from abstraction_jax.data import examples, kinds, splitting
 from abstraction_jax.data.card import HeldOut, TaskCard, seen_by
 from abstraction_jax.data.cuts import Cut
 from abstraction_jax.data.dataset import SPLITS, Dataset, Split
-from abstraction_jax.data.examples import UNSPLIT, Collection, Picture
+from abstraction_jax.data.examples import UNSPLIT, Collection, Listed
 from abstraction_jax.data.kinds.contract import InputKind, Reading
 from abstraction_jax.data.labels import number_classes, require_learnable
 from abstraction_jax.data.originals import Originals
@@ -108,6 +108,7 @@ class UserData:
             permutation=cut.permute,
             rotation=cut.rotate,
             label=cut.label,
+            text=cut.text,
             subset=bool(cut.classes),
             held_out=draw if keeps_draw else None,
             overlap=int(self._is_learned(rows)[rows["test"]].sum()),
@@ -236,10 +237,15 @@ def labels_of(collection: Collection) -> np.ndarray:
 def identity_of(parts: Sequence[InputKind], labels: np.ndarray) -> str:
     """Identifies examples as they were given, whatever size they are scaled to."""
 
-    def checksums(inputs: np.ndarray | list[Picture]) -> str | list[int]:
+    def content(given: Listed) -> bytes:
+        if isinstance(given, str):
+            return given.encode(errors="replace")
+        return given.read_bytes() if isinstance(given, Path) else given.tobytes()
+
+    def checksums(inputs: np.ndarray | list[Listed]) -> str | list[int]:
         if isinstance(inputs, np.ndarray):
             return digest("", inputs)
-        return [zlib.crc32(p.read_bytes() if isinstance(p, Path) else p.tobytes()) for p in inputs]
+        return [zlib.crc32(content(each)) for each in inputs]
 
     return digest([checksums(part.examples.inputs) for part in parts], labels)
 

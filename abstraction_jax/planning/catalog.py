@@ -66,11 +66,13 @@ class Needs(NamedTuple):
         array: whether any of them reads the array, and not only the examples as they were given.
         test: whether to set test examples aside, if the data comes with none.
         columns: the names of the features that the bases were trained on.
+        kinds: the kinds of input that the pretrained bases take.
     """
 
     array: bool = True
     test: bool = True
     columns: tuple[str, ...] = ()
+    kinds: frozenset[str] = frozenset()
 
 
 class _TaskRequest(NamedTuple):
@@ -124,13 +126,18 @@ class Catalog:
 
         source, cut = _located(given)
         with_array = needs.array or cut.permute is not None
-        how = Reading(**pick(options, READING), with_array=with_array, columns=needs.columns)
+        how = Reading(
+            **pick(options, READING),
+            with_array=with_array,
+            columns=needs.columns,
+            kinds=needs.kinds,
+        )
         origin: object = given  # Tasks that are cut from one file share its reading.
         if given.location and all(each is None for each in (given.labels, given.groups, valid)):
-            origin = (Path(source).resolve(), cut.label, cut.ignore, cut.group)
+            origin = (Path(source).resolve(), cut.label, cut.text, cut.ignore, cut.group)
         if (origin, how) not in self._read:
             supplied = (given.inputs, given.labels, given.groups, _pair(valid))
-            collection = reading.for_training(*supplied, self._room)
+            collection = reading.for_training(*supplied, how.kinds, self._room)
             self._read[origin, how] = UserData.decode(source, collection, how, self._room)
             self._room -= self._read[origin, how].inputs.nbytes
         if name := (not prefix and options.get("replace")) or given.name:

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from abstraction_jax.data import kinds
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.footprint import footprint_of
@@ -171,9 +172,22 @@ class _Planner:
             test=self._tested
             and (trains or "test_size" in self._options or "folds" in self._options),
             columns=max((each.card.columns for each in outlines if each.card), default=()),
+            kinds=self._kinds_taken(bases),
         )
         task = self._catalog.task(given, self._options, needs, fold=self._fold)
+        if not task.card.shape and (arch.reads_input or self._has_trained_controls):
+            reader = arch if arch.reads_input else "A control other than the probe"
+            raise UserError(
+                f"{reader} reads the input itself, but only pretrained bases can read "
+                f"{task.card.kind}. Leave it out, and give --bases=auto."
+            )
         return self._catalog.with_unseen_tests(task, bases) if self._tested else task
+
+    def _kinds_taken(self, bases: Sequence[PlannedBase]) -> frozenset[str]:
+        """Returns the kinds of input for which a task has a pretrained base."""
+        if "auto" in self._options.get("bases", ()):
+            return frozenset(kinds.KINDS)
+        return frozenset(base.outline.kind for base in all_bases([*self._bases, *bases])) - {""}
 
     def _named(self, given: object) -> Sequence[PlannedBase]:
         replaced = self._options.get("replace") if given is self._options["bases"][0] else None

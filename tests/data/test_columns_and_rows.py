@@ -8,6 +8,7 @@ from user_files import decoded, load, prepared
 
 from abstraction_jax import UserError
 from abstraction_jax.data.readers import reading
+from abstraction_jax.data.readers.tables import Request
 
 RANDOM = np.random.default_rng(0)
 TABLE = pd.DataFrame(RANDOM.normal(size=(200, 2)).round(3), columns=["a", "b"])
@@ -68,7 +69,9 @@ def test_measurements_are_not_taken_for_counters(csv):
 
 
 def test_a_task_that_learned_from_an_id_still_reads_it():
-    found = reading.collect("new", TABLE.assign(id=range(200)), None, False, ("id", "b"))["all"]
+    found = reading.collect("new", TABLE.assign(id=range(200)), None, Request(False, ("id", "b")))[
+        "all"
+    ]
     np.testing.assert_array_equal(found.inputs, np.c_[range(200), VALUES[:, 1]])
 
 
@@ -82,7 +85,7 @@ def test_columns_can_be_left_out(csv):
 
 def test_groups_follow_their_rows_and_are_no_feature(csv):
     table = TABLE.assign(patient=np.arange(200) // 8, split=["train", "test"] * 100)
-    test = reading.collect("x", f"{csv(table)}:group=Patient:name=n", None, True)["test"]
+    test = reading.collect("x", f"{csv(table)}:group=Patient:name=n", None, Request(True))["test"]
     assert test.columns == ("a", "b")
     assert test.groups.tolist() == [str(row // 8) for row in range(1, 200, 2)]
     assert test.take(np.array([99, 0])).groups.tolist() == ["24", "0"]
@@ -121,12 +124,12 @@ def test_numbered_columns_keep_their_order_and_go_by_name():
 )
 def test_a_row_that_cannot_be_answered_is_refused_and_never_skipped(text, line, csv):
     with pytest.raises(UserError, match=f"row {line}: the column 'a'"):
-        reading.collect("new", csv(text), None, False, ("a",))
+        reading.collect("new", csv(text), None, Request(False, ("a",)))
 
 
 def test_line_breaks_in_quotes_and_blank_lines_shift_no_answer(csv):
     text = 'note,"Width\n(cm)",b\n"# one,\ntwo, three",1,2\n\nnote,3,4\n\n\n'
-    found = reading.collect("new", csv(text), None, False, ("b", "Width (cm)"))["all"]
+    found = reading.collect("new", csv(text), None, Request(False, ("b", "Width (cm)")))["all"]
     assert found.inputs.tolist() == [[2, 1], [4, 3]]
 
 

@@ -114,7 +114,7 @@ def test_copies_are_found_among_wide_sparse_rows():
 def test_a_class_that_is_one_group_trains_whoever_shares_it(patient):
     patients = np.r_[:8, [patient] * 10, 100:120]
     x, y = RANDOM.normal(size=(38, 4)), np.repeat([0, 1, 2], [8, 10, 20])
-    data = UserData.decode("x", reading.for_training(x, y, patients, None, np.inf))
+    data = UserData.decode("x", reading.for_training(x, y, patients, None, frozenset(), np.inf))
     assert np.sum(data.task(Cut("task"), {}).train.labels == 1) == 10
 
 

@@ -19,6 +19,7 @@ class Reading(NamedTuple):
         with_array: whether one of our own columns will read the examples, and not only a base
             that takes them as they were given.
         columns: the names of the features that its bases were trained on.
+        kinds: the kinds of input that its pretrained bases take.
     """
 
     image_size: int | None = None
@@ -26,6 +27,7 @@ class Reading(NamedTuple):
     read_as: str | None = None
     with_array: bool = True
     columns: tuple[str, ...] = ()
+    kinds: frozenset[str] = frozenset()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -59,12 +61,16 @@ class InputKind(abc.ABC):
 
     @abc.abstractmethod
     def shown(self, row: int) -> bytes | str:
-        """Returns an example for a report: a JPEG file, or text."""
+        """Returns an example for a report: a JPEG or MP3 file, or text."""
 
     @staticmethod
     @abc.abstractmethod
     def describe(card: TaskCard) -> str:
         """Names a task's inputs in a few words, such as "32x32 colour images"."""
+
+    def hashed(self, row: int) -> tuple[Any, int]:
+        """Returns an `original`, and the hash that `decoded` would give it now."""
+        return self.original(row), int(next(self.take(np.array([row])).decoded()).hashes[0])
 
     @classmethod
     def how_read(cls, card: TaskCard) -> str:

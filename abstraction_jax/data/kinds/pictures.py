@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from abstraction_jax.data import pixel_range, pixels
 from abstraction_jax.data.card import TaskCard
-from abstraction_jax.data.examples import Examples, Picture, require_size
+from abstraction_jax.data.examples import PICTURES, SOUNDS, TEXTS, Examples, require_size
 from abstraction_jax.data.kinds.contract import InputKind, Reading
 from abstraction_jax.data.pixel_range import PixelRange
 from abstraction_jax.data.readers import decoding, image_files
@@ -34,7 +34,7 @@ class Pictures(InputKind):
 
     white: float = 255.0
 
-    NAME = "pictures"
+    NAME = PICTURES
 
     @classmethod
     def of_array(cls, images: np.ndarray) -> Self:
@@ -87,6 +87,8 @@ class Pictures(InputKind):
         given, bands = examples.inputs, card.shape[2] if card.shape else 3
         trained = (examples.source, card.name, card.pixel_max or 1.0, card.pixel_range)
         if not isinstance(given, np.ndarray):
+            if examples.kind in (SOUNDS, TEXTS):
+                raise UserError(cls.mismatch(card, examples, str(examples.kind)))
             if bands not in pixels.GREY_OR_COLOUR:
                 raise UserError(cls.mismatch(card, examples, "image files"))
             pixel_range.require_files_fit(*trained)
@@ -120,7 +122,7 @@ class Pictures(InputKind):
 
     def original(self, row: int) -> pixels.Photo:
         """Returns a picture in sRGB, upright and at its full resolution and depth."""
-        given = self.examples.inputs[row]
+        given: Any = self.examples.inputs[row]
         if not isinstance(given, np.ndarray):
             picture = image_files.picture(given)
         elif given.shape[2] in pixels.GREY_OR_COLOUR:
@@ -245,7 +247,7 @@ def _is_one_image(shape: tuple[int, ...], card: TaskCard) -> bool:
 
 
 @image_files.quietly()
-def _usual_size(arrays: list[np.ndarray], files: list[Picture]) -> pixels.Size:
+def _usual_size(arrays: list[np.ndarray], files: list[Any]) -> pixels.Size:
     """Keeps small images of one size as they are."""
     sizes = {(array.shape[1], array.shape[2]) for array in arrays}
 

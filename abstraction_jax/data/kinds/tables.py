@@ -46,7 +46,7 @@ class Tables(InputKind):
     def checked(cls, card: TaskCard, examples: Examples, pixel_max: float | None = None) -> Self:
         values = examples.inputs
         if not isinstance(values, np.ndarray):
-            raise UserError(cls.mismatch(card, examples, "images"))
+            raise UserError(cls.mismatch(card, examples, str(examples.kind)))
         if card.columns and examples.columns and card.columns != examples.columns:
             values = values[:, arrays.places_of(examples.source, examples.columns, card.columns)]
         if values.shape[1:] not in (card.shape, card.array_shape):

@@ -1,4 +1,4 @@
-"""Reads a CSV file's cells and numbers, as a table of features or a list of images."""
+"""Reads a CSV file's cells and numbers, as a table of features, of texts or of files."""
 
 import dataclasses
 import re
@@ -9,7 +9,7 @@ import numpy as np
 from abstraction_jax.data import arrays, examples
 from abstraction_jax.data.examples import Collection
 from abstraction_jax.data.labels import GAPS, TRUTH
-from abstraction_jax.data.readers import image_lists, tables
+from abstraction_jax.data.readers import file_lists, tables
 from abstraction_jax.data.readers.spreadsheet import Sheet
 from abstraction_jax.errors import UserError
 
@@ -22,7 +22,8 @@ _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 
 def read(path: Path, request: tables.Request, room: float) -> Collection:
     examples.require_room(path, _BYTES_FOR_EACH_IN_THE_FILE * path.stat().st_size, room)
-    known = [*image_lists.NAMES, "split", request.label or tables.LABEL, *request.features]
+    known = [*file_lists.NAMES, "split", request.label or tables.LABEL, *request.features]
+    known += [tables.TEXT, request.text or tables.TEXT]
     # A file to predict on needs an answer for every row, so no row is dropped as filler.
     sheet = dataclasses.replace(Sheet.read(path, known), keeps_filler=not request.labelled)
     if not (lines := [line for line, _ in sheet.rows()]):
@@ -52,7 +53,8 @@ def _numbers(sheet: Sheet, count: int, places: list[int]) -> np.ndarray:
             fault = "is empty" if cells[place] in GAPS else f"has {cells[place]!r}, not a number"
             raise UserError(
                 f"{sheet.where(line)}: the column {sheet.columns[place]!r} {fault}. "
-                f"{arrays.PIPELINE_ADVICE} To train without a column, give :ignore=NAME."
+                f"{arrays.PIPELINE_ADVICE} To train without a column, give :ignore=NAME. To "
+                "learn from its texts alone, give :text=NAME."
             )
         values[row] = numbers
     return values

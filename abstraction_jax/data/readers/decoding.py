@@ -5,7 +5,7 @@ import functools
 import math
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -80,7 +80,10 @@ def _decode(part: Examples, target: Target, with_hashes: bool, rows: slice) -> D
         hashes = pixels.hashes(given, target.white) if with_hashes else [bytes(8)] * len(given)
     else:
         colour_managed = not target.as_in_format_2
-        found = [image_files.decode(p, target.size, target.rounded, colour_managed) for p in given]
+        found = [
+            image_files.decode(picture, target.size, target.rounded, colour_managed)
+            for picture in cast(list[image_files.Picture], given)
+        ]
         images, hashes = join([image for image, _ in found]), [hashed for _, hashed in found]
     signatures = pixels.signatures(images) if with_hashes else np.empty((len(images), 0))
     return Decoded(pixels.compact(images), np.frombuffer(b"".join(hashes), "<u8"), signatures)

@@ -1,27 +1,49 @@
-"""Finds the images in a folder, and their classes and splits from the folders that they are in."""
+"""Finds the examples in a folder, and their classes and splits from the sub-folders."""
 
+import collections
 import contextlib
 import dataclasses
 import os
+import re
 from collections.abc import Callable, Iterator, Set
 from pathlib import Path
 
 import numpy as np
 
-from abstraction_jax.data.examples import SPLIT_WORD, UNSPLIT, Collection, Examples, split_named_in
+from abstraction_jax.data.examples import (
+    PICTURES,
+    SOUNDS,
+    SPLIT_WORD,
+    TEXTS,
+    UNSPLIT,
+    Collection,
+    Examples,
+    Listed,
+    split_named_in,
+)
 from abstraction_jax.data.labels import normal_name
-from abstraction_jax.data.readers import csv_files, image_files
+from abstraction_jax.data.readers import csv_files, file_kinds
 from abstraction_jax.errors import UserError
 
 _LITTER = ("__MACOSX", "__pycache__", "@eaDir", "Thumbs.db", "desktop.ini")
+_PAPERWORK = re.compile(r"(read_?me|licen[cs]e|copying)\.txt", re.IGNORECASE)
+_STRAY_SHARE = 0.1  # In a class folder, more files of another kind than this make a mix.
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class _Folder:
     path: Path
     folders: list["_Folder"]
-    images: list[str]
-    others: list[str]  # Files that are not images.
+    files: dict[str, str | None]  # The kind of input that each may be an example of.
+    kind: str = PICTURES  # Of the whole data set, once `_tree` has settled it.
+
+    @property
+    def examples(self) -> list[str]:
+        return [name for name, kind in self.files.items() if kind == self.kind]
+
+    @property
+    def others(self) -> list[str]:
+        return [name for name, kind in self.files.items() if kind != self.kind]
 
     @property
     def name(self) -> str:
@@ -36,28 +58,34 @@ class _Folder:
         for folder in self.folders:
             yield from folder.walk()
 
-    def all_images(self, root: Path) -> list[str]:
+    def all_examples(self, root: Path) -> list[str]:
         """Returns paths from `root`, in an order that is the same everywhere."""
         found = []
         for folder in self.walk():
             prefix = "".join(f"{part}/" for part in folder.path.relative_to(root).parts)
-            found += [prefix + name for name in folder.images]
+            found += [prefix + name for name in folder.examples]
         return sorted(found, key=normal_name)
 
 
-def read_unlabelled(path: Path) -> Collection:
-    """Reads the images at any depth below a folder."""
-    if not (names := _scan(path).all_images(path)):
-        raise UserError(f"{path} holds no images.")
-    return {UNSPLIT: Examples(str(path), [path / name for name in names], names=names)}
+def read_unlabelled(path: Path, kinds: Set[str]) -> Collection:
+    """Reads the examples at any depth below a folder. `kinds` are those that can be used."""
+    tree = _tree(path, kinds)
+    if not (names := tree.all_examples(path)):
+        raise UserError(f"{path} holds no {file_kinds.NOUNS[tree.kind]}.")
+    files: list[Listed] = [path / name for name in names]
+    return {UNSPLIT: Examples(str(path), files, names=names, kind=tree.kind)}
 
 
-def read_labelled(path: Path, read_table: Callable[[Path], Collection]) -> Collection:
-    """Reads class folders or a list of images, which may stand inside split folders."""
-    tree = _scan(path)
+def read_labelled(
+    path: Path, kinds: Set[str], read_table: Callable[[Path], Collection]
+) -> Collection:
+    """Reads class folders or CSV files, either of which may stand inside split folders."""
+    tree = _tree(path, kinds, has_classes=True)
     top = _unwrapped(tree)
     lists = [(UNSPLIT, table) for table in _csv_files(tree)]
-    if not lists:
+    if len(lists) > 1 and all(split_named_in(table.stem) for _, table in lists):
+        lists = [(str(split_named_in(table.stem)), table) for _, table in lists]
+    elif not lists:
         lists = [(f.split, table) for f in top.folders if f.split for table in _csv_files(f)]
     if lists and not _may_hold_classes(top):
         return _read_lists(lists, read_table)
@@ -73,7 +101,7 @@ def read_labelled(path: Path, read_table: Callable[[Path], Collection]) -> Colle
             "either one folder for each class, or one each of train, valid and test."
         )
     else:
-        _require_no_loose_images(top)
+        _require_no_loose_examples(top)
         for child in top.folders:
             inner = _unwrapped(child)
             if inner.folders or child.split == "train" or len(top.folders) == 1:
@@ -83,9 +111,18 @@ def read_labelled(path: Path, read_table: Callable[[Path], Collection]) -> Colle
         if not collection:
             raise UserError(f"{path} has no class folders.")
     if others := [folder.path / name for folder in tree.walk() for name in folder.others]:
-        notes.append(f"Files that are not images: {len(others):,}, such as {min(others)}.")
+        noun = file_kinds.NOUNS[tree.kind] if tree.kind != TEXTS else "examples"
+        notes.append(f"Files that are not {noun}: {len(others):,}, such as {min(others)}.")
     first = next(iter(collection))
     return collection | {first: dataclasses.replace(collection[first], notes=tuple(notes))}
+
+
+def holds_tables(path: Path) -> bool:
+    """Tells whether a folder's data is in CSV files, such as train.csv and test.csv."""
+    if not path.is_dir():
+        return False
+    tree = _tree(path, frozenset(), has_classes=True)
+    return any(map(_csv_files, tree.walk())) and not _may_hold_classes(_unwrapped(tree))
 
 
 def _csv_files(folder: _Folder) -> list[Path]:
@@ -96,11 +133,11 @@ def _csv_files(folder: _Folder) -> list[Path]:
 
 
 def _may_hold_classes(top: _Folder) -> bool:
-    """Tells whether the images lie in several folders, other than those of splits."""
+    """Tells whether the examples lie in several folders, other than those of splits."""
     places = {
         tuple(name for name in folder.path.parts if not split_named_in(name))
         for folder in top.walk()
-        if folder.images
+        if folder.examples
     }
     return len(places) > 1
 
@@ -109,9 +146,10 @@ def _read_lists(lists: list[tuple[str, Path]], read: Callable[[Path], Collection
     if len(dict(lists)) < len(lists):
         paths = ", ".join(str(path) for _, path in lists[:10])
         raise UserError(f"There are several lists. Give the one that has the labels: {paths}.")
+    prefixes = {split: f"{split}/" if len(lists) > 1 else "" for split, _ in lists}
     # A list's own column of splits comes before the name of its folder.
     return {
-        split if own == UNSPLIT else own: part
+        split if own == UNSPLIT else own: dataclasses.replace(part, prefix=prefixes[split])
         for split, path in lists
         for own, part in read(path).items()
     }
@@ -120,7 +158,7 @@ def _read_lists(lists: list[tuple[str, Path]], read: Callable[[Path], Collection
 def _require_no_other_classes(
     tree: _Folder, table: Path, read: Callable[[Path], Collection]
 ) -> None:
-    """Refuses folders such as part1 and part2, if a list sorts their images in another way."""
+    """Refuses folders such as part1 and part2, if a list sorts their files in another way."""
     pairs: set[tuple[Path, str]] = set()
     with contextlib.suppress(UserError):  # Any other CSV file may lie beside class folders.
         for part in read(table).values():
@@ -135,9 +173,36 @@ def _require_no_other_classes(
         )
 
 
+def _tree(path: Path, kinds: Set[str], has_classes: bool = False) -> _Folder:
+    """Lists a folder, and takes its examples to be of the one usable kind, or the most common."""
+    folders = list(_scan(path).walk())
+    counts = collections.Counter(kind for each in folders for kind in each.files.values())
+    wanted = next(iter(kinds)) if len(kinds) == 1 else None
+    if wanted != TEXTS or not counts[TEXTS]:
+        # A text that is named after a picture or a clip is its caption, transcript or annotation.
+        media = {Path(n).stem for each in folders for n in each.files if file_kinds.is_media(n)}
+        _pass_over_texts(folders, lambda _, name: Path(name).stem in media)
+    if has_classes:
+        above = {path, *(each.path for each in folders if each.split)}
+        _pass_over_texts(folders, lambda each, _: bool(each.folders) and each.path in above)
+    counts = collections.Counter(kind for each in folders for kind in each.files.values())
+    usual = max((PICTURES, SOUNDS, TEXTS), key=counts.__getitem__)
+    for folder in folders:
+        is_wanted = wanted in file_kinds.NOUNS and (counts[wanted] or not counts[usual])
+        folder.kind = str(wanted) if is_wanted else usual
+    return folders[0]
+
+
+def _pass_over_texts(folders: list[_Folder], is_aside: Callable[[_Folder, str], bool]) -> None:
+    for folder in folders:
+        for name, kind in folder.files.items():
+            if kind == TEXTS and is_aside(folder, name):
+                folder.files[name] = None
+
+
 def _scan(path: Path, above: Set[Path] = frozenset()) -> _Folder:
     above = above | {path.resolve()} if above else {path.resolve(), *path.resolve().parents}
-    folder = _Folder(path, [], [], [])
+    folder = _Folder(path, [], {})
     with os.scandir(path) as listing:
         entries = sorted(listing, key=lambda entry: normal_name(entry.name))
     for entry in entries:
@@ -147,11 +212,12 @@ def _scan(path: Path, above: Set[Path] = frozenset()) -> _Folder:
         if entry.is_symlink() and not child.exists():
             raise UserError(f"{child} is a link to {child.readlink()}, which does not exist.")
         if entry.is_dir():
-            # A link back up would list the same images again, without end.
+            # A link back up would list the same files again, without end.
             if child.resolve() not in above and not _is_work_directory(child):
                 folder.folders.append(_scan(child, above))
         elif entry.is_file():
-            (folder.images if image_files.is_image(child) else folder.others).append(entry.name)
+            is_paperwork = _PAPERWORK.fullmatch(entry.name)
+            folder.files[entry.name] = None if is_paperwork else file_kinds.of(child)
     return folder
 
 
@@ -162,7 +228,7 @@ def _is_work_directory(path: Path) -> bool:
 
 def _unwrapped(folder: _Folder) -> _Folder:
     """Steps into the lone folders that unpacking an archive leaves, as in train/train."""
-    while len(folder.folders) == 1 and not folder.images:
+    while len(folder.folders) == 1 and not folder.examples:
         (only,) = folder.folders
         is_repeat = only.name == folder.name or (only.split and only.split == folder.split)
         if not (is_repeat or only.name.lower() == "images" or _holds_splits(only)):
@@ -185,25 +251,42 @@ def _holds_splits(folder: _Folder) -> bool:
 
 
 def _read_classes(folder: _Folder, root: Path, must_fill: bool) -> Examples:
-    _require_no_loose_images(folder)
+    _require_no_loose_examples(folder)
     _require_plain_classes(folder)
-    names, labels = [], []
+    names, labels, noun = [], [], file_kinds.NOUNS[folder.kind]
     for child in folder.folders:
-        if not (images := child.all_images(root)) and must_fill:
-            raise UserError(f"The class folder {child.path} holds no images.")
-        names += images
-        labels += [child.name] * len(images)
+        _require_one_kind(child, folder, root)
+        if not (found := child.all_examples(root)) and must_fill:
+            raise UserError(f"The class folder {child.path} holds no {noun}.")
+        names += found
+        labels += [child.name] * len(found)
     if not names:
         raise UserError(
-            f"{folder.path} has neither a sub-folder of images for each class nor IDX files."
+            f"{folder.path} has neither a sub-folder of {noun} for each class nor IDX files."
         )
-    return Examples(str(folder.path), [root / name for name in names], np.array(labels), names)
+    files: list[Listed] = [root / name for name in names]
+    return Examples(str(folder.path), files, np.array(labels), names, kind=folder.kind)
 
 
-def _require_no_loose_images(folder: _Folder) -> None:
-    if folder.images:
+def _require_one_kind(of_class: _Folder, parent: _Folder, root: Path) -> None:
+    """Refuses files of another kind, unless they are strays or are named after an example."""
+    own = of_class.all_examples(root)
+    stems, foreign = {Path(name).stem for name in own}, collections.defaultdict(list)
+    for folder in of_class.walk():
+        for name in folder.others:
+            if (kind := folder.files[name]) and Path(name).stem not in stems:
+                foreign[kind].append((folder.path / name).relative_to(root).as_posix())
+    for kind, names in foreign.items():
+        is_lone_note = kind == TEXTS and len(names) == 1
+        if len(names) > _STRAY_SHARE * len(own) and not is_lone_note:
+            sample = (own or parent.all_examples(root) or ["another split"])[0]
+            raise file_kinds.mixed(root, {parent.kind: sample, kind: names[0]})
+
+
+def _require_no_loose_examples(folder: _Folder) -> None:
+    if folder.examples:
         raise UserError(
-            f"{folder.path / folder.images[0]} has no class. Put it in its class's sub-folder."
+            f"{folder.path / folder.examples[0]} has no class. Put it in its class's sub-folder."
         )
 
 

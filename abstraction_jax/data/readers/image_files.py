@@ -14,8 +14,9 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from abstraction_jax.data import pixels
-from abstraction_jax.data.examples import Picture
 from abstraction_jax.errors import UserError
+
+Picture = Path | Image.Image
 
 # Of Pillow's formats, those that hold one raster image and need no outside program. The first
 # group begins with a signature, so it can be recognised under any name.

@@ -10,27 +10,37 @@ import numpy as np
 
 from abstraction_jax.data import arrays, labels
 from abstraction_jax.data.arrays import column_key
-from abstraction_jax.data.examples import SPLIT_NAMES, UNSPLIT, Collection, Examples
-from abstraction_jax.data.readers import image_lists
+from abstraction_jax.data.examples import SPLIT_NAMES, TEXTS, UNSPLIT, Collection, Examples
+from abstraction_jax.data.readers import file_kinds, file_lists, python_lists
 from abstraction_jax.errors import UserError, suggestion
 
-LABEL = "label"
+LABEL, TEXT = "label", "text"
 _OTHER_LABELS = ("labels", "class", "class_name", "category", "choice", "target")
 _SAVED_INDEX = re.compile(r"(Unnamed: 0|__index_level_0__|level_0|\.\.\.1)(\.\d+)?")
 _ID = re.compile(r"(?i:(.*[\W_])?id|index|idx|#|no\.|row([\W_]?(no|num|number))?)|.*[a-z]I[dD]")
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 _ZERO_OR_ONE = re.compile(r"[01]([.,]0+)?|true|false", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+.,\d\se]*|true|false|nan", re.IGNORECASE)
+_FOR_FRAMES = {"label": "Give labels too.", "text": "Give the column of texts by itself."}
 _MANY_TIES = 7  # If this many ties are expected, the chance of finding none is under 0.1%.
 
 
 class Request(NamedTuple):
-    """What to read from a table. Without `features`, they are all columns with no other use."""
+    """What to read from a user's data.
+
+    Attributes:
+        kinds: the kinds of input that the task, or else its pretrained bases, can take.
+        features: the columns of numbers. By default, all that have no other use.
+        label, ignore, group, text: the columns that are named for those uses.
+    """
 
     labelled: bool
     features: tuple[str, ...] = ()
     label: str | None = None
     ignore: tuple[str, ...] = ()
     group: str | None = None
+    text: str | None = None
+    kinds: frozenset[str] = frozenset()
 
 
 class InputTable(NamedTuple):
@@ -61,7 +71,7 @@ def of_frame(source: str, frame: Any) -> InputTable:
 
 
 def read(table: InputTable, request: Request) -> Collection:
-    """Reads a table of numeric features, or a list of images."""
+    """Reads a table of numeric features, a column of texts, or a list of files."""
     label, split = _find(table, request.label or LABEL), _find(table, "split")
     if split is not None and not isinstance(table.first_row[split], str):
         split = None  # In a data frame, numbers under this name are a feature.
@@ -69,26 +79,30 @@ def read(table: InputTable, request: Request) -> Collection:
     taken = {label, split, group, *(_require(table, name, "ignore") for name in request.ignore)}
     free = [place for place, name in enumerate(table.columns) if name and place not in taken]
 
-    images = None if request.features else _column_of_images(table, free, label is not None)
-    if request.labelled and (images is None or request.label):
+    texts, files = _columns_of_inputs(table, request, free, label is not None)
+    if request.labelled and (request.label or (texts is None and files is None)):
         label = _require(table, request.label or LABEL, "label")
-    if images is None:
+    if texts is not None:
+        whole = _texts(table, texts, request.labelled)
+    elif files is None:
         whole = _named(table, request.features) if request.features else _features(table, free)
     elif table.path:
-        whole = image_lists.read(
-            table.path, table.columns[images], table.cells(images), table.where
-        )
+        whole = file_lists.read(table.path, table.columns[files], table.cells(files), table.where)
     else:
-        whole = Examples.of_arrays(table.source, table.cells(images))
+        whole = python_lists.read(table.source, table.cells(files), frozenset())
     if group is not None:
         whole = dataclasses.replace(whole, groups=np.array(_filled(table, group, "group"), str))
     if not request.labelled:
         return {UNSPLIT: whole}
 
+    others = [place for place in free if place not in (texts, files)]
     if label is None:
-        whole = _labelled_by_others(table, whole, [place for place in free if place != images])
+        whole = _labelled_by_others(table, whole, others)
     else:
         whole = _labelled(table, whole, label)
+    if texts is not None and label is not None and others:
+        unread = ", ".join(table.columns[place] for place in others[:20])
+        whole = dataclasses.replace(whole, notes=(f"Only the texts are read, and not {unread}.",))
     if split is None or table.columns[split] in request.features:
         return {UNSPLIT: whole}
     splits = _splits(table, split)
@@ -104,7 +118,7 @@ def _require(table: InputTable, name: str, option: str, more: str = "") -> int:
     if (place := _find(table, name)) is not None:
         return place
     names = list(filter(None, table.columns))
-    advice = f"Name the column: {table.path}:{option}=NAME." if table.path else "Give labels too."
+    advice = f"Name the column: {table.path}:{option}=NAME." if table.path else _FOR_FRAMES[option]
     raise UserError(
         f"{table.source} has no column {name!r}, only {', '.join(names[:20])}."
         f"{suggestion(name, map(column_key, names))} {advice}{more}"
@@ -134,8 +148,8 @@ def _features(table: InputTable, free: list[int]) -> Examples:
         (f"Columns that only count or name rows are left out: {', '.join(ids)}.",) if ids else ()
     )
     if not kept:
-        fault = f"{table.source} has neither images nor columns of numbers."
-        raise UserError(" ".join([fault, *notes, image_lists.ADVICE]))
+        fault = f"{table.source} has neither images nor columns of numbers, texts or sounds."
+        raise UserError(" ".join([fault, *notes, file_lists.ADVICE]))
     features = Examples.of_features(table.source, values.compress(is_kept, axis=1), kept)
     return dataclasses.replace(features, notes=notes)
 
@@ -162,26 +176,53 @@ def _counts_rows(column: np.ndarray) -> bool:
     return ties > _MANY_TIES and len(np.unique(column)) == len(column)
 
 
-def _column_of_images(table: InputTable, free: list[int], has_label: bool) -> int | None:
-    first = {table.columns[place]: table.first_row[place] for place in free}
+def _columns_of_inputs(
+    table: InputTable, request: Request, free: list[int], has_label: bool
+) -> tuple[int | None, int | None]:
+    """Returns the column of texts and that of files. At most one of them is read."""
+    texts = _find(table, TEXT)
+    texts = texts if texts in free else None
+    if request.text:
+        return _require(table, request.text, "text"), None
+    if request.features:
+        return None, None
+    if texts is not None and request.kinds == {TEXTS}:
+        return texts, None
+    if texts is not None and not _has_words(table.cells(texts)):
+        texts = None
+    first = {table.columns[place]: table.first_row[place] for place in free if place != texts}
     # If there are labels and features, a number is a row's id, even if a file is named so.
-    name = image_lists.column_of(first, table.path, numbers_too=not has_label or len(free) == 1)
-    return None if name is None else table.columns.index(name)
+    name = file_lists.column_of(first, table.path, numbers_too=not has_label or len(free) == 1)
+    if name is not None:  # Beside pictures or sounds, texts are their captions or transcripts.
+        return None, table.columns.index(name)
+    return _require(table, TEXT, "text") if request.kinds == {TEXTS} else texts, None
 
 
-def _labelled_by_others(table: InputTable, images: Examples, free: list[int]) -> Examples:
-    """Finds the classes of a list of images that has no column called `label`."""
+def _has_words(cells: list[Any]) -> bool:
+    """Tells a column of texts from one of numbers or paths that is also called `text`."""
+    return not all(_NUMBER.fullmatch(cell) or file_kinds.is_media(cell) for cell in map(str, cells))
+
+
+def _texts(table: InputTable, place: int, must_fill: bool) -> Examples:
+    texts = Examples.of_texts(table.source, table.cells(place))
+    if must_fill and "" in (cells := list(texts.inputs)):
+        raise UserError(f"{table.where(cells.index(''))}: the text is empty. Remove that row.")
+    return texts
+
+
+def _labelled_by_others(table: InputTable, inputs: Examples, free: list[int]) -> Examples:
+    """Finds the classes of a list of files or texts that has no column called `label`."""
     others = [place for place in free if not _is_named_as_id(table, place)]
     if len(others) > 1 and all(_ZERO_OR_ONE.fullmatch(str(table.first_row[i])) for i in others):
         classes = np.array(table.columns)[others]
-        return images.labelled([classes[row != 0].tolist() for row in table.numbers(others)])
+        return inputs.labelled([classes[row != 0].tolist() for row in table.numbers(others)])
     found = [place for place in others if column_key(table.columns[place]) in _OTHER_LABELS]
-    if len(others) == 1 and len(set(map(str, table.cells(others[0])))) < len(images):
+    if len(others) == 1 and len(set(map(str, table.cells(others[0])))) < len(inputs):
         found = others  # A column whose values repeat holds classes, and not captions.
     more = " If each class has a column, those must hold only 0 and 1, and others be left out."
     place = found[0] if len(found) == 1 else _require(table, LABEL, "label", more)
     note = f"The classes are those of the column {table.columns[place]!r}."
-    return dataclasses.replace(_labelled(table, images, place), notes=(note,))
+    return dataclasses.replace(_labelled(table, inputs, place), notes=(note,))
 
 
 def _labelled(table: InputTable, whole: Examples, place: int) -> Examples:
