@@ -11,6 +11,7 @@ from abstraction_jax.cli import usage
 from abstraction_jax.data import kinds as input_kinds
 from abstraction_jax.data.cuts import Cut
 from abstraction_jax.data.examples import UNSPLIT, Examples
+from abstraction_jax.data.kinds.contract import Reading
 from abstraction_jax.data.user_data import UserData
 from abstraction_jax.models import architecture, kinds
 from abstraction_jax.store.results import COLUMNS
@@ -96,14 +97,15 @@ def test_a_new_kind_of_column_takes_one_file_and_one_line(tmp_path, monkeypatch)
 def test_a_new_kind_of_input_takes_one_file_and_one_line(tmp_path, monkeypatch):
     names = {}
     exec(code(DOCS / "architecture.md", "python")[-2], names)
-    monkeypatch.setattr(input_kinds, "KINDS", {"notes": names["Notes"], **input_kinds.KINDS})
-    paths = [tmp_path / f"{row}.txt" for row in range(12)]
+    monkeypatch.setattr(input_kinds, "KINDS", {"tunes": names["Tunes"], **input_kinds.KINDS})
+    paths, notes = [tmp_path / f"{row}.tune" for row in range(12)], np.arange(7) ** 2
     for row, path in enumerate(paths):
-        path.write_text(f"note {row % 10}")
-    notes = UserData.decode("notes", {UNSPLIT: Examples("notes", paths, np.arange(12) % 2)})
-    assert "read as notes" in notes.describe()[0] and "Copies" in notes.describe()[2]
-    test = notes.task(Cut("notes"), {}).test.originals
-    assert test.example(0) == test.shown(0) == paths[test.rows[0]].read_text()
+        np.savetxt(path, notes * (row % 10), "%d")
+    given = {UNSPLIT: Examples("tunes", paths, np.arange(12) % 2, kind="tunes")}
+    tunes = UserData.decode("tunes", given, Reading(kinds=frozenset(["tunes"])))
+    assert "read as tunes" in tunes.describe()[0] and "Copies" in tunes.describe()[2]
+    test = tunes.task(Cut("tunes"), {}).test.originals
+    assert test.shown(0) == str(test.example(0)) == str(notes * (test.rows[0] % 10))
 
 
 def test_the_tutorials_commands_run(command, tmp_path):

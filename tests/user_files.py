@@ -12,6 +12,8 @@ from abstraction_jax.data.readers import reading
 from abstraction_jax.data.user_data import UserData
 from abstraction_jax.planning.catalog import Catalog, Supplied
 
+ANY_KIND = frozenset(kinds.KINDS)
+
 
 def load(path, cut="", **options):
     catalog = Catalog()
@@ -35,6 +37,11 @@ def prepared(card, inputs, pixel_max=None):
     parts = reading.for_task(card, "new", inputs, None, False).values()
     checked = [kinds.of(card).checked(card, part, pixel_max) for part in parts]
     return np.concatenate([p.for_columns(chunk.array) for p in checked for chunk in p.decoded()])
+
+
+def originals(data):
+    """Returns what a pretrained base gets of each example of a data set."""
+    return [data.originals.example(row) for row in range(len(data.labels))]
 
 
 def npz(folder, **arrays):

@@ -10,6 +10,7 @@ from abstraction_jax import jax_state
 from abstraction_jax.api.inference import Questions
 from abstraction_jax.data import groups as grouping
 from abstraction_jax.data import kinds, user_data
+from abstraction_jax.data.dataset import Split
 from abstraction_jax.data.labels import Label
 from abstraction_jax.data.readers import reading
 from abstraction_jax.errors import UserError
@@ -45,8 +46,8 @@ def update(
 
     Args:
         model: its task must be a closed form that has kept all its examples.
-        x: more examples, of old or new classes, with `y` and `groups` as for `train`. A picture
-            that the task has already gets the label that is given now.
+        x: more examples, of old or new classes, with `y` and `groups` as for `train`. A picture,
+            text or clip that the task has already gets the label that is given now.
         task: one of `model.tasks`, by default the newest. The others answer as before.
         drop: classes to remove, with all their examples.
         pixel_max: as for `predict`, and so are `memory_gb` and `cache`.
@@ -73,10 +74,11 @@ def update(
     named = [name for each in given.values() for name in grouping.named_in(each)]
     change = updates.Change.of(column, labels, np.array(named, np.uint64), dropped)
 
+    chunks: Iterable[Split] = Questions(column, parts).chunks(True, "Reading")
+    if not column.task.shape:  # Without arrays they are small, so damage is found before bases run.
+        chunks = list(chunks)
     with opened_cache(cache, is_needed=bool(parts and column.bases)) as stored:
-        new = updates.updated(
-            column, change, Questions(column, parts).chunks(True, "Learning"), stored
-        )
+        new = updates.updated(column, change, chunks, stored)
     return Model((*model.columns[:position], new, *model.columns[position + 1 :]))
 
 

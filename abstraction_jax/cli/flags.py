@@ -58,7 +58,7 @@ SECTIONS = {
     "Other modes": {
         "model": Setting(str, "the model file to use"),
         "inputs": Setting(
-            str, "the examples for that model: an array or CSV file, an image or a folder"
+            str, "the examples for that model: an array, a CSV file, one example or a folder"
         ),
         "reject": Setting(float, "predict: 0.1 gives no label where the novelty is above 0.9 [0]"),
         "drop": Setting(str, "update: the classes to remove, as A/B"),

@@ -19,6 +19,7 @@ from abstraction_jax.report.table import Table
 
 _MOST_CLASSES_PRINTED = 30
 _MOST_ANSWERS_PRINTED = 20
+_CHARACTERS_PRINTED = 50
 
 
 def predict(command: Command) -> int:
@@ -31,15 +32,17 @@ def predict(command: Command) -> int:
     column, count = questions.column, len(questions)
     damage: list[DamagedInputError] = []
     answers = _despite(damage, inference.answer(questions, reject=command.reject))
+    texts = _cells(questions)
     if out:
-        header = ["input", "label", *(f"p_{name}" for name in column.task.classes), "confidence"]
-        header += ["novelty"] * column.has_novelty
-        lines = (line for some in answers for line in _csv_lines(some))
+        header = ["input", "label", *["text"] * bool(texts)]
+        header += [f"p_{name}" for name in column.task.classes]
+        header += ["confidence", *["novelty"] * column.has_novelty]
+        lines = (line for some in answers for line in _csv_lines(some, texts))
         files.write_lines(out, itertools.chain([files.csv_line(header)], lines))
         print(f"Wrote {'the other' if damage else f'{count:,}'} predictions to {out}.")
     elif count <= _MOST_ANSWERS_PRINTED:
         for some in answers:
-            print(*_in_words(some), sep="\n")
+            print(*_in_words(some, texts), sep="\n")
     else:
         raise UserError(f"{count:,} answers are too many to print. Give --out=FILE.csv.")
     return 1 if damage else 0
@@ -89,20 +92,35 @@ def _despite(
         damage.append(error)
 
 
-def _csv_lines(answers: Prediction) -> Iterator[str]:
+def _cells(questions: inference.Questions) -> dict[str, str]:
+    """Returns the texts of a CSV file by their names, which are only row numbers."""
+    return {
+        name: given
+        for examples in (part.examples for part in questions.parts.values())
+        if isinstance(examples.inputs, list)
+        for name, given in zip(
+            examples.names_of(range(len(examples))), examples.inputs, strict=True
+        )
+        if isinstance(given, str)
+    }
+
+
+def _csv_lines(answers: Prediction, texts: dict[str, str]) -> Iterator[str]:
     last = [answers.confidence] + ([] if answers.novelty is None else [answers.novelty])
     numbers = np.column_stack([answers.probabilities, *last])
     # One format serves a whole row, since a thousand classes make millions of cells.
     layout = ",%.7g" * numbers.shape[1]
     for name, label, row in zip(answers.inputs, answers.labels, numbers, strict=True):
-        yield files.csv_line([name, "" if label is None else label]) + layout % tuple(row.tolist())
+        cells = [name, "" if label is None else label, *([texts[name]] if texts else [])]
+        yield files.csv_line(cells) + layout % tuple(row.tolist())
 
 
-def _in_words(answers: Prediction) -> Iterator[str]:
+def _in_words(answers: Prediction, texts: dict[str, str]) -> Iterator[str]:
     for row, (name, label) in enumerate(zip(answers.inputs, answers.labels, strict=True)):
         said = "no label" if label is None else f"{label} ({answers.confidence[row]:.1%})"
         novelty = "" if answers.novelty is None else f", novelty {answers.novelty[row]:.2f}"
-        yield f"{name}: {said}{novelty}"
+        start = f" {texts[name][:_CHARACTERS_PRINTED]!r}" if texts else ""
+        yield f"{name}{start}: {said}{novelty}"
 
 
 def _findings(score: Evaluation) -> Iterator[str]:

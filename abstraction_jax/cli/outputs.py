@@ -40,7 +40,7 @@ def _header(path: Path) -> list[str]:
 
 def _has_predictions(path: Path) -> bool:
     header = _header(path)
-    classes = [name for name in header[2:] if name not in ("confidence", "novelty")]
+    classes = [name for name in header[2:] if name not in ("text", "confidence", "novelty")]
     return header[:2] == ["input", "label"] and {name[:2] for name in classes} == {"p_"}
 
 

@@ -70,8 +70,8 @@ def checked(source: str, labels: np.ndarray, names: Sequence[str] = ()) -> np.nd
     if not any(isinstance(label, str) for label in found):
         return np.array(found, np.int64)
     texts = list(map(str, found))
-    classes = set(texts)
-    if joined := [label for label in classes if _joins_classes(label, classes)]:
+    classes = {text.strip("[]") for text in texts}  # A saved list of one class is written as [3].
+    if joined := [label for label in set(texts) if _joins_classes(label, classes)]:
         row = min(map(texts.index, joined))
         raise UserError(f"{example(row)} has several labels ({texts[row]}). {_ONE_EACH}")
     return np.array(texts)
@@ -103,8 +103,9 @@ def _label(value: object, example: Callable[[], str]) -> Label:
 def _joins_classes(label: str, classes: set[str]) -> bool:
     """Tells whether a label is a list of names, or other classes joined as in cat|dog."""
     # Among many classes, "ski mask" may be a class of its own beside "ski" and "mask", so a space
-    # divides labels only where classes are few.
-    parts = re.split(r"[|;,\s]+" if len(classes) <= _FEW_CLASSES else r"\s*[|;,]\s*", label)
+    # divides labels only where classes are few, or in a list.
+    space_divides = len(classes) <= _FEW_CLASSES or label.startswith("[")
+    parts = re.split(r"[|;,\s]+" if space_divides else r"\s*[|;,]\s*", label.strip("[]"))
     if len(parts) > 1 and classes.issuperset(parts):
         return not _WITH_THOUSANDS.fullmatch(label)
     return bool(_LIST_OF_NAMES.search(label))

@@ -24,8 +24,8 @@ SECTIONS: dict[str, dict[str, Setting]] = {
             object,
             "one of the paper's six, such as ang_crs, or your data: an .npz or .csv file, a "
             "folder of class folders or a folder of IDX files. A path may be followed by "
-            ":classes=A/B, :rotate=DEGREES, :permute=SEED, :label=COLUMN, :ignore=A/B, "
-            ":group=COLUMN and :name=NAME. With --model: which task to answer",
+            ":classes=A/B, :rotate=DEGREES, :permute=SEED, :label=COLUMN, :text=COLUMN, "
+            ":ignore=A/B, :group=COLUMN and :name=NAME. With --model: which task to answer",
         ),
         "code": Setting(
             tuple,

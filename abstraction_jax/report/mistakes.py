@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abstraction_jax.report.page import Gallery, Item
+from abstraction_jax.report.page import Exhibit, Gallery, Item
 from abstraction_jax.report.plots.contact_sheet import thumbnail
 from abstraction_jax.report.table import Bold, Table
 from abstraction_jax.store import previews
@@ -15,6 +15,7 @@ from abstraction_jax.store.workdir import Store
 
 _MOST_CLASSES = 20
 _MOST_NAMED = 6
+_MOST_SAMPLES = 6
 
 
 class StoredAnswers(NamedTuple):
@@ -60,6 +61,12 @@ class StoredAnswers(NamedTuple):
             figures.append((shown, caption, arrays["doubted_names"][i]))
         return [Gallery("The most doubtful labels", figures)] if figures else []
 
+    def samples(self) -> list[Exhibit]:
+        """Returns one example of each of a few classes."""
+        rows, truth = self.arrays["rows"], self.arrays["truth"]
+        places = [place for place in _sampled(truth) if rows[place] in self.previews]
+        return [(self.previews[rows[place]], self.classes[truth[place]], "") for place in places]
+
     def weakest(self) -> list[Item]:
         truth, answers, lines = self.arrays["truth"], self.arrays["answers"], []
         for label, recall in list(_recalls(self.arrays).items())[:_MOST_CLASSES]:
@@ -94,7 +101,12 @@ def rows_shown(arrays: Mapping[str, np.ndarray]) -> list[int]:
     """Returns the examples whose previews a report would show."""
     if "rows" not in arrays:
         return []
-    return [*arrays["rows"][arrays["mistakes"]].tolist(), *map(int, arrays.get("doubted_rows", ()))]
+    places = [*arrays["mistakes"], *_sampled(arrays["truth"])]
+    return [*arrays["rows"][places].tolist(), *map(int, arrays.get("doubted_rows", ()))]
+
+
+def _sampled(truth: np.ndarray) -> list[int]:
+    return np.unique(truth, return_index=True)[1][:_MOST_SAMPLES].tolist()
 
 
 def recall_sentence(classes: Sequence[object], arrays: Mapping[str, np.ndarray]) -> str:

@@ -11,6 +11,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from abstraction_jax import files
+from abstraction_jax.data.kinds.sounds import SECONDS_SHOWN
 from abstraction_jax.errors import UserError
 from abstraction_jax.report.plots import charts
 from abstraction_jax.report.table import Bold, Judged, Table
@@ -31,9 +32,12 @@ class Plot:
         return charts.png(self.figure)
 
 
+Exhibit = tuple[bytes | str, str, str]  # A picture's or a clip's file or a text, a caption, a name.
+
+
 class Gallery(NamedTuple):
     title: str
-    pictures: Sequence[tuple[bytes | str, str, str]]  # An image file or text, a caption and a name.
+    exhibits: Sequence[Exhibit]
     folded: bool = False
 
 
@@ -94,7 +98,18 @@ def _page(content: list[Section], rows: Sequence[Row]) -> str:
     )
     for each in (Bold, Judged, Table, Plot):
         environment.tests[each.__name__.lower()] = lambda value, each=each: isinstance(value, each)
-    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    environment.tests["clip"] = lambda shown: _media_type(shown).startswith("audio")
+    environment.filters["data_url"] = _data_url
     machines = sorted({f"{row.hardware}; {row.precision}; {row.versions}" for row in rows})
     template = environment.get_template("page.html.jinja")
-    return template.render(sections=content, networks=len(rows), machines=machines)
+    return template.render(
+        sections=content, networks=len(rows), machines=machines, seconds_shown=SECONDS_SHOWN
+    )
+
+
+def _media_type(content: bytes) -> str:
+    return {b"\x89P": "image/png", b"\xff\xd8": "image/jpeg"}.get(content[:2], "audio/mpeg")
+
+
+def _data_url(content: bytes) -> str:
+    return f"data:{_media_type(content)};base64,{base64.b64encode(content).decode()}"

@@ -14,7 +14,7 @@ from abstraction_jax.report import (
     summary,
     transfer,
 )
-from abstraction_jax.report.page import Gallery, Item, Plot, Section, label_of
+from abstraction_jax.report.page import Exhibit, Gallery, Item, Plot, Section, label_of
 from abstraction_jax.report.plots import charts, few_examples, importance
 from abstraction_jax.report.plots.contact_sheet import thumbnail
 from abstraction_jax.report.plots.learning_curves import learning_curves
@@ -147,11 +147,15 @@ def _importance(rows: Sequence[Row], results: Mapping[str, Result]) -> list[Item
 
 
 def _samples(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -> list[Item]:
-    runs = {row.task: row.run for row in rows if row.run in results}
+    by_task = {row.task: row for row in rows if row.run in results}
     galleries: list[Item] = []
-    for task, run in sorted(runs.items())[: charts.MOST_PANELS]:
-        test, classes = store.test_arrays(run), results[run].description.task.get("classes", (0, 1))
+    for task, row in sorted(by_task.items())[: charts.MOST_PANELS]:
+        result, test = results[row.run], store.test_arrays(row.run)
+        classes = result.description.task.get("classes", (0, 1))
         pairs = zip(map(thumbnail, test["inputs"]), test["labels"], strict=True)
-        if pictures := [(png, str(classes[label]), "") for png, label in pairs if png]:
-            galleries.append(Gallery(f"Examples of {task}", pictures, folded=True))
+        shown: list[Exhibit] = [(png, str(classes[label]), "") for png, label in pairs if png]
+        if not shown and (answers := mistakes.StoredAnswers.of(row, result, store)):
+            shown = answers.samples()
+        if shown:
+            galleries.append(Gallery(f"Examples of {task}", shown, folded=True))
     return galleries

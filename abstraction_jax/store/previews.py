@@ -16,13 +16,13 @@ def keep(store: Store, content: str, originals: Originals, rows: Iterable[int]) 
         if isinstance(shown := originals.shown(row), str):
             entries[str(row)] = {"text": shown}
         else:
-            entries[str(row)] = {"picture": base64.b64encode(shown).decode()}
+            entries[str(row)] = {"file": base64.b64encode(shown).decode()}
     files.write_json(_path(store, content), entries)
 
 
 def read(store: Store, content: str) -> dict[int, bytes | str]:
     return {
-        int(row): entry["text"] if "text" in entry else base64.b64decode(entry["picture"])
+        int(row): entry["text"] if "text" in entry else base64.b64decode(entry["file"])
         for row, entry in read_note(_path(store, content)).items()
     }
 

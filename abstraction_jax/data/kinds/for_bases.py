@@ -27,7 +27,6 @@ class ForBases(InputKind):
     def signature(original: Any) -> np.ndarray:
         """Returns a short vector that points almost the same way for near copies."""
 
-    @abc.abstractmethod
     def require_within_limit(self) -> None:
         """Refuses an example that is too long, without decoding any."""
 

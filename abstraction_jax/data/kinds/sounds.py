@@ -15,9 +15,11 @@ from abstraction_jax.errors import UserError
 
 RATE = 16_000
 SECONDS_SHOWN = 10
-_SLICES = 16
-_BAND_EDGES = np.geomspace(100, 3400, 9)  # In Hz. A copy at the rate of a telephone has them all.
-_FLOOR = 1e-3  # Codecs change what is this much weaker than a clip's mean power.
+_FRAME = 512
+_SLICES = 8
+# The bins at which 16 bands begin. They span 100 to 3,400 Hz, which even a telephone keeps.
+_BAND_EDGES = (3 + 105 * np.linspace(0, 1, 17) ** 1.5).astype(int)
+_FLOOR = 0.01  # A codec changes the bands that have less than this part of the mean power.
 
 
 class Sounds(ForBases):
@@ -25,6 +27,7 @@ class Sounds(ForBases):
 
     NAME = SOUNDS
     THREADS = decoding.THREADS
+    FARTHEST_COPY = 0.05  # One speaker may say a word twice almost this much alike.
 
     def require_within_limit(self) -> None:
         sound_files.libraries()
@@ -44,13 +47,21 @@ class Sounds(ForBases):
 
     @staticmethod
     def signature(original: np.ndarray) -> np.ndarray:
-        """Returns a coarse spectrogram, less what is constant in time and so also less the gain."""
-        slices = original[: len(original) // _SLICES * _SLICES].reshape(_SLICES, -1)
-        size = scipy.fft.next_fast_len(max(slices.shape[1], 512), real=True)
-        power = np.abs(scipy.fft.rfft(slices * np.hanning(slices.shape[1]), size)) ** 2
-        bands = np.add.reduceat(power, (_BAND_EDGES * size / RATE).astype(int), axis=1)[:, :-1]
-        levels = np.log(bands + _FLOOR * bands.mean() + 1e-30)
-        return (levels - levels.mean(axis=0)).ravel()
+        """Returns how the spectrum changes in time, which a clip's gain or envelope does not say.
+
+        The slices of time hold equal sums of amplitude, so silence around a sound changes nothing.
+        """
+        padded = np.pad(original, (0, max(2 * _FRAME - len(original), 0)))
+        frames = np.lib.stride_tricks.sliding_window_view(padded, _FRAME)[:: _FRAME // 2]
+        power = np.abs(scipy.fft.rfft(frames * np.hanning(_FRAME).astype(np.float32))) ** 2
+        bands = np.add.reduceat(power, _BAND_EDGES, axis=1, dtype=np.float64)[:, :-1]
+        bands = np.pad(bands, [(1, 0), (0, 0)])  # The sums below start from zero.
+        progress = np.sqrt(bands.sum(axis=1)).cumsum()
+        ends = np.linspace(0, progress[-1], _SLICES + 1)
+        slices = np.diff([np.interp(ends, progress, band.cumsum()) for band in bands.T])
+        levels = np.log(slices + _FLOOR * slices.mean(axis=0) + 1e-30)
+        levels -= levels.mean(axis=0)
+        return (levels - levels.mean(axis=1, keepdims=True)).ravel()
 
     def shown(self, row: int) -> bytes:
         soundfile, _ = sound_files.libraries()

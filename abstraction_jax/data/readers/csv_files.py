@@ -22,10 +22,10 @@ _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 
 def read(path: Path, request: tables.Request, room: float) -> Collection:
     examples.require_room(path, _BYTES_FOR_EACH_IN_THE_FILE * path.stat().st_size, room)
-    known = [*file_lists.NAMES, "split", request.label or tables.LABEL, *request.features]
-    known += [tables.TEXT, request.text or tables.TEXT]
+    text = request.text or tables.TEXT
+    known = [*file_lists.NAMES, "split", request.label or tables.LABEL, text, *request.features]
     # A file to predict on needs an answer for every row, so no row is dropped as filler.
-    sheet = dataclasses.replace(Sheet.read(path, known), keeps_filler=not request.labelled)
+    sheet = dataclasses.replace(Sheet.read(path, known, text), keeps_filler=not request.labelled)
     if not (lines := [line for line, _ in sheet.rows()]):
         raise UserError(f"{path} has no rows below its header.")
     # The text is parsed again for each request, since all its cells would take far more memory.
