@@ -1,7 +1,9 @@
 """The entry point: `abstraction-jax --help`. Nothing slow is imported until the flags are sound."""
 
+import gc
 import io
 import os
+import pkgutil
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -11,6 +13,21 @@ from abstraction_jax.errors import UserError
 
 _STOPPED = "Stopped. Run the same command again to resume."
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+# Each mode's function in `cli`. Only its own module is imported, so predicting loads no Matplotlib.
+_MODES = {
+    "train": "experiments:train",
+    "predict": "inference:predict",
+    "update": "updating:update",
+    "review": "updating:review",
+    "embed": "inference:embed",
+    "evaluate": "inference:evaluate",
+    "inspect": "model_files:inspect",
+    "export": "model_files:export",
+    "stimuli": "experiments:export_stimuli",
+    "report": "experiments:report",
+    "status": "experiments:status",
+    "job": "experiments:job",
+}
 
 
 def main(arguments: Sequence[str], started: Callable[[], None] = lambda: None) -> int:
@@ -22,10 +39,9 @@ def main(arguments: Sequence[str], started: Callable[[], None] = lambda: None) -
             print(text)
             return 0 if arguments else 2
         command = flags.parse(arguments)
-        from abstraction_jax.cli import modes
-
+        mode = pkgutil.resolve_name(f"abstraction_jax.cli.{_MODES[command.mode]}")
         started()
-        return modes.MODES[command.mode](command)
+        return mode(command)
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
@@ -41,7 +57,12 @@ def run() -> NoReturn:
     _on_stop(_leave)
     sys.unraisablehook = _leave_if_interrupted
     sys.stdout, sys.stderr = map(_outliving_its_reader, (sys.stdout, sys.stderr))
-    sys.exit(main(sys.argv[1:], started=lambda: _on_stop(signal.default_int_handler)))
+    # Importing JAX and PyTorch makes a million lasting objects. Searching them all for garbage, as
+    # they pile up and again at exit, would take a fifth of a short command's time.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    status = main(sys.argv[1:], started=lambda: _on_stop(signal.default_int_handler))
+    gc.freeze()
+    sys.exit(status)
 
 
 def _on_stop(handler: Callable[..., Any]) -> None:

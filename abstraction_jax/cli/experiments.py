@@ -1,15 +1,13 @@
-"""What each `--mode` does. Each returns the command's exit status."""
+"""The commands for experiments and their stimuli. Each returns the command's exit status."""
 
 import contextlib
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from abstraction_jax import files
 from abstraction_jax.api import experiments, reports
-from abstraction_jax.cli import inference, model_files, updating
 from abstraction_jax.cli.flags import Command
 from abstraction_jax.cli.outputs import output_path
 from abstraction_jax.cli.progress import ProgressDisplay
@@ -126,19 +124,3 @@ def export_stimuli(command: Command) -> int:
 def _print_paths(command: Command) -> None:
     store = Store(command.workdir)
     print(f"Results: {store.results_csv}\nReport:  {store.report_html}")
-
-
-MODES: dict[str, Callable[[Command], int]] = {
-    "train": train,
-    "predict": inference.predict,
-    "update": updating.update,
-    "review": updating.review,
-    "embed": inference.embed,
-    "evaluate": inference.evaluate,
-    "inspect": model_files.inspect,
-    "export": model_files.export,
-    "stimuli": export_stimuli,
-    "report": report,
-    "status": status,
-    "job": job,
-}
