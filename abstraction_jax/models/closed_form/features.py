@@ -6,6 +6,7 @@ when more examples arrive. The functions here take arrays of NumPy or of JAX.
 """
 
 import enum
+import functools
 import hashlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -38,10 +39,15 @@ def sketch(units: Any, role: Role) -> Any:
     xp, units, width = units.__array_namespace__(), units.astype(np.float32), units.shape[1]
     if sketch_width(width, role) == width:
         return units
+    signed, padding = units * _signs(width), 0 * units[:, : -width % BUCKETS]
+    return xp.concatenate([signed, padding], axis=1).reshape(len(units), -1, BUCKETS).sum(axis=1)
+
+
+@functools.lru_cache
+def _signs(width: int) -> np.ndarray:
     # NumPy's random numbers may change between versions, and a hash function's never do.
     bits = np.frombuffer(hashlib.shake_128(b"signs").digest(width), np.uint8) % 2
-    signed, padding = units * (2 * bits.astype(np.float32) - 1), 0 * units[:, : -width % BUCKETS]
-    return xp.concatenate([signed, padding], axis=1).reshape(len(units), -1, BUCKETS).sum(axis=1)
+    return 2 * bits.astype(np.float32) - 1
 
 
 def kept(units: np.ndarray, role: Role) -> np.ndarray:
@@ -105,8 +111,12 @@ def embed(sketches: Mapping[str, Any], scalings: Mapping[str, Scaling]) -> Any:
     return parts[0].__array_namespace__().concatenate(parts, axis=1)
 
 
-def squared_distances(a: Any, b: Any) -> Any:
-    return (a**2).sum(axis=1, keepdims=True) + (b**2).sum(axis=1) - 2 * (a @ b.T)
+def squared_lengths(rows: Any) -> Any:
+    return (rows**2).sum(axis=1)
+
+
+def squared_distances(a: Any, b: Any, squared_lengths_of_b: Any) -> Any:
+    return (a**2).sum(axis=1, keepdims=True) + squared_lengths_of_b - 2 * (a @ b.T)
 
 
 def gaussian(distances: Any, gamma: float) -> Any:
@@ -116,7 +126,7 @@ def gaussian(distances: Any, gamma: float) -> Any:
 
 def kernel(a: Any, b: Any, gamma: float) -> Any:
     """Compares each row of `a` with each row of `b`. A gamma of 0 stands for the linear kernel."""
-    return gaussian(squared_distances(a, b), gamma) if gamma else a @ b.T
+    return gaussian(squared_distances(a, b, squared_lengths(b)), gamma) if gamma else a @ b.T
 
 
 def positive_inverse(matrix: np.ndarray) -> np.ndarray:

@@ -72,7 +72,7 @@ class Solution:
         sketches, points = self._sketches(layers), novelty.points(len(self.intercept))
         embedded = features.embed(sketches, self.scalings)
         if self.gamma:
-            distances = features.squared_distances(embedded, self.centres)
+            distances = features.squared_distances(embedded, self.centres, self._squared_lengths)
             scores = features.gaussian(distances, float(self.gamma)) @ self.coefficients
         else:
             scores = embedded @ self.weights
@@ -80,7 +80,8 @@ class Solution:
         if not with_novelty:
             return self.output(scores, sketches), None
         if not self.gamma:
-            distances = features.squared_distances(embedded, self.centres[points])
+            centres = self.centres[points], self._squared_lengths[points]
+            distances = features.squared_distances(embedded, *centres)
         tables = [self.layer_weights[name] for name in layers if self.roles[name] == Role.TABLE]
         stretch = novelty.stretch(self.examples.size, float(sum(tables)))
         variances = novelty.variances(stretch * distances[:, points], self._precision)
@@ -98,6 +99,10 @@ class Solution:
         is_by_example = len(self.coefficients) == self.examples.size
         weights = self.centres.T @ self.coefficients if is_by_example else self.coefficients
         return weights.astype(np.float64)  # So that rounding does not depend on the batch.
+
+    @functools.cached_property
+    def _squared_lengths(self) -> np.ndarray:
+        return features.squared_lengths(self.centres)
 
     @functools.cached_property
     def _precision(self) -> np.ndarray:
