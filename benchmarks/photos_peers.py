@@ -2,8 +2,9 @@
 
     python benchmarks/photos_peers.py probe SET
     python benchmarks/photos_peers.py finetune SET PIXELS
+    python benchmarks/photos_peers.py embed PHOTO
 
-Each prints its test error in percent. `SET` has the folders `{train,test}/CLASS/`.
+The first two print their test error in percent. `SET` has the folders `{train,test}/CLASS/`.
 """
 
 import sys
@@ -99,5 +100,19 @@ def finetune(folder: str, pixels: str) -> float:
     return 100 * float((answers != y[test]).float().mean())
 
 
+def embed(photo: str) -> list[float]:
+    """Runs both networks on one photo, as any script must that answers from them."""
+    import torch
+    from transformers import AutoImageProcessor, AutoModel
+
+    picture, values = Image.open(photo).convert("RGB"), []
+    for name in (PROBED, FINETUNED):
+        processor, model = AutoImageProcessor.from_pretrained(name), AutoModel.from_pretrained(name)
+        with torch.inference_mode():
+            output = model(**processor(picture, return_tensors="pt"))
+        values += output.pooler_output.flatten().tolist()
+    return values
+
+
 if __name__ == "__main__":
-    print({"probe": probe, "finetune": finetune}[sys.argv[1]](*sys.argv[2:]))
+    print({"probe": probe, "finetune": finetune, "embed": embed}[sys.argv[1]](*sys.argv[2:]))

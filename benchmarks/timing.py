@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import psutil
 
+Clock = Callable[[], float]
+
 
 class Usage(NamedTuple):
     seconds: float
@@ -19,16 +21,18 @@ class Usage(NamedTuple):
     processor_seconds: float
 
 
-def seconds(action: Callable[[], object]) -> float:
-    """Returns the processor time of a call, which other work on the machine disturbs least."""
-    started = time.process_time()
+def seconds(action: Callable[[], object], clock: Clock = time.process_time) -> float:
+    """Times a call, by default in processor time, which other work disturbs least."""
+    started = clock()
     action()
-    return time.process_time() - started
+    return clock() - started
 
 
-def in_turns(actions: Mapping[str, Callable[[], object]], rounds: int = 3) -> dict[str, float]:
+def in_turns(
+    actions: Mapping[str, Callable[[], object]], rounds: int = 3, clock: Clock = time.process_time
+) -> dict[str, float]:
     """Returns median `seconds` after a warm-up. Turns let a slow spell reach all of them alike."""
-    times = [[seconds(action) for action in actions.values()] for _ in range(rounds + 1)]
+    times = [[seconds(action, clock) for action in actions.values()] for _ in range(rounds + 1)]
     return dict(zip(actions, map(statistics.median, zip(*times[1:], strict=True)), strict=True))
 
 
