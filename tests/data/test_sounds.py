@@ -166,7 +166,7 @@ def fill(folder, suffix, names):
     ("suffix", "strays", "kind"),
     [
         (".png", "README.txt LICENSE.txt a/README.txt a/LICENSE.txt a/notes.txt", "pictures"),
-        (".png", "a/1.txt a/2.txt b/3.txt b/4.txt a/classes.txt train.txt", "pictures"),
+        (".png", "a/1.txt a/2.txt b/3.txt b/4.txt b/4.png.txt b/3.png.txt train.txt", "pictures"),
         (".png", "a/1.wav a/2.wav", "pictures"),
         (".wav", "a/1.txt a/2.txt b/3.txt b/4.txt b/README.txt cover.png", "sounds"),
         (".txt", "urls.txt a/readme.txt logo.png", "texts"),
@@ -190,3 +190,8 @@ def test_stray_files_are_passed_over_with_a_note(suffix, strays, kind, tmp_path)
 def test_a_mix_of_kinds_is_refused(names, words, tmp_path):
     with pytest.raises(UserError, match=words):
         decoded(fill(tmp_path, ".wav", names), kinds=ANY_KIND)
+
+
+def test_where_only_pictures_can_be_read_they_may_lie_among_any_files(tmp_path):
+    fill(tmp_path, ".txt", "a/1.png a/x a/y a/z b/2.png b/x.wav b/y.wav")
+    assert decoded(tmp_path).originals.names == ["a/1.png", "b/2.png"]

@@ -77,6 +77,11 @@ def test_other_columns_are_named_but_not_read(tmp_path):
     assert "Only the texts are read, and not id, sent." in data.describe()
 
 
+def test_a_column_that_names_where_a_text_came_from_is_no_list_of_files(tmp_path):
+    rows = [["filename", "text", "label"], ["mail/7.eml", "up", 0], ["mail/8.eml", "down", 1]]
+    assert originals(decoded(write(tmp_path / "t.csv", rows), kinds=ANY_KIND)) == ["up", "down"]
+
+
 def test_a_column_of_numbers_called_text_stays_a_feature(tmp_path):
     path = write(tmp_path / "t.csv", [["text", "b", "label"], [1.5, 2, "a"], [3, 4, "b"]])
     assert decoded(path, kinds=ANY_KIND).card.columns == ("text", "b")

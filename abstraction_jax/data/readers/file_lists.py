@@ -22,11 +22,15 @@ _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts one before a 
 _DEEPEST_SEARCH = 4
 
 
-def column_of(first_row: Mapping[str, Any], table: Path | None, numbers_too: bool) -> str | None:
+def column_of(
+    first_row: Mapping[str, Any], table: Path | None, numbers_too: bool, trusts_names: bool
+) -> str | None:
     """Returns the column that has PIL images, paths, or the names of files without a suffix."""
     found = {}
     for column, cell in first_row.items():
-        is_named = column_key(column) in NAMES and not re.fullmatch(r"[\W\d]*", str(cell))
+        is_named = (
+            trusts_names and column_key(column) in NAMES and not re.fullmatch(r"[\W\d]*", str(cell))
+        )
         if python_lists.is_listed([cell]) and (
             is_named or not isinstance(cell, str) or _has_suffix(cell)
         ):
@@ -35,7 +39,7 @@ def column_of(first_row: Mapping[str, Any], table: Path | None, numbers_too: boo
         return next((found[key] for key in (*NAMES, *found) if key in found), None)
     for place, (column, cell) in enumerate(first_row.items()):
         may_be_id = place == 0 or re.search(
-            "image|img|file|photo|audio|clip|id$", column_key(column)
+            "image|img|file|path|photo|audio|clip|id$", column_key(column)
         )
         is_text = not re.fullmatch(r"[-+.,\de]*", cell)
         if may_be_id and (is_text or numbers_too) and _matches(cell, _files_below(table.parent)):

@@ -12,7 +12,6 @@ import numpy as np
 
 from abstraction_jax.data.examples import (
     PICTURES,
-    SOUNDS,
     SPLIT_WORD,
     TEXTS,
     UNSPLIT,
@@ -174,30 +173,28 @@ def _require_no_other_classes(
 
 
 def _tree(path: Path, kinds: Set[str], has_classes: bool = False) -> _Folder:
-    """Lists a folder, and takes its examples to be of the one usable kind, or the most common."""
+    """Lists a folder. Its examples are of the one kind that can be used, or the most common."""
     folders = list(_scan(path).walk())
-    counts = collections.Counter(kind for each in folders for kind in each.files.values())
-    wanted = next(iter(kinds)) if len(kinds) == 1 else None
-    if wanted != TEXTS or not counts[TEXTS]:
-        # A text that is named after a picture or a clip is its caption, transcript or annotation.
-        media = {Path(n).stem for each in folders for n in each.files if file_kinds.is_media(n)}
-        _pass_over_texts(folders, lambda _, name: Path(name).stem in media)
-    if has_classes:
-        above = {path, *(each.path for each in folders if each.split)}
-        _pass_over_texts(folders, lambda each, _: bool(each.folders) and each.path in above)
-    counts = collections.Counter(kind for each in folders for kind in each.files.values())
-    usual = max((PICTURES, SOUNDS, TEXTS), key=counts.__getitem__)
+    wanted = None if len(kinds) > 1 else min(kinds & file_kinds.NOUNS.keys(), default=PICTURES)
+    media = {_stem(name) for each in folders for name in each.files if file_kinds.is_media(name)}
     for folder in folders:
-        is_wanted = wanted in file_kinds.NOUNS and (counts[wanted] or not counts[usual])
-        folder.kind = str(wanted) if is_wanted else usual
+        is_beside_classes = has_classes and folder.folders and (folder.split or folder.path == path)
+        has_photos = wanted == PICTURES and PICTURES in folder.files.values()
+        for name, kind in folder.files.items():
+            # A text that is named after a picture or a clip is its caption or its annotation.
+            is_caption = wanted != TEXTS and _stem(name) in media
+            is_note = kind == TEXTS and (is_caption or is_beside_classes)
+            if is_note or (has_photos and kind != PICTURES):
+                folder.files[name] = None
+    counts = collections.Counter(kind for each in folders for kind in each.files.values() if kind)
+    usual = max(file_kinds.NOUNS, key=counts.__getitem__)
+    for folder in folders:
+        folder.kind = wanted if wanted and (counts[wanted] or not counts) else usual
     return folders[0]
 
 
-def _pass_over_texts(folders: list[_Folder], is_aside: Callable[[_Folder, str], bool]) -> None:
-    for folder in folders:
-        for name, kind in folder.files.items():
-            if kind == TEXTS and is_aside(folder, name):
-                folder.files[name] = None
+def _stem(name: str) -> str:
+    return name.partition(".")[0]
 
 
 def _scan(path: Path, above: Set[Path] = frozenset()) -> _Folder:
@@ -271,10 +268,10 @@ def _read_classes(folder: _Folder, root: Path, must_fill: bool) -> Examples:
 def _require_one_kind(of_class: _Folder, parent: _Folder, root: Path) -> None:
     """Refuses files of another kind, unless they are strays or are named after an example."""
     own = of_class.all_examples(root)
-    stems, foreign = {Path(name).stem for name in own}, collections.defaultdict(list)
+    stems, foreign = {_stem(Path(name).name) for name in own}, collections.defaultdict(list)
     for folder in of_class.walk():
         for name in folder.others:
-            if (kind := folder.files[name]) and Path(name).stem not in stems:
+            if (kind := folder.files[name]) and _stem(name) not in stems:
                 foreign[kind].append((folder.path / name).relative_to(root).as_posix())
     for kind, names in foreign.items():
         is_lone_note = kind == TEXTS and len(names) == 1

@@ -192,7 +192,8 @@ def _columns_of_inputs(
         texts = None
     first = {table.columns[place]: table.first_row[place] for place in free if place != texts}
     # If there are labels and features, a number is a row's id, even if a file is named so.
-    name = file_lists.column_of(first, table.path, numbers_too=not has_label or len(free) == 1)
+    numbers_too = not has_label or len(free) == 1
+    name = file_lists.column_of(first, table.path, numbers_too, trusts_names=texts is None)
     if name is not None:  # Beside pictures or sounds, texts are their captions or transcripts.
         return None, table.columns.index(name)
     return _require(table, TEXT, "text") if request.kinds == {TEXTS} else texts, None
