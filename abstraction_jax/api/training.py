@@ -53,7 +53,8 @@ def train(
             list of paths or PIL images, or what `--task` takes: a file, a folder or a task's name.
         y: n labels, whole numbers or text, unless `x` has its own.
         name: what to call the task when predicting. By default its file or folder, or "task".
-        bases: models, model files, "hf:NAME" or ONNX files. They are never changed.
+        bases: "auto" for the recommended pretrained ones, models, model files, "hf:NAME" or ONNX
+            files. They are never changed.
         replace: the task of the first of `bases` whose name and place the new one takes.
         valid: examples to stop on, as inputs and labels or as a file or folder. By default 15% are
             set aside. A closed form needs none, and learns from them too.

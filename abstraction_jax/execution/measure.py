@@ -48,7 +48,7 @@ def record(lesson: StoredLesson, run: Run, fitted: Fitted, first_gradient: list[
         search_rates=run.search_rates,
         condition=run.condition,
         method=run.method,
-        bases=numbered(sorted(base.outline.name for base in settled.bases)),
+        bases=numbered(sorted(base.outline.name for base in settled.suited)),
         start=settled.start.outline.name if settled.start else "",
         base_settings=_base_settings(run),
         trainable_params=column.footprint.parameters if lesson.method.trains else 0,

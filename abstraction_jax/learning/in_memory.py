@@ -31,7 +31,7 @@ def best_model(jobs: Sequence[Job], catalog: Catalog, stored: PretrainedStore) -
                 finished[run.id] = finished[twin.id]
         if missing := [run for run in job.runs if run.id not in finished]:
             lesson.repetitions = [run.repetition for run in missing]
-            stored.fill(list(lesson.bases), lesson.data.train.joined(lesson.data.valid))
+            stored.fill(lesson.readable, lesson.data.train.joined(lesson.data.valid))
             finished |= zip((run.id for run in missing), _watched(lesson), strict=True)
     if not (best := fit.best({run: finished[run.id].history for run in job.runs})):
         raise UserError(f"Training {finished[job.first.id].history.divergence(job.first.recipe)}")

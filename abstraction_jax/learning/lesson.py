@@ -93,6 +93,12 @@ class Lesson(abc.ABC):
         planned = {base.id: each for base, each in found.items()}
         return {base: planned[base.id] for base in with_ancestors(found) if base.id in planned}
 
+    @property
+    def readable(self) -> tuple[Base, ...]:
+        """The bases that have layers, and take the task's kind of input."""
+        suited = self.run.suited
+        return tuple(base for base, each in self.bases.items() if base.layers and each in suited)
+
     @functools.cached_property
     def problem(self) -> Problem | fit.Solvable:
         run = self.run
@@ -100,7 +106,7 @@ class Lesson(abc.ABC):
             run.examples(self.data),
             run.arch,
             run.recipe,
-            bases=tuple(base for base in self.bases if base.layers),
+            bases=self.readable,
             seed=run.seed,
             address=run.task.address,
             repetitions=self.repetitions,

@@ -79,7 +79,7 @@ def load(path: Path) -> Model:
     if path.suffix.lower() in FOREIGN_SUFFIXES and not is_model(path):
         raise UserError(
             f"{path} is from another framework, and is no model file. As --bases, give a network "
-            "as an .onnx file or as hf:NAME (docs/photos.md), or pass its activations to "
+            "as an .onnx file or as hf:NAME (docs/pretrained.md), or pass its activations to "
             "abstraction_jax.Block in your own loop (docs/python.md)."
         )
     if not path.is_file():

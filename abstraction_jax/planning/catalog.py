@@ -13,8 +13,9 @@ from abstraction_jax.data import cuts, kinds
 from abstraction_jax.data.card import TaskCard, seen_by
 from abstraction_jax.data.cuts import Cut
 from abstraction_jax.data.dataset import Dataset
-from abstraction_jax.data.examples import require_room
+from abstraction_jax.data.examples import Collection, require_room
 from abstraction_jax.data.kinds.contract import Reading
+from abstraction_jax.data.kinds.pictures import Pictures
 from abstraction_jax.data.labels import normal_name
 from abstraction_jax.data.readers import reading
 from abstraction_jax.data.user_data import UserData
@@ -23,7 +24,7 @@ from abstraction_jax.models import editing, model_file
 from abstraction_jax.models.base import Base
 from abstraction_jax.models.model import Model, columns_of
 from abstraction_jax.models.pretrained import opening
-from abstraction_jax.models.pretrained.network import PretrainedNetwork, among
+from abstraction_jax.models.pretrained.network import PretrainedNetwork, Summary, among
 from abstraction_jax.planning.options import READING, SIZES, STYLE, Options, pick
 from abstraction_jax.planning.runs import PlannedBase, SavedBase, all_bases
 from abstraction_jax.planning.tasks import StimulusTask, Task, UserTask, stimulus_sizes
@@ -90,12 +91,13 @@ class Catalog:
         examined: what is known of pretrained networks, which then need not be loaded.
     """
 
-    def __init__(self, room: float = math.inf, examined: Sequence[opening.Summary] = ()) -> None:
+    def __init__(self, room: float = math.inf, examined: Sequence[Summary] = ()) -> None:
         self.datasets: dict[UserTask, Dataset] = {}
         self.bases: dict[str, Base] = {}  # By the id of a `SavedBase`.
         self.replaced = Model()  # The model of which a task is to be replaced.
         self._room, self._examined = room, examined
         self._opened: dict[str, PretrainedNetwork] = {}
+        self._collected: dict[object, Collection] = {}
         self._read: dict[object, UserData] = {}
         self._tasks: dict[tuple[_TaskRequest, tuple[TaskCard, ...]], UserTask] = {}
         self._requests: dict[UserTask, _TaskRequest] = {}
@@ -132,18 +134,23 @@ class Catalog:
             columns=needs.columns,
             kinds=needs.kinds,
         )
-        origin: object = given  # Tasks that are cut from one file share its reading.
-        if given.location and all(each is None for each in (given.labels, given.groups, valid)):
-            origin = (Path(source).resolve(), cut.label, cut.text, cut.ignore, cut.group)
-        if (origin, how) not in self._read:
-            supplied = (given.inputs, given.labels, given.groups, _pair(valid))
-            collection = reading.for_training(*supplied, how.kinds, self._room)
+        if (origin := _origin(given, valid), how) not in self._read:
+            collection = self._collect(given, valid, how.kinds)
+            del self._collected[origin, how.kinds]  # Its arrays would be held twice.
             self._read[origin, how] = UserData.decode(source, collection, how, self._room)
             self._room -= self._read[origin, how].inputs.nbytes
         if name := (not prefix and options.get("replace")) or given.name:
             cut = dataclasses.replace(cut, name=normal_name(name))
         draw = (options.get("data_seed", 0), fold, options.get("folds", 0), needs.test)
         return self._cut(_TaskRequest(self._read[origin, how], cut, tuple(sizes.items()), draw))
+
+    def kind_of(self, given: Supplied, options: Options, taken: frozenset[str]) -> str:
+        """Finds a task's kind of input without decoding it, given the kinds that its bases take."""
+        if given.generated:
+            return Pictures.NAME
+        parts = list(self._collect(given, options.get("valid"), taken).values())
+        how = Reading(**pick(options, READING), with_array=False, kinds=taken)
+        return parts[0].kind or kinds.card_of(TaskCard(_located(given)[0], (), ()), parts, how).kind
 
     def with_unseen_tests(self, task: Task, bases: Sequence[PlannedBase]) -> Task:
         """Returns a task with test examples that none of its bases was trained or stopped on."""
@@ -173,6 +180,12 @@ class Catalog:
         self.bases |= {each.id: base for each, base in saved.items()}
         return list(saved)
 
+    def _collect(self, given: Supplied, valid: object, taken: frozenset[str]) -> Collection:
+        if (key := (_origin(given, valid), taken)) not in self._collected:
+            supplied = (given.inputs, given.labels, given.groups, _pair(valid))
+            self._collected[key] = reading.for_training(*supplied, taken, self._room)
+        return self._collected[key]
+
     def _cut(self, request: _TaskRequest, bases: tuple[TaskCard, ...] = ()) -> UserTask:
         if (request, bases) not in self._tasks:
             source, cut, sizes, draw = request
@@ -200,6 +213,14 @@ def _located(given: Supplied) -> tuple[str, Cut]:
             "and any that --code defines."
         )
     return str(path), cut
+
+
+def _origin(given: Supplied, valid: object) -> object:
+    """Returns the same for tasks that are cut from one file, so that they share its reading."""
+    source, cut = _located(given)
+    if given.location and all(each is None for each in (given.labels, given.groups, valid)):
+        return (Path(source).resolve(), cut.label, cut.text, cut.ignore, cut.group)
+    return given
 
 
 def _pair(valid: object) -> tuple[Any, Any] | None:

@@ -125,7 +125,7 @@ def _as_is(given: Comparison) -> list[Run]:
 
 def _roots(given: Comparison) -> dict[PlannedBase, Architecture]:
     """Returns those of the bases that are our own networks, and read no others."""
-    roots = {base: arch for base in given.block.bases if (arch := base.outline.plain_arch)}
+    roots = {base: arch for base in given.block.suited if (arch := base.outline.plain_arch)}
     if not roots:
         raise UserError("That control starts from a base with hidden layers, and there is none.")
     return roots
@@ -134,7 +134,7 @@ def _roots(given: Comparison) -> dict[PlannedBase, Architecture]:
 def _probes(given: Comparison) -> list[Run]:
     """Returns a probe for each base that reads no other, on the examples of a closed form."""
     task, seed, arch = given.block.task, given.block.seed, Architecture(LINEAR, ())
-    alone = (b for b in given.block.bases if b.outline.plain_arch or b in given.block.pretrained)
+    alone = (b for b in given.block.suited if b.outline.plain_arch or b in given.block.pretrained)
     runs = (Run(task, arch, Recipe(), seed, bases=(base,)) for base in alone)
     return [networks.limited(run, given.options) for run in runs]
 

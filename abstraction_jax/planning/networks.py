@@ -61,7 +61,8 @@ def new_run(
             "bases run only once for each example."
         )
     class_weights.by_position(run.recipe.class_weight, task.card.classes)
-    for base in run.reads:
+    # Bases for another kind of input may share the model, but only beside some that are read.
+    for base in run.reads or [each.outline for each in run.bases if each.outline.has_layers]:
         _require_readable(task.card, base)
     if not (arch.reads_input or run.reads):
         raise UserError(f"{run} has nothing to read. Give bases that have hidden layers.")
@@ -89,11 +90,11 @@ def require_validation(run: Run) -> None:
 def _require_readable(card: TaskCard, base: Outline) -> None:
     if base.card is None:  # A pretrained network takes examples of one kind, or vectors.
         takes = f"vectors of {base.shape[0]} features" if base.shape else base.kind
-        fits = (math.prod(card.shape),) == base.shape if base.shape else card.kind == base.kind
+        fits = not base.shape or (math.prod(card.shape),) == base.shape
     else:
         takes = kinds.of(base.card).describe(base.card)
         fits = not base.reads_array or can_convert(card.shape, base.shape)
-    if not fits:
+    if not (fits and base.suits(card)):
         has = kinds.of(card).describe(card)
         raise UserError(f"{card.name} has {has}, but the base {base.name} takes {takes}.")
     if base.card and card.columns and base.card.columns not in ((), card.columns):

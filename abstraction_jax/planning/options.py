@@ -41,8 +41,9 @@ SECTIONS: dict[str, dict[str, Setting]] = {
         ),
         "bases": Setting(
             Objects,
-            "for a block to read: tasks (trained when missing), saved models, hf:NAME[@REVISION] "
-            "or hf:FOLDER from Hugging Face, which :crop= and :precision= may follow, or "
+            "for a block to read: auto (the recommended ones for photos, texts or sounds), tasks "
+            "(trained when missing), saved models, hf:NAME[@REVISION] or hf:FOLDER from Hugging "
+            "Face, which :crop=, :prompt= and :precision= may follow, or "
             "FILE.onnx, which :size=, :crop=, :white=, :mean=, :std= and :order= may follow",
         ),
         "replace": Setting(str, "the task of the model in --bases whose place the new one takes"),

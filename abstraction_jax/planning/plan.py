@@ -8,6 +8,7 @@ from abstraction_jax.data import kinds
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.footprint import footprint_of
+from abstraction_jax.models.pretrained import opening
 from abstraction_jax.planning import controls, defaults, heads, networks
 from abstraction_jax.planning.catalog import Catalog, Needs, Supplied
 from abstraction_jax.planning.controls import PROBE, SCRATCH, Control
@@ -129,14 +130,16 @@ class _Planner:
         self._base_arch = Architecture.parse(name, **pick(options, NETWORK, "base_"))
         if self._base_arch.is_block:
             raise UserError(f"base_arch must be a network without bases, not the block {name}.")
-        self._bases = [base for given in options.get("bases", ()) for base in self._named(given)]
+        self._supplied = [
+            Supplied.of(each) for each in options.get("sequence") or [options["task"]]
+        ]
+        self._bases, self._kinds_taken = self._opened(options.get("bases", ()))
         named = controls.asked_for(options, self._bases) if "controls" in options else []
         self._has_trained_controls = any(control is not PROBE for control in named)
         self._searches = any(control not in (SCRATCH, PROBE) for control in named)
 
     def steps(self) -> tuple[Step, ...]:
-        options = self._options
-        supplied = [Supplied.of(each) for each in options.get("sequence") or [options["task"]]]
+        options, supplied = self._options, self._supplied
         generated = [each.generated for each in supplied]
         if "folds" in options and any(generated):
             raise UserError("folds is for your own data. The six tasks have test sets of any size.")
@@ -172,7 +175,7 @@ class _Planner:
             test=self._tested
             and (trains or "test_size" in self._options or "folds" in self._options),
             columns=max((each.card.columns for each in outlines if each.card), default=()),
-            kinds=self._kinds_taken(bases),
+            kinds=self._kinds_taken,
         )
         task = self._catalog.task(given, self._options, needs, fold=self._fold)
         if not task.card.shape and (arch.reads_input or self._has_trained_controls):
@@ -183,11 +186,24 @@ class _Planner:
             )
         return self._catalog.with_unseen_tests(task, bases) if self._tested else task
 
-    def _kinds_taken(self, bases: Sequence[PlannedBase]) -> frozenset[str]:
-        """Returns the kinds of input for which a task has a pretrained base."""
-        if "auto" in self._options.get("bases", ()):
-            return frozenset(kinds.KINDS)
-        return frozenset(base.outline.kind for base in all_bases([*self._bases, *bases])) - {""}
+    def _opened(self, named: Sequence[object]) -> tuple[list[PlannedBase], frozenset[str]]:
+        """Returns the bases, and the kinds of input that pretrained ones take.
+
+        A base on the hub is downloaded only once a task is known to be of its kind.
+        """
+        names = [given for given in named if isinstance(given, str)]
+        on_hub = {name: kind for name in names if (kind := opening.kind_on_the_hub(name))}
+        waiting = {*on_hub, opening.AUTO}
+        at_hand = [g for g in named if not (isinstance(g, str) and g in waiting)]
+        bases = [base for given in at_hand for base in self._named(given)]
+        taken = {*on_hub.values(), *(base.outline.kind for base in all_bases(bases))} - {""}
+        taken_here = frozenset(kinds.KINDS if opening.AUTO in names else taken)
+        if waiting.isdisjoint(names):
+            return bases, taken_here
+
+        found = [self._catalog.kind_of(task, self._options, taken_here) for task in self._supplied]
+        chosen = opening.for_kinds(found, on_hub, opening.AUTO in names)
+        return bases + [base for name in chosen for base in self._named(name)], taken_here
 
     def _named(self, given: object) -> Sequence[PlannedBase]:
         replaced = self._options.get("replace") if given is self._options["bases"][0] else None

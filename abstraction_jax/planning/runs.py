@@ -47,6 +47,11 @@ class Outline(NamedTuple):
         """Whether a task must make its array for this base's layers."""
         return self.has_layers and (self.arch.reads_input if self.arch else bool(self.shape))
 
+    def suits(self, card: TaskCard) -> bool:
+        """Tells whether it takes a task's kind of input. A network of vectors takes any array."""
+        kind = self.card.kind if self.card else self.kind
+        return kind == card.kind if kind else bool(card.shape)
+
     @property
     def plain_arch(self) -> Architecture | None:
         """Its architecture, if it is one of our networks that read only the input."""
@@ -186,8 +191,13 @@ class Run:
         return [base for base in self.bases if isinstance(base, Run)]
 
     @property
+    def suited(self) -> list["PlannedBase"]:
+        """The bases that take its kind of input. The others only share its model."""
+        return [base for base in self.bases if base.outline.suits(self.task.card)]
+
+    @property
     def pretrained(self) -> list["PlannedBase"]:
-        return [b for b in self.bases if isinstance(b, SavedBase) and b.outline.arch is None]
+        return [b for b in self.suited if isinstance(b, SavedBase) and b.outline.arch is None]
 
     @property
     def search_rates(self) -> list[float]:
@@ -205,7 +215,7 @@ class Run:
     @property
     def reads(self) -> list[Outline]:
         """The bases whose layers it reads. While they are still to be chosen, the largest."""
-        outlines = [base.outline for base in self.bases if base.outline.has_layers]
+        outlines = [base.outline for base in self.suited if base.outline.has_layers]
         outlines = outlines if self.arch.is_block else []
 
         def offered(base: Outline) -> tuple[int, int]:
@@ -228,7 +238,7 @@ class Run:
         return max(base.outline.shape for base in ([self.start] if self.start else self.bases))
 
     def __str__(self) -> str:
-        names = "+".join(sorted(base.outline.name for base in self.bases))
+        names = "+".join(sorted(base.outline.name for base in self.suited))
         name = run_name(str(self.arch), self.task.name, names, self.control)
         if not self.is_trial or self.trials:
             return name

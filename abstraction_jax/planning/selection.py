@@ -10,7 +10,7 @@ from abstraction_jax import shipped
 from abstraction_jax.data import kinds
 from abstraction_jax.errors import UserError
 from abstraction_jax.files import Location
-from abstraction_jax.models.pretrained.opening import Summary
+from abstraction_jax.models.pretrained.network import Summary
 from abstraction_jax.planning import jobs
 from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.options import parse_all

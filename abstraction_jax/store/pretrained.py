@@ -22,7 +22,7 @@ from abstraction_jax.data.dataset import Split
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.base import Base, Layers
 from abstraction_jax.models.pretrained import network as networks
-from abstraction_jax.models.pretrained import opening, pooling
+from abstraction_jax.models.pretrained import pooling
 from abstraction_jax.models.pretrained.network import PretrainedNetwork
 
 CACHE_GB = 4.0
@@ -56,9 +56,9 @@ class PretrainedStore:
         self._room_in_memory = _MOST_BYTES_IN_MEMORY if is_private else 0
         self._has_grown = False
 
-    def examined(self) -> list[opening.Summary]:
+    def examined(self) -> list[networks.Summary]:
         """Returns the summary of each network that has activations here."""
-        found: list[opening.Summary] = []
+        found: list[networks.Summary] = []
         for path in self._folder.glob(f"*/{_SUMMARY}"):
             with contextlib.suppress(files.DamagedFileError, OSError):
                 found.append(files.read_json(path))
@@ -142,7 +142,7 @@ class PretrainedStore:
         self._has_grown = True
         for network in missing:
             if not (summary := self._folder / network.id / _SUMMARY).exists():
-                files.write_json(summary, opening.summary(network))
+                files.write_json(summary, network.summary)
         needed = sum(len(rows) * _on_disk(network) for network, rows in missing.items())
         if (ledger := self._folder / _LEDGER).exists():  # Only `trim` may start a ledger.
             with ledger.open("a") as file:

@@ -12,8 +12,8 @@ from PIL import Image
 
 import abstraction_jax as aj
 from abstraction_jax.data.dataset import Split
-from abstraction_jax.models.pretrained import hub as hub_bases
 from abstraction_jax.models.pretrained import libraries, opening
+from abstraction_jax.models.pretrained.hub import model as hub_bases
 
 torch = pytest.importorskip("torch", reason="Hugging Face bases need the hub extra")
 transformers = pytest.importorskip("transformers", reason="Hugging Face bases need the hub extra")
@@ -87,7 +87,9 @@ def test_a_transformer_gives_its_class_token_and_its_patches(vit):
 
 def test_bfloat16_is_used_where_it_is_native_and_is_stored_apart(vit, monkeypatch):
     exact = in_float32(vit)
-    monkeypatch.setattr(type(exact.module), "has_bfloat16", staticmethod(lambda: True))
+    monkeypatch.setattr(
+        "abstraction_jax.models.pretrained.hub.torch_device.has_bfloat16", lambda: True
+    )
     lowered = opening.open_network(f"hf:{vit}")
     assert lowered.precision == "bfloat16" and lowered.id != exact.id
     difference = layers_of(lowered)["embedding"] - layers_of(exact)["embedding"]
@@ -109,7 +111,7 @@ def test_a_model_names_its_hub_base_and_works_offline(resnet, command, tmp_path,
     monkeypatch.setattr(hub, "snapshot_download", None)
     status, out, _ = command("--mode=evaluate", "--model=model.npz", "--inputs=photos")
     assert status == 0 and "Error 0.00%" in out
-    monkeypatch.setattr("abstraction_jax.models.pretrained.hub_module.load", None)
+    monkeypatch.setattr("abstraction_jax.models.pretrained.hub.picture_module.load", None)
     monkeypatch.setattr(hub_bases, "_encoders", {})
     assert command(*job, "--seed=1")[0] == 0
 
@@ -128,7 +130,7 @@ def test_a_folder_may_move_with_its_model_but_not_change(vit, tmp_path):
         aj.load(path)
 
 
-def test_pickles_remote_code_and_text_models_are_refused(vit, refused, tmp_path):
+def test_pickles_remote_code_and_incomplete_models_are_refused(vit, refused, tmp_path):
     job = (f"--task={made.photo_folder(tmp_path / 'photos')}", f"--bases=hf:{vit}")
     (vit / "custom.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     classes = {"AutoConfig": "custom.Config", "AutoModel": "custom.Model"}
@@ -137,7 +139,7 @@ def test_pickles_remote_code_and_text_models_are_refused(vit, refused, tmp_path)
     (vit / "model.safetensors").rename(vit / "pytorch_model.bin")
     assert "pickles" in refused(*job)
     (vit / "preprocessor_config.json").unlink()
-    assert "not an image model" in refused(*job)
+    assert "no preprocessor_config.json" in refused(*job)
 
 
 @pytest.mark.parametrize(

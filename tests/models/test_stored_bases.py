@@ -62,7 +62,7 @@ def test_a_hub_base_has_one_id_when_examined_remembered_or_loaded(tmp_path):
     pytest.importorskip("transformers", reason="Hugging Face bases need the hub extra")
     name = f"hf:{FORMAT_3 / 'vit'}"
     examined = opening.open_network(name)
-    remembered = opening.open_network(name, [json.loads(json.dumps(opening.summary(examined)))])
+    remembered = opening.open_network(name, [json.loads(json.dumps(examined.summary))])
     aj.save(aj.train(X, Y, bases=name), tmp_path / "model.npz")
     assert examined.id == remembered.id == aj.load(tmp_path / "model.npz").columns[0].bases[0].id
 

@@ -6,7 +6,7 @@ import abstraction_jax as aj
 
 torch = pytest.importorskip("torch")
 
-from abstraction_jax.models.pretrained import torch_device  # noqa: E402
+from abstraction_jax.models.pretrained.hub import torch_device  # noqa: E402
 
 VARIABLE = "ABSTRACTION_JAX_BASE_DEVICE"
 

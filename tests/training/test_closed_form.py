@@ -151,6 +151,6 @@ def test_the_study_shows_the_published_figures(monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path, str(REPOSITORY)])  # Behind what is installed.
     from benchmarks import photos_figures
 
-    page = (REPOSITORY / "docs" / "studies" / "photos.md").read_text()
+    page = (REPOSITORY / "docs" / "studies" / "pretrained.md").read_text()
     for mark, table in photos_figures.tables(photos_figures.published()).items():
         assert f"<!-- begin {mark} -->\n\n{table}\n<!-- end {mark} -->" in page

@@ -121,7 +121,7 @@ class InputKind(abc.ABC):
     @staticmethod
     def exported(card: TaskCard) -> tuple[str, dict[str, Any]]:
         """Returns that array's name in an ONNX export, and the steps that make it."""
-        raise NotImplementedError
+        return "nothing", {}
 
     @property
     def alteration(self) -> int:

@@ -23,8 +23,8 @@ from abstraction_jax.errors import UserError
 _MOST_VALUES_UNROUNDED = 50_000_000  # Beyond this, scaled images are kept as bytes and not floats.
 _SHOWN_SIDE = 224
 _ADVICE = (
-    "On photos, pretrained bases make far fewer errors than a network from scratch. Give the base "
-    "hf:google/siglip-base-patch16-224, as docs/photos.md shows."
+    "On photos, pretrained bases make far fewer errors than a network from scratch. Give "
+    "--bases=auto, as docs/pretrained.md shows."
 )
 
 

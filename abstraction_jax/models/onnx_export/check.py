@@ -13,6 +13,7 @@ from abstraction_jax.models.column import Column
 from abstraction_jax.models.model import Model
 from abstraction_jax.models.onnx_export.graph import NOVELTY, Plan
 from abstraction_jax.models.onnx_export.inputs import Input
+from abstraction_jax.models.pretrained.hub.sequences import SequenceModel
 from abstraction_jax.models.pretrained.network import PretrainedNetwork
 
 _EXAMPLES = 5
@@ -26,8 +27,21 @@ def largest_difference(plan: Plan, content: bytes) -> float:
     )
     made = {Input.of_task(c.task): _plausible(c, count, random) for c in plan.tasks.values()}
     for network, reads in plan.passes.values():
-        if not network.features:
+        if isinstance(network, SequenceModel):
+            # The graph was traced on the sample itself, so other sizes test it better.
+            sample = network.module.sample
+            made[reads] = np.concatenate([sample, sample[:1]])[:, : 3 * sample.shape[1] // 4]
+        elif not network.features:
             made[reads] = np.stack([network.prepare(pictures.example(i)) for i in range(count)])
+
+    def in_float32(base: Base, examples: Split) -> Layers | None:
+        if not isinstance(base, PretrainedNetwork):
+            return None
+        network = dataclasses.replace(base, precision="float32")
+        if not isinstance(network, SequenceModel):
+            return network.activations(examples, {})
+        with network.running() as forward:
+            return forward(made[Input.of_network(network, column.task)][None])
 
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 3
@@ -36,7 +50,7 @@ def largest_difference(plan: Plan, content: bytes) -> float:
     outputs, differences = dict(zip([*plan.tasks, *plan.novelties], results, strict=True)), []
     for task, column in plan.tasks.items():
         examples = Split(made[Input.of_task(column.task)], np.zeros(count, np.int32), pictures)
-        ((_, lateral),) = column.reading(examples, _in_float32)
+        ((_, lateral),) = column.reading(examples, in_float32)
         logits, novelty = column.with_novelty(examples.inputs, lateral)
         differences.append(np.abs(outputs[task] - column.softmax(logits)).max())
         if novelty is not None:
@@ -52,9 +66,3 @@ def _plausible(column: Column, count: int, random: np.random.Generator) -> np.nd
         if shift is not None and shift.shape == values.shape[-1:]:
             return shift + (2 * values - 1) * np.where(np.isfinite(scale), scale, 0)
     return values
-
-
-def _in_float32(base: Base, examples: Split) -> Layers | None:
-    if not isinstance(base, PretrainedNetwork):
-        return None
-    return dataclasses.replace(base, precision="float32").activations(examples, {})

@@ -16,8 +16,9 @@ from abstraction_jax.models.base import Base
 from abstraction_jax.models.column import LOGITS, Column
 from abstraction_jax.models.model import Model, numbered
 from abstraction_jax.models.onnx_export import parts
-from abstraction_jax.models.onnx_export.inputs import Input
+from abstraction_jax.models.onnx_export.inputs import TOKEN_IDS, Input
 from abstraction_jax.models.pretrained import pooling
+from abstraction_jax.models.pretrained.hub.sequences import SequenceModel
 from abstraction_jax.models.pretrained.network import PretrainedNetwork, among
 from abstraction_jax.models.pretrained.onnx_model import OnnxModel
 
@@ -56,16 +57,18 @@ class Plan:
             for each, _ in self.passes.values()
             if isinstance(each, OnnxModel)
         }
+        # Texts and clips differ in length, so the graph takes one at a time.
+        fixed |= {1 for each, _ in self.passes.values() if isinstance(each, SequenceModel)}
         if len(fixed - {None}) > 1:
             raise UserError(
-                "Its ONNX bases have different fixed batch sizes, so no one file can run them."
+                "Its bases have different fixed batch sizes, so no one file can run them."
             )
         self.batch = next(iter(fixed - {None}), None)
 
 
 def to_onnx(plan: Plan) -> onnx.ModelProto:
     batch = plan.batch or "batch"
-    inputs = [_value(name, batch, *each.shape) for each, name in plan.inputs.items()]
+    inputs = [_input(name, each, batch) for each, name in plan.inputs.items()]
     outputs = [_value(name, batch, len(c.task.classes)) for name, c in plan.tasks.items()]
     outputs += [_value(name, batch) for name in plan.novelties]
     whole = helper.make_model(
@@ -158,6 +161,13 @@ def _add(
     domains = {each.domain for each in whole.opset_import}
     whole.opset_import.extend(each for each in part.opset_import if each.domain not in domains)
     return [each.name for each in part.graph.output]
+
+
+def _input(name: str, given: Input, batch: int | str) -> onnx.ValueInfoProto:
+    if given.shape:
+        return _value(name, batch, *given.shape)
+    element = onnx.TensorProto.INT64 if given.kind == TOKEN_IDS else _FLOAT
+    return helper.make_tensor_value_info(name, element, [f"{name} windows", f"{name} length"])
 
 
 def _value(name: str, *shape: int | str) -> onnx.ValueInfoProto:

@@ -1,4 +1,4 @@
-"""The inputs of an exported model, each described so that NumPy and Pillow can prepare it."""
+"""The inputs of an exported model, each described so that a short script can prepare it."""
 
 import json
 from typing import Any, NamedTuple
@@ -7,15 +7,20 @@ import numpy as np
 
 from abstraction_jax.data import kinds, pixels
 from abstraction_jax.data.card import TaskCard
-from abstraction_jax.models.pretrained.hub import HubModel
+from abstraction_jax.data.examples import TEXTS
+from abstraction_jax.models.pretrained.hub.pictures import PictureModel
+from abstraction_jax.models.pretrained.hub.sequences import SequenceModel
 from abstraction_jax.models.pretrained.network import PretrainedNetwork
+from abstraction_jax.models.pretrained.tapped import TappedNetwork
+
+TOKEN_IDS = "token_ids"
 
 
 class Input(NamedTuple):
     """Equal inputs are one input of the graph."""
 
     kind: str
-    shape: tuple[int, ...]
+    shape: tuple[int, ...]  # Of one example. It is empty for a sequence's windows, which vary.
     description: str  # As JSON.
 
     @classmethod
@@ -28,8 +33,13 @@ class Input(NamedTuple):
     def of_network(cls, network: PretrainedNetwork, card: TaskCard) -> "Input":
         if network.features:
             return cls.of_task(card)
+        if isinstance(network, SequenceModel):
+            steps = network.encoder.preparation(network.scheme.prompt)
+            description = json.dumps({"window": network.module.window, **steps})
+            return cls(TOKEN_IDS if network.kind == TEXTS else "waveform", (), description)
+        assert isinstance(network, TappedNetwork)
         if (how := network.image_input) is None:
-            assert isinstance(network, HubModel)
+            assert isinstance(network, PictureModel)
             how = network.encoder.image_input
         steps = {
             "channels_first": how.channels_first,

@@ -14,7 +14,8 @@ import onnxscript
 from jax import Array
 
 from abstraction_jax.models.pretrained import onnx_graph
-from abstraction_jax.models.pretrained.hub import HubModel
+from abstraction_jax.models.pretrained.hub.pictures import PictureModel
+from abstraction_jax.models.pretrained.hub.sequences import SequenceModel
 from abstraction_jax.models.pretrained.network import PretrainedNetwork
 from abstraction_jax.models.pretrained.onnx_model import OnnxModel
 
@@ -45,16 +46,19 @@ def of_network(network: PretrainedNetwork) -> onnx.ModelProto:
             onnx_graph.run_examples_apart(graph.graph, network.signature)
         return graph
 
-    assert isinstance(network, HubModel)
+    assert isinstance(network, PictureModel | SequenceModel)
     import torch
 
-    sample = torch.zeros(2, *network.encoder.image_input.shape)
-    with _quietly(), network.module.exportable():
+    if isinstance(network, SequenceModel):
+        sample, free = torch.from_numpy(network.module.sample), {0: "windows", 1: "length"}
+    else:
+        sample, free = torch.zeros(2, *network.encoder.image_input.shape), {0: "batch"}
+    with _quietly(), network.encoder.exportable():
         program = torch.onnx.export(
             network.module,
             (sample,),
             opset_version=OPSET,
-            dynamic_shapes=[{0: "batch"}],
+            dynamic_shapes=[free],
             verbose=False,
             # SigLIP 2 asserts its sizes with this operator, which the converter lacks.
             custom_translation_table={torch.ops.aten._is_all_true.default: _unchanged},

@@ -11,12 +11,16 @@ import msgspec
 import numpy as np
 
 from abstraction_jax import files
-from abstraction_jax.models.pretrained import hub_files, pooling
-from abstraction_jax.models.pretrained.hub import HubModel
+from abstraction_jax.models.pretrained import pooling
+from abstraction_jax.models.pretrained.hub import sequence_scheme, snapshots
+from abstraction_jax.models.pretrained.hub.model import HubModel
+from abstraction_jax.models.pretrained.hub.pictures import PictureModel
+from abstraction_jax.models.pretrained.hub.sequences import SequenceModel
 from abstraction_jax.models.pretrained.image_input import ImageInput
 from abstraction_jax.models.pretrained.network import PretrainedNetwork
 from abstraction_jax.models.pretrained.onnx_input import Signature
 from abstraction_jax.models.pretrained.onnx_model import SUFFIX, OnnxModel
+from abstraction_jax.models.pretrained.tapped import TappedNetwork
 
 # A stored path to a base may only lead to the `imported` folder of a work directory.
 _SHARED_FOLDER = re.compile(r"((\.\./)+imported/)?")
@@ -28,24 +32,33 @@ class _NetworkEntry(msgspec.Struct, tag_field="kind", kw_only=True):
     name: str
     digest: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{16}$")]
     precision: Literal["float32", "bfloat16"]
-    image_input: ImageInput | None = None
-    scheme: pooling.Scheme = pooling.FORMAT_3
     layers: Annotated[dict[str, pooling.Count], msgspec.Meta(min_length=1, max_length=64)]
 
 
-class _HubEntry(_NetworkEntry, tag="hub", kw_only=True):
+class _HubEntry(_NetworkEntry, kw_only=True):
     source: str
     revision: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{40}$")] | None
-    has_text_tower: bool = False
     carried: list[str] = []  # The names of its files, if they are stored with the model.
     copy: str | None = None  # The folder that has those files, if they are not among the arrays.
 
     def __post_init__(self) -> None:
-        if not all(map(hub_files.is_file_of_a_model, self.carried)):
+        if not all(map(snapshots.is_file_of_a_model, self.carried)):
             raise ValueError("a base has files that no Hugging Face model has")
 
 
+class _PictureEntry(_HubEntry, tag="hub", kw_only=True):
+    image_input: ImageInput | None = None
+    scheme: pooling.Scheme = pooling.FORMAT_3
+    has_text_tower: bool = False
+
+
+class _SequenceEntry(_HubEntry, tag="sequences", kw_only=True):
+    scheme: sequence_scheme.Scheme
+
+
 class _OnnxEntry(_NetworkEntry, tag="onnx", kw_only=True):
+    image_input: ImageInput | None = None
+    scheme: pooling.Scheme = pooling.FORMAT_3
     source: str | None  # The file that has the graph, if it is not among the arrays.
     signature: Signature
 
@@ -77,9 +90,11 @@ def to_entry(
         carried = network.contents() if whole else network.carried
         contents = {f"{name}/{file}": content for file, content in carried.items()}
         copy = _relative(shared / name, path) if shared and carried else None
-        entry |= {"kind": "hub", "carried": list(carried), "copy": copy}
+        kind = "hub" if isinstance(network, PictureModel) else "sequences"
+        entry |= {"kind": kind, "carried": list(carried), "copy": copy}
     if shared is None:
-        arrays = {f"{entry['kind']}/{n.removesuffix(SUFFIX)}": each for n, each in contents.items()}
+        folder = "onnx" if isinstance(network, OnnxModel) else "hub"
+        arrays = {f"{folder}/{n.removesuffix(SUFFIX)}": each for n, each in contents.items()}
         return msgspec.to_builtins(entry), arrays
     for file, content in contents.items():
         if not (shared / file).is_file() or (shared / file).stat().st_size != content.size:
@@ -90,10 +105,10 @@ def to_entry(
 def from_entry(stated: Any, path: Path, arrays: Mapping[str, np.ndarray]) -> PretrainedNetwork:
     """Undoes `to_entry`, and neither reads nor fetches any other file yet."""
     try:
-        entry: Any = msgspec.convert(stated, _HubEntry | _OnnxEntry)
+        entry: Any = msgspec.convert(stated, _PictureEntry | _SequenceEntry | _OnnxEntry)
         read = _hub_model if isinstance(entry, _HubEntry) else _onnx_model
         network = read(msgspec.structs.asdict(entry), path, arrays)
-        if not network.is_of_format_3:
+        if isinstance(network, TappedNetwork) and not network.is_of_format_3:
             if not network.scheme.taps:
                 raise ValueError("a base has no tensors to read")
             _ = network.poolings
@@ -102,9 +117,12 @@ def from_entry(stated: Any, path: Path, arrays: Mapping[str, np.ndarray]) -> Pre
     return network
 
 
-def _hub_model(fields: dict[str, Any], path: Path, arrays: Mapping[str, np.ndarray]) -> HubModel:
+def _hub_model(
+    fields: dict[str, Any], path: Path, arrays: Mapping[str, np.ndarray]
+) -> HubModel[Any]:
     names, copy = fields.pop("carried"), fields.pop("copy")
-    model = HubModel(**fields)
+    is_of_sequences = isinstance(fields["scheme"], sequence_scheme.Scheme)
+    model = SequenceModel(**fields) if is_of_sequences else PictureModel(**fields)
     if copy is not None:
         folder = _shared_copy(model, copy, path)
         carried = {name: np.memmap(folder / name, np.uint8, "r") for name in names}

@@ -1,6 +1,7 @@
 """What every pretrained network is: a base that another framework runs on the original examples."""
 
 import abc
+import collections
 import concurrent.futures
 import contextlib
 import dataclasses
@@ -8,7 +9,6 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-import msgspec
 import numpy as np
 
 from abstraction_jax.data import pixels
@@ -17,17 +17,16 @@ from abstraction_jax.data.kinds.pictures import Pictures
 from abstraction_jax.data.labels import Label
 from abstraction_jax.data.originals import Originals
 from abstraction_jax.data.readers import decoding, image_files
-from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.base import Base, Layers
 from abstraction_jax.models.pretrained import pooling
-from abstraction_jax.models.pretrained.image_input import ImageInput
 
-BATCH_SIZE = 8  # On a CPU, larger batches leave the cache and are slower.
+BATCH_SIZE = 8  # On a CPU, larger batches of pictures leave the cache and are slower.
 
 _PREPARED_AT_ONCE = 32
 
 Forward = Callable[[np.ndarray], Layers]  # From a batch of prepared examples to pooled layers.
+Summary = Mapping[str, Any]  # What examining a network has found.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,80 +37,68 @@ class PretrainedNetwork(abc.ABC):
         name: what the user calls it.
         digest: of its files.
         precision: the lowest that it may compute in.
-        image_input: how its pictures are prepared. It is None if the network takes vectors, and
-            for a hub model of format 3, which leaves that to its own image processor.
-        scheme: how its tensors are pooled.
         layers: the width of each pooled layer. They are unknown until it is `examined`.
     """
 
     name: str
     digest: str
     precision: str = "float32"
-    image_input: ImageInput | None = None
-    scheme: pooling.Scheme = dataclasses.field(repr=False)
     layers: Mapping[str, int] = dataclasses.field(default_factory=dict, repr=False)
 
     @functools.cached_property
+    @abc.abstractmethod
     def id(self) -> str:
         """Names all that decides its activations, and so is their key in the cache."""
-        if self.is_of_format_3:
-            return digest([self.digest, self.precision])
-        reading = msgspec.to_builtins([self.image_input, self.scheme])
-        return digest([self.digest, self.precision, *reading])
-
-    @property
-    def is_of_format_3(self) -> bool:
-        """Whether it was first stored in that format, and so must be read as it was then."""
-        return self.scheme.taps is None
-
-    @functools.cached_property
-    def poolings(self) -> dict[str, pooling.Pooling]:
-        """How each layer is made. Format 3 does not state its taps, so they are found again."""
-        taps = self.scheme.taps or self.find_taps()
-        found = pooling.plan(msgspec.structs.replace(self.scheme, taps=taps))
-        if [(name, pool.width) for name, pool in found.items()] != list(self.layers.items()):
-            raise UserError(f"{self.name} does not have the layers that the model states.")
-        return found
 
     @property
     def bases(self) -> tuple[Base, ...]:
         return ()
 
     @property
+    @abc.abstractmethod
     def kind(self) -> str:
-        """The kind of input that it takes as it was given, unless it has `features`."""
-        return Pictures.NAME
+        """The kind of input that it takes as it was given, or "" if it has `features`."""
 
     @property
     def features(self) -> int | None:
-        """The length of the vectors that it takes, or None if it takes pictures."""
+        """The length of the vectors that it takes, if it takes those of any task's array."""
         return None
 
+    @abc.abstractmethod
     def describe(self) -> str:
         """Says in a sentence how it reads the examples."""
-        reads = "vectors as they are" if self.features else "each original picture"
-        return (
-            f"{self.name} reads {reads} in {self.precision}, and gives {len(self.layers)} layers."
-        )
 
-    def examined(self) -> Self:
-        """Runs it on a made-up input to find its layers, or refuses it as a base."""
-        scheme = msgspec.structs.replace(self.scheme, taps=self.find_taps())
-        layers = {name: pool.width for name, pool in pooling.plan(scheme).items()}
-        return dataclasses.replace(self, scheme=scheme, layers=layers)
+    def _described(self, reads: str) -> str:
+        count = len(self.layers)
+        return f"{self.name} reads {reads} in {self.precision}, and gives {count} layers."
 
     @abc.abstractmethod
-    def find_taps(self) -> tuple[pooling.Tap, ...]:
-        """Chooses the tensors to read."""
+    def examined(self) -> Self:
+        """Runs it on a made-up input to find its layers, or refuses it as a base."""
+
+    @property
+    @abc.abstractmethod
+    def summary(self) -> Summary: ...
+
+    @abc.abstractmethod
+    def as_in(self, summary: Summary) -> Self | None:
+        """Returns what `examined` would, or None if the summary is of another network."""
 
     @abc.abstractmethod
     def require_intact(self) -> None:
         """Refuses it if its extra is missing, or its files are not those that `digest` names."""
 
-    def prepare(self, picture: pixels.Photo) -> np.ndarray:
-        """Returns what the network takes for one picture. Threads may share this."""
-        assert self.image_input
-        return self.image_input(pixels.in_rgb(picture) if self.is_of_format_3 else picture)
+    @abc.abstractmethod
+    def prepare(self, original: Any) -> np.ndarray:
+        """Returns what the network takes for one example. Threads may share this."""
+
+    @property
+    def prepared_at_once(self) -> int:
+        return _PREPARED_AT_ONCE
+
+    def batch_size(self, shape: tuple[int, ...]) -> int:
+        """Returns how many prepared examples of some shape to run at once."""
+        return BATCH_SIZE
 
     @abc.abstractmethod
     def running(self) -> contextlib.AbstractContextManager[Forward]:
@@ -133,8 +120,9 @@ class PretrainedNetwork(abc.ABC):
         return np.frombuffer(b"".join(found), "<u8")
 
     def activations(self, examples: Split, earlier: Mapping[str, Layers]) -> Layers:
-        parts = [layers for _, _, layers in run({self: np.arange(len(examples))}, examples)]
-        return {name: np.concatenate([part[name] for part in parts]) for name in self.layers}
+        _, rows, parts = zip(*run({self: np.arange(len(examples))}, examples), strict=True)
+        order = np.concatenate(rows).argsort()
+        return {name: np.concatenate([part[name] for part in parts])[order] for name in self.layers}
 
     def __getstate__(self) -> dict[str, Any]:
         """Leaves what its framework has loaded out of a pickle."""
@@ -150,31 +138,42 @@ def run(
 ) -> Iterator[tuple[PretrainedNetwork, np.ndarray, Layers]]:
     """Runs each network on its rows of the examples, and yields a batch of rows at a time.
 
-    A picture is decoded once for all the networks, and is let go as soon as they have scaled it.
+    An example is decoded once for all the networks, and is let go as soon as they have prepared it.
     """
     rows_of = {network: set(rows.tolist()) for network, rows in wanted.items() if len(rows)}
     if any(network.features is None for network in rows_of):
         examples = dataclasses.replace(examples, originals=_originals(examples))
 
     def prepare(row: int) -> dict[PretrainedNetwork, np.ndarray]:
-        picture = functools.cache(lambda: _originals(examples).example(row))
+        original = functools.cache(lambda: _originals(examples).example(row))
         return {
-            each: _vector(examples.inputs[row]) if each.features else each.prepare(picture())
+            each: _vector(examples.inputs[row]) if each.features else each.prepare(original())
             for each, rows in rows_of.items()
             if row in rows
         }
 
     every_row = sorted(set().union(*rows_of.values()))
+    at_once = min(network.prepared_at_once for network in wanted)
     with contextlib.ExitStack() as stack:
         forwards = {network: stack.enter_context(network.running()) for network in rows_of}
         pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor(decoding.THREADS))
-        for some in _in_parts(every_row, _PREPARED_AT_ONCE):
+        for some in _in_parts(every_row, at_once):
             with image_files.quietly():
                 prepared = dict(zip(some, pool.map(prepare, some), strict=True))
             for network, forward in forwards.items():
-                for rows in _in_parts([r for r in some if r in rows_of[network]], BATCH_SIZE):
-                    layers = forward(np.stack([prepared[row][network] for row in rows]))
+                own = {row: each[network] for row, each in prepared.items() if network in each}
+                for rows in _batches(network, own):
+                    layers = forward(np.stack([own[row] for row in rows]))
                     yield network, np.array(rows), _as_stored(network, layers)
+
+
+def _batches(network: PretrainedNetwork, prepared: Mapping[int, np.ndarray]) -> Iterator[list[int]]:
+    """Puts only examples of one shape together, so that none needs padding."""
+    by_shape = collections.defaultdict(list)
+    for row, example in prepared.items():
+        by_shape[example.shape].append(row)
+    for shape, rows in by_shape.items():
+        yield from _in_parts(rows, network.batch_size(shape))
 
 
 def _in_parts(rows: list[int], size: int) -> Iterator[list[int]]:

@@ -16,8 +16,9 @@ from abstraction_jax.errors import UserError
 from abstraction_jax.models.base import Layers
 from abstraction_jax.models.pretrained import libraries, onnx_input, pooling
 from abstraction_jax.models.pretrained.image_input import ImageInput
-from abstraction_jax.models.pretrained.network import Forward, PretrainedNetwork
+from abstraction_jax.models.pretrained.network import Forward
 from abstraction_jax.models.pretrained.onnx_input import Signature
+from abstraction_jax.models.pretrained.tapped import TappedNetwork
 
 if TYPE_CHECKING:
     import onnx
@@ -30,7 +31,7 @@ _GPU = "CUDAExecutionProvider"
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class OnnxModel(PretrainedNetwork):
+class OnnxModel(TappedNetwork):
     source: bytes | Path = dataclasses.field(repr=False)  # The graph, or our own copy of it.
     signature: Signature
 

@@ -1,20 +1,27 @@
 """Opens a pretrained network by the name that a user gives it: `hf:NAME` or `FILE.onnx`."""
 
-import dataclasses
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import msgspec
-
+from abstraction_jax.data.kinds.pictures import Pictures
+from abstraction_jax.data.kinds.sounds import Sounds
+from abstraction_jax.data.kinds.texts import Texts
 from abstraction_jax.errors import UserError
-from abstraction_jax.models.pretrained import hub, onnx_input, onnx_model, pooling
-from abstraction_jax.models.pretrained.image_input import ImageInput
-from abstraction_jax.models.pretrained.network import PretrainedNetwork
+from abstraction_jax.models.pretrained import onnx_input, onnx_model
+from abstraction_jax.models.pretrained.hub import pictures, sequences, snapshots
+from abstraction_jax.models.pretrained.hub.model import PREFIX
+from abstraction_jax.models.pretrained.network import PretrainedNetwork, Summary
 
-Summary = Mapping[str, Any]  # What examining a network has found.
+AUTO = "auto"
+# What `auto` stands for. docs/studies/pretrained.md shows how these were chosen.
+RECOMMENDED = {
+    Pictures.NAME: ("hf:google/siglip-base-patch16-224",),
+    Texts.NAME: ("hf:sentence-transformers/all-mpnet-base-v2", "hf:intfloat/e5-small-v2"),
+    Sounds.NAME: ("hf:openai/whisper-base",),
+}
 
 Pretrained = TypeVar("Pretrained", bound=PretrainedNetwork)
 
@@ -23,7 +30,27 @@ _OPTION = re.compile(r":(\w+)=")
 
 def is_pretrained(name: str | os.PathLike[str]) -> bool:
     location = _OPTION.split(os.fspath(name))[0]
-    return location.startswith(hub.PREFIX) or location.lower().endswith(onnx_model.SUFFIX)
+    return location.startswith(PREFIX) or location.lower().endswith(onnx_model.SUFFIX)
+
+
+def kind_on_the_hub(name: str) -> str | None:
+    """Returns the kind of input that `hf:NAME` takes, and downloads no weights to find it."""
+    if not name.startswith(PREFIX):
+        return None
+    source, _, folder = snapshots.find(_OPTION.split(name)[0].removeprefix(PREFIX), False)
+    return snapshots.kind_of(source, folder)
+
+
+def for_kinds(of_tasks: Sequence[str], named: Mapping[str, str], with_auto: bool) -> list[str]:
+    """Returns the hub bases to open, given the tasks' kinds and the kind of each named base."""
+    for name, kind in named.items():
+        if kind not in of_tasks:
+            advice = f" Give --bases={AUTO}." if of_tasks[0] in RECOMMENDED else ""
+            raise UserError(f"The data holds {of_tasks[0]}, but {name} takes {kind}.{advice}")
+    if with_auto and (others := set(of_tasks) - set(RECOMMENDED)):
+        raise UserError(f"{AUTO} has no pretrained bases for {min(others)}. Leave it out.")
+    recommended = [name for kind in of_tasks if with_auto for name in RECOMMENDED[kind]]
+    return list(dict.fromkeys([*named, *recommended]))
 
 
 def open_network(
@@ -35,43 +62,30 @@ def open_network(
         name: it may be followed by options, as in `net.onnx:size=160:white=255`.
         examined: the `summary` of networks that were opened before. One of those is not run now.
     """
-    location, *rest = _OPTION.split(os.fspath(name))
-    options, is_hub = dict(zip(rest[::2], rest[1::2], strict=True)), location.startswith(hub.PREFIX)
-    known = hub.OPTIONS if is_hub else onnx_input.OPTIONS
+    name = os.fspath(name)
+    location, kind = _OPTION.split(name)[0].removeprefix(PREFIX), kind_on_the_hub(name)
+    if kind is None:
+        options = _options(name, onnx_input.OPTIONS)
+        return _examined(onnx_model.OnnxModel.read(Path(location).expanduser(), options), examined)
+    if kind == Pictures.NAME:
+        options = _options(name, pictures.OPTIONS)
+        crop = onnx_input.crop_of(options)
+        model = pictures.PictureModel.of(snapshots.find(location), options)
+        return _examined(model, examined).cropped(crop)
+    options = _options(name, sequences.OPTIONS[kind])
+    return _examined(sequences.SequenceModel.of(snapshots.find(location), options), examined)
+
+
+def _options(name: str, known: Sequence[str]) -> dict[str, str]:
+    _, *rest = _OPTION.split(name)
+    options = dict(zip(rest[::2], rest[1::2], strict=True))
     if not set(options) <= set(known) or 2 * len(options) < len(rest):
         allowed = ", ".join(f":{option}=" for option in known)
-        raise UserError(
-            f"In {os.fspath(name)!r}, the base may be followed by {allowed}, each once."
-        )
-    if not is_hub:
-        return _examined(onnx_model.OnnxModel.read(Path(location).expanduser(), options), examined)
-    crop = onnx_input.crop_of(options)
-    model = hub.HubModel.pinned(location.removeprefix(hub.PREFIX), options)
-    return _examined(model, examined).cropped(crop)
-
-
-def summary(network: PretrainedNetwork) -> Summary:
-    return {name: msgspec.to_builtins(getattr(network, name)) for name in _Found.__struct_fields__}
-
-
-class _Found(msgspec.Struct):
-    digest: str
-    precision: str
-    image_input: ImageInput | None
-    scheme: pooling.Scheme
-    layers: dict[str, int]
+        raise UserError(f"In {name!r}, the base may be followed by {allowed}, each once.")
+    return options
 
 
 def _examined(network: Pretrained, summaries: Iterable[Summary]) -> Pretrained:
     """Examines a network, unless a summary says what that would find."""
-    for each in sorted(summaries, key=lambda each: str(each.get("precision"))):
-        try:
-            found = msgspec.convert(each, _Found)
-        except msgspec.ValidationError:  # An earlier release wrote it.
-            continue
-        is_same = found.digest == network.digest
-        is_precise = found.precision in (network.precision, "float32")
-        is_pooled_alike = msgspec.structs.replace(found.scheme, taps=()) == network.scheme
-        if is_same and is_precise and is_pooled_alike and found.scheme.taps:
-            return dataclasses.replace(network, **msgspec.structs.asdict(found))
-    return network.examined()
+    in_order = sorted(summaries, key=lambda each: str(each.get("precision")))
+    return next(filter(None, map(network.as_in, in_order)), None) or network.examined()

@@ -7,6 +7,7 @@ centre leaves out most of the background, since people aim a camera at their sub
 """
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple, TypeVar
 
@@ -193,7 +194,7 @@ def plan(scheme: Scheme) -> dict[str, Pooling]:
 
 def dtype_of(layer: str) -> np.dtype:
     """Grids take nearly all the storage, so they are kept in half precision."""
-    return np.dtype("<f2" if "x" in layer.partition("/")[2] else "<f4")
+    return np.dtype("<f2" if re.search(r"/\d+x\d+$", layer) else "<f4")
 
 
 def choose_maps(layouts: Sequence[Layout], count: int) -> list[int]:

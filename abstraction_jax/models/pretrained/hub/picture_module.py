@@ -3,8 +3,6 @@
 import contextlib
 import functools
 import math
-import re
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,20 +12,18 @@ import torch
 import transformers
 from PIL import Image, ImageOps
 
-from abstraction_jax.errors import UserError
+from abstraction_jax.data.kinds.pictures import Pictures
 from abstraction_jax.models.base import Layers
-from abstraction_jax.models.pretrained import libraries, pooling, torch_device
+from abstraction_jax.models.pretrained import pooling
+from abstraction_jax.models.pretrained.hub import torch_models
 from abstraction_jax.models.pretrained.image_input import ImageInput
-from abstraction_jax.models.pretrained.libraries import first_line
 from abstraction_jax.models.pretrained.network import Forward
 
-# Loading and running both change global settings of PyTorch, so threads take turns at them.
-_LOCK = threading.RLock()
 # bfloat16 has only 8 bits, so a picture with a smaller range of values is run in float32.
 _FAINT = 16 / 255
 
 
-class Encoder(torch.nn.Module):  # type: ignore[misc, unused-ignore]
+class PictureEncoder(torch_models.Encoder):
     """Maps prepared pictures, (batch, 3, height, width), to the model's tensors by name.
 
     Args:
@@ -35,11 +31,10 @@ class Encoder(torch.nn.Module):  # type: ignore[misc, unused-ignore]
     """
 
     def __init__(self, processor: Any, tower: Any, has_pooler: bool) -> None:
-        super().__init__()
-        self._processor, self.tower, self._has_pooler = processor, tower.eval(), has_pooler
+        super().__init__(tower)
+        self._processor, self._has_pooler = processor, has_pooler
         # SigLIP 2 with NaFlex takes a list of patches, and not a picture.
         self._takes_patches = "spatial_shapes" in processor.model_input_names
-        self.users = 0  # How many passes are running it.
         # Some processors keep a picture's proportions, and a layer must have one width.
         oblongs = (Image.new("RGB", size) for size in ((96, 64), (64, 96)))
         self._needs_squares = len({self._processed(each).shape for each in oblongs}) > 1
@@ -92,15 +87,13 @@ class Encoder(torch.nn.Module):  # type: ignore[misc, unused-ignore]
 class PooledModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
     """Maps prepared pictures to a (batch, width) for each layer."""
 
-    def __init__(self, encoder: Encoder, poolings: Mapping[str, pooling.Pooling]) -> None:
+    def __init__(self, encoder: PictureEncoder, poolings: Mapping[str, pooling.Pooling]) -> None:
         super().__init__()
         self.encoder, self._poolings = encoder, poolings
         self.eval()
 
     def forward(self, pixels: torch.Tensor, in_bfloat16: bool = False) -> dict[str, torch.Tensor]:
-        with contextlib.ExitStack() as stack:
-            if in_bfloat16:
-                stack.enter_context(torch.autocast(pixels.device.type, torch.bfloat16))
+        with torch_models.lowered(pixels.device, in_bfloat16):
             tensors = self.encoder(pixels)
         constant = functools.partial(torch.tensor, dtype=torch.float32, device=pixels.device)
         return {
@@ -110,8 +103,6 @@ class PooledModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
 
     @contextlib.contextmanager
     def running(self, in_bfloat16: bool) -> Iterator[Forward]:
-        device = torch_device.chosen()
-
         def forward(batch: np.ndarray) -> Layers:
             span = np.ptp(batch, axis=(2, 3)).max(axis=1) * self.encoder.image_input.std[0]
             is_lowered = in_bfloat16 & (span >= _FAINT)
@@ -123,67 +114,29 @@ class PooledModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
                 rows = is_lowered == lowered
                 # Convolutions are quicker with the channels last in memory.
                 pixels = torch.from_numpy(batch[rows]).to(device, memory_format=torch.channels_last)
-                with _LOCK, torch_device.full_float32(), torch.inference_mode():
+                with torch_models.inference():
                     for name, units in self(pixels, bool(lowered)).items():
                         layers[name][rows] = units.cpu().numpy()
             return layers
 
-        with _LOCK:
-            self.to(device)
-            self.encoder.users += 1
-        try:
+        with self.encoder.on_device() as device:
             yield forward
-        finally:
-            with _LOCK:
-                self.encoder.users -= 1
-                if not self.encoder.users:
-                    self.to("cpu")
-                    torch.cuda.empty_cache()
-
-    @contextlib.contextmanager
-    def exportable(self) -> Iterator[None]:
-        """Uses unfused attention, since the converter fails on the fused form of Swin and BEiT."""
-        tower = self.encoder.tower
-        with _LOCK, _quietly():
-            usual = tower.config._attn_implementation
-            tower.set_attn_implementation("eager")
-            try:
-                yield
-            finally:
-                tower.set_attn_implementation(usual)
-
-    @staticmethod
-    def has_bfloat16() -> bool:
-        return torch_device.has_bfloat16()
 
 
-def load(name: str, folder: Path) -> Encoder:
-    """Loads safetensors with the classes of `transformers` itself."""
-    try:
-        with _LOCK, _quietly():
-            model, report = _model_in(folder)
-            processor = transformers.AutoImageProcessor.from_pretrained(
-                folder, trust_remote_code=False
-            )
-            # A model such as CLIP also has a text tower, whose weights may well be missing.
-            tower = model.get_encoder(modality="image")
-            prefix = next(path for path, module in model.named_modules() if module is tower)
-            missing = sorted(key for key in report["missing_keys"] if key.startswith(prefix))
-            if absent := [key for key in missing if "pooler" not in key]:
-                raise ValueError(f"its checkpoint lacks weights, such as {absent[0]}")
-            return Encoder(processor, tower, has_pooler=not missing).eval()
-    except Exception as error:  # Each model and file format has its own exceptions.
-        if re.search("requires the timm|torchvision", str(error), re.IGNORECASE):
-            libraries.require("timm", name)
-        raise UserError(
-            f"transformers cannot use {name} as an image model ({first_line(error)})."
-        ) from error
+def load(name: str, folder: Path) -> PictureEncoder:
+    with torch_models.loading(name, Pictures.NAME):
+        model, missing = torch_models.model_in(folder)
+        processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+        # A model such as CLIP also has a text tower, whose weights may well be missing.
+        tower = model.get_encoder(modality="image")
+        has_pooler = not torch_models.missing_from(tower, model, missing)
+        return PictureEncoder(processor, tower, has_pooler)
 
 
-def text_vectors(folder: Path, texts: Sequence[str]) -> list[np.ndarray]:
+def text_vectors(name: str, folder: Path, texts: Sequence[str]) -> list[np.ndarray]:
     """Runs a model's text tower, and returns vectors in the space of its image tower's output."""
-    with _LOCK, _quietly(), torch.inference_mode():
-        model, _ = _model_in(folder)
+    with torch_models.loading(name, Pictures.NAME), torch_models.inference():
+        model, _ = torch_models.model_in(folder)
         tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
         length, vectors = model.config.text_config.max_position_embeddings, []
         for text in texts:  # One at a time, so that no vector depends on the other classes.
@@ -197,35 +150,9 @@ def text_vectors(folder: Path, texts: Sequence[str]) -> list[np.ndarray]:
     return vectors
 
 
-def _model_in(folder: Path) -> tuple[Any, dict[str, Any]]:
-    """Returns a model, with the report of what its checkpoint lacks."""
-    return transformers.AutoModel.from_pretrained(
-        folder,
-        use_safetensors=True,
-        trust_remote_code=False,
-        dtype=torch.float32,
-        output_loading_info=True,
-    )
-
-
 def _resample_of(processor: Any) -> Image.Resampling:
     """A timm model's processor names its filter, and the others number it."""
     if stated := getattr(processor, "data_config", {}).get("interpolation"):
         return Image.Resampling[stated.upper()]
     number = getattr(processor, "resample", None)
     return Image.Resampling.BICUBIC if number is None else Image.Resampling(number)
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    """Hides the report that a classifier's head goes unused, and the bar for loading weights."""
-    logging: Any = transformers.logging
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()
