@@ -82,7 +82,8 @@ def classifier_maps(x):
 def layers_of(network, pictures):
     """Runs a pretrained network on some pictures as one batch, without rounding or a cache."""
     with network.running() as forward:
-        return forward(np.stack([network.prepare(each) for each in pictures]))
+        (layers,) = forward([np.stack([network.prepare(each) for each in pictures])])
+    return layers
 
 
 def with_entry(source, target, change, **more_arrays):

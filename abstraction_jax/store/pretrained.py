@@ -1,7 +1,7 @@
 """Keeps pretrained networks' pooled layers, in one file for each network and example.
 
 So no example is run twice, whatever split, seed or task it is part of, and a pass that is stopped
-loses one batch. A file ends in its checksum, so threads and processes share a folder without locks.
+loses little. A file ends in its checksum, so threads and processes share a folder without locks.
 """
 
 import contextlib

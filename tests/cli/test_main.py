@@ -60,6 +60,14 @@ def test_a_job_prints_its_table_and_logs_plain_lines(job):
     assert "[3/3]" in done.stderr and not set("\r\x1b") & set(done.stderr)
 
 
+def test_predicting_imports_nothing_that_only_training_needs(job, tmp_path):
+    np.save(inputs := tmp_path / "x.npy", aj.stimuli("ang_crs", 1).images)
+    line = [sys.executable, "-X", "importtime", "-m", "abstraction_jax", "--mode=predict"]
+    line += [f"--model={job[0] / 'best.npz'}", f"--inputs={inputs}"]
+    imports = subprocess.run(line, capture_output=True, text=True, check=True).stderr
+    assert " jax\n" in imports and not re.search("matplotlib|optax|scipy.optimize", imports)
+
+
 def test_results_have_a_row_for_each_network(job):
     rows = read_csv(job[0] / "workdir" / "results.csv")
     assert set(COLUMNS.split()) <= set(rows[0])

@@ -1,10 +1,13 @@
 """Hugging Face models as bases, against `transformers` called directly."""
 
 import concurrent.futures
+import dataclasses
+import functools
 import importlib.util
 import json
 import shutil
 
+import msgspec
 import numpy as np
 import pretrained_samples as made
 import pytest
@@ -309,6 +312,49 @@ def test_threads_share_a_hub_base(vit, tmp_path, monkeypatch):
         found = pool.map(lambda x: aj.predict(model, x[None], cache=False).probabilities, X)
     expected = aj.predict(model, X).probabilities
     np.testing.assert_allclose(np.vstack(list(found)), expected, atol=1e-3)
+
+
+def test_batches_that_run_side_by_side_give_what_each_picture_gives_alone(vit, request):
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    network, seen = in_float32(vit), []
+    hook = network.encoder.register_forward_pre_hook(
+        lambda *_: seen.append((torch.get_num_threads(), torch.is_inference_mode_enabled()))
+    )
+    request.addfinalizer(hook.remove)
+    x, y = made.stripes(44)  # That is four batches, and then two.
+    together = network.activations(Split(x, y), {})["embedding"]
+    assert seen == [(1, True)] * 6
+    alone = [network.activations(Split(one[None], y[:1]), {})["embedding"] for one in x]
+    assert seen[6:] == [(2, True)] * 44
+    np.testing.assert_allclose(together, np.vstack(alone), atol=1e-5)
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        assert pool.submit(torch.get_num_threads).result() == 2
+
+
+def test_a_stored_model_runs_its_base_only_on_the_users_pictures(vit, tmp_path, monkeypatch):
+    aj.save(aj.train(X, Y, bases=f"hf:{vit}"), tmp_path / "model.npz")
+    monkeypatch.setattr(hub_bases, "_encoders", {})
+    batches, forward = [], transformers.ViTModel.forward
+
+    def counted(self, pixel_values, **options):
+        batches.append(len(pixel_values))
+        return forward(self, pixel_values, **options)
+
+    monkeypatch.setattr(transformers.ViTModel, "forward", counted)
+    aj.predict(aj.load(tmp_path / "model.npz"), X[:1], cache=False)
+    assert batches == [1]
+
+
+def test_a_base_that_lacks_the_stated_layers_is_refused(vit):
+    network = in_float32(vit)
+    first, *others = network.scheme.taps
+    taps = (first._replace(tensor="layer9"), *others)
+    network = dataclasses.replace(
+        network, scheme=msgspec.structs.replace(network.scheme, taps=taps)
+    )
+    with pytest.raises(aj.UserError, match="does not have the layers that the model states"):
+        layers_of(network)
 
 
 def test_a_librarys_message_is_quoted_without_lists_or_colours(vit):

@@ -133,7 +133,7 @@ def test_a_pass_that_is_stopped_resumes(net, pictures, tmp_path, monkeypatch):
         pretrained.PretrainedStore(tmp_path / "store", 1).fill([base], split)
     pictures.clear()
     found = pretrained.PretrainedStore(tmp_path / "store", 1)(base, split)
-    assert len(pictures) == len(X) - network.BATCH_SIZE
+    assert len(pictures) == len(X) // 2  # It had finished one of two batches.
     np.testing.assert_allclose(found["embedding"], layers_of(net)["embedding"], rtol=1e-5)
 
 

@@ -55,8 +55,9 @@ def chunks(part: Examples, target: Target, with_hashes: bool = True) -> Iterator
         for start in range(0, len(part), EXAMPLES_IN_A_CHUNK):
             end = min(start + EXAMPLES_IN_A_CHUNK, len(part))
             portions = [slice(row, min(row + step, end)) for row in range(start, end, step)]
+            spread = pool.map if len(portions) > 1 else map  # One picture needs no thread.
             with image_files.quietly():
-                images, hashes, signatures = zip(*pool.map(decode, portions), strict=True)
+                images, hashes, signatures = zip(*spread(decode, portions), strict=True)
             yield Decoded(join(list(images)), np.concatenate(hashes), np.concatenate(signatures))
 
 

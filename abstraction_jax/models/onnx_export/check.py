@@ -41,7 +41,8 @@ def largest_difference(plan: Plan, content: bytes) -> float:
         if not isinstance(network, SequenceModel):
             return network.activations(examples, {})
         with network.running() as forward:
-            return forward(made[Input.of_network(network, column.task)][None])
+            (layers,) = forward([made[Input.of_network(network, column.task)][None]])
+        return layers
 
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 3

@@ -52,7 +52,7 @@ def of_network(network: PretrainedNetwork) -> onnx.ModelProto:
     if isinstance(network, SequenceModel):
         sample, free = torch.from_numpy(network.module.sample), {0: "windows", 1: "length"}
     else:
-        sample, free = torch.zeros(2, *network.encoder.image_input.shape), {0: "batch"}
+        sample, free = torch.zeros(2, *network.module.encoder.image_input.shape), {0: "batch"}
     with _quietly(), network.encoder.exportable():
         program = torch.onnx.export(
             network.module,

@@ -89,8 +89,12 @@ class ImageInput(msgspec.Struct, frozen=True):
         return self.height, self.width, channels
 
     def __call__(self, picture: pixels.Photo) -> np.ndarray:
-        values = (self._pixels(picture) * (self.white / 255) - self.mean) / self.std
-        return (values.transpose(2, 0, 1) if self.channels_first else values).astype(np.float32)
+        # NumPy is several times quicker with whole bands than with three values at a time.
+        bands = np.array(self._pixels(picture).transpose(2, 0, 1), np.float64, order="C")
+        bands *= self.white / 255
+        bands -= np.reshape(self.mean, (-1, 1, 1))
+        bands /= np.reshape(self.std, (-1, 1, 1))
+        return (bands if self.channels_first else bands.transpose(1, 2, 0)).astype(np.float32, "C")
 
     def _pixels(self, picture: pixels.Photo) -> np.ndarray:
         """Returns it resized, with its bands in order and last, from 0 to 255."""

@@ -6,6 +6,8 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import functools
+import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -25,7 +27,8 @@ BATCH_SIZE = 8  # On a CPU, larger batches of pictures leave the cache and are s
 
 _PREPARED_AT_ONCE = 32
 
-Forward = Callable[[np.ndarray], Layers]  # From a batch of prepared examples to pooled layers.
+# From batches of prepared examples to the pooled layers of each. They may be run side by side.
+Forward = Callable[[list[np.ndarray]], Iterable[Layers]]
 Summary = Mapping[str, Any]  # What examining a network has found.
 
 
@@ -102,7 +105,7 @@ class PretrainedNetwork(abc.ABC):
 
     @abc.abstractmethod
     def running(self) -> contextlib.AbstractContextManager[Forward]:
-        """Gives a function of one batch. The network holds an accelerator's memory only inside."""
+        """Gives a function of batches. The network holds an accelerator's memory only inside."""
 
     def name_vectors(self, classes: Sequence[Label]) -> np.ndarray | None:
         """Returns a vector for each class's name, (width, classes), if it has a text tower.
@@ -139,6 +142,7 @@ def run(
     """Runs each network on its rows of the examples, and yields a batch of rows at a time.
 
     An example is decoded once for all the networks, and is let go as soon as they have prepared it.
+    Threads prepare the next examples while the networks run.
     """
     rows_of = {network: set(rows.tolist()) for network, rows in wanted.items() if len(rows)}
     if any(network.features is None for network in rows_of):
@@ -153,31 +157,34 @@ def run(
         }
 
     every_row = sorted(set().union(*rows_of.values()))
-    at_once = min(network.prepared_at_once for network in wanted)
+    at_once = min((network.prepared_at_once for network in rows_of), default=1)
     with contextlib.ExitStack() as stack:
         forwards = {network: stack.enter_context(network.running()) for network in rows_of}
+        stack.enter_context(image_files.quietly())
         pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor(decoding.THREADS))
-        for some in _in_parts(every_row, at_once):
-            with image_files.quietly():
-                prepared = dict(zip(some, pool.map(prepare, some), strict=True))
+        parts = (every_row[start : start + at_once] for start in range(0, len(every_row), at_once))
+        started = (zip(some, pool.map(prepare, some), strict=True) for some in parts)
+        # Pairing a part with the next one starts that one too.
+        for part, _ in itertools.pairwise(itertools.chain(started, [()])):
+            prepared = dict(part)
             for network, forward in forwards.items():
                 own = {row: each[network] for row, each in prepared.items() if network in each}
-                for rows in _batches(network, own):
-                    layers = forward(np.stack([own[row] for row in rows]))
-                    yield network, np.array(rows), _as_stored(network, layers)
+                batches = list(_batches(network, own))
+                found = forward([np.stack([own[row] for row in rows]) for rows in batches])
+                for rows, layers in zip(batches, found, strict=True):
+                    yield network, rows, _as_stored(network, layers)
 
 
-def _batches(network: PretrainedNetwork, prepared: Mapping[int, np.ndarray]) -> Iterator[list[int]]:
+def _batches(
+    network: PretrainedNetwork, prepared: Mapping[int, np.ndarray]
+) -> Iterator[np.ndarray]:
     """Puts only examples of one shape together, so that none needs padding."""
     by_shape = collections.defaultdict(list)
     for row, example in prepared.items():
         by_shape[example.shape].append(row)
     for shape, rows in by_shape.items():
-        yield from _in_parts(rows, network.batch_size(shape))
-
-
-def _in_parts(rows: list[int], size: int) -> Iterator[list[int]]:
-    return (rows[start : start + size] for start in range(0, len(rows), size))
+        # Batches of even sizes end together if they are run side by side.
+        yield from np.array_split(rows, math.ceil(len(rows) / network.batch_size(shape)))
 
 
 def _as_stored(network: PretrainedNetwork, layers: Layers) -> Layers:

@@ -143,7 +143,7 @@ class OnnxModel(TappedNetwork):
             return dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
 
         try:
-            yield forward
+            yield functools.partial(map, forward)
         finally:
             if _GPU in session.get_providers():  # Only closing a session frees its GPU memory.
                 vars(self).pop("_pooling_session", None)

@@ -13,6 +13,7 @@ import transformers
 from PIL import Image, ImageOps
 
 from abstraction_jax.data.kinds.pictures import Pictures
+from abstraction_jax.errors import UserError
 from abstraction_jax.models.base import Layers
 from abstraction_jax.models.pretrained import pooling
 from abstraction_jax.models.pretrained.hub import torch_models
@@ -30,24 +31,30 @@ class PictureEncoder(torch_models.Encoder):
         has_pooler: False if the checkpoint lacks that layer, whose weights are then random.
     """
 
-    def __init__(self, processor: Any, tower: Any, has_pooler: bool) -> None:
+    def __init__(self, name: str, processor: Any, tower: Any, has_pooler: bool) -> None:
         super().__init__(tower)
-        self._processor, self._has_pooler = processor, has_pooler
+        self.name, self._processor, self._has_pooler = name, processor, has_pooler
         # SigLIP 2 with NaFlex takes a list of patches, and not a picture.
         self._takes_patches = "spatial_shapes" in processor.model_input_names
         # Some processors keep a picture's proportions, and a layer must have one width.
         oblongs = (Image.new("RGB", size) for size in ((96, 64), (64, 96)))
         self._needs_squares = len({self._processed(each).shape for each in oblongs}) > 1
         self.image_input = ImageInput.observed(self.prepare, _resample_of(processor))
+        # Convolutions are quicker with the channels last in memory, for weights and pictures alike.
+        torch.nn.utils.convert_conv2d_weight_memory_format(tower, torch.channels_last)
 
+    @functools.cached_property
+    def shapes(self) -> dict[str, pooling.Shape]:
+        """The shape of each tensor. A stored model states its own, and so spares this pass."""
         noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
-        sample = torch.from_numpy(self.prepare(Image.fromarray(noise)))
-        with torch.inference_mode():
-            tensors = self(torch.stack([sample] * 2))
-        first, again = tensors[pooling.EMBEDDING]
-        if not torch.allclose(first, again, atol=1e-3):
-            raise ValueError("it masks its input at random")
-        self.shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
+        with torch_models.loading(self.name, Pictures.NAME), self.on_device() as device:
+            sample = torch.from_numpy(self.prepare(Image.fromarray(noise)))
+            with torch_models.inference():
+                tensors = self(torch.stack([sample] * 2).to(device))
+            first, again = tensors[pooling.EMBEDDING]
+            if not torch.allclose(first, again, atol=1e-3):
+                raise ValueError("it masks its input at random")
+        return {name: tuple(tensor.shape) for name, tensor in tensors.items()}
 
     def forward(self, pixels: torch.Tensor) -> dict[str, torch.Tensor]:
         inputs = self._as_patches(pixels) if self._takes_patches else {"pixel_values": pixels}
@@ -95,6 +102,11 @@ class PooledModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
     def forward(self, pixels: torch.Tensor, in_bfloat16: bool = False) -> dict[str, torch.Tensor]:
         with torch_models.lowered(pixels.device, in_bfloat16):
             tensors = self.encoder(pixels)
+        sizes = {name: math.prod(tensor.shape[1:]) for name, tensor in tensors.items()}
+        for tensor, layout, *_ in self._poolings.values():
+            if sizes.get(tensor) != layout.positions * layout.channels:
+                name = self.encoder.name
+                raise UserError(f"{name} does not have the layers that the model states.")
         constant = functools.partial(torch.tensor, dtype=torch.float32, device=pixels.device)
         return {
             name: pool(tensors[pool.tensor].float(), constant)
@@ -103,24 +115,21 @@ class PooledModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
 
     @contextlib.contextmanager
     def running(self, in_bfloat16: bool) -> Iterator[Forward]:
+        widths = [pool.width for pool in self._poolings.values()]
+
         def forward(batch: np.ndarray) -> Layers:
             span = np.ptp(batch, axis=(2, 3)).max(axis=1) * self.encoder.image_input.std[0]
             is_lowered = in_bfloat16 & (span >= _FAINT)
-            layers = {
-                name: np.empty((len(batch), pool.width), np.float32)
-                for name, pool in self._poolings.items()
-            }
+            units = np.empty((len(batch), sum(widths)), np.float32)
             for lowered in np.unique(is_lowered):
                 rows = is_lowered == lowered
-                # Convolutions are quicker with the channels last in memory.
                 pixels = torch.from_numpy(batch[rows]).to(device, memory_format=torch.channels_last)
-                with torch_models.inference():
-                    for name, units in self(pixels, bool(lowered)).items():
-                        layers[name][rows] = units.cpu().numpy()
-            return layers
+                # All the layers leave the device in one transfer.
+                units[rows] = torch.hstack([*self(pixels, bool(lowered)).values()]).cpu().numpy()
+            return dict(zip(self._poolings, np.hsplit(units, np.cumsum(widths[:-1])), strict=True))
 
         with self.encoder.on_device() as device:
-            yield forward
+            yield functools.partial(torch_models.run_batches, forward, device)
 
 
 def load(name: str, folder: Path) -> PictureEncoder:
@@ -130,7 +139,7 @@ def load(name: str, folder: Path) -> PictureEncoder:
         # A model such as CLIP also has a text tower, whose weights may well be missing.
         tower = model.get_encoder(modality="image")
         has_pooler = not torch_models.missing_from(tower, model, missing)
-        return PictureEncoder(processor, tower, has_pooler)
+        return PictureEncoder(name, processor, tower, has_pooler)
 
 
 def text_vectors(name: str, folder: Path, texts: Sequence[str]) -> list[np.ndarray]:

@@ -19,13 +19,15 @@ from abstraction_jax.errors import UserError
 from abstraction_jax.models.pretrained import pooling
 from abstraction_jax.models.pretrained.hub import snapshots
 from abstraction_jax.models.pretrained.hub.model import HubModel
-from abstraction_jax.models.pretrained.network import Forward
+from abstraction_jax.models.pretrained.network import BATCH_SIZE, Forward
 from abstraction_jax.models.pretrained.tapped import TappedNetwork
 
 if TYPE_CHECKING:
     from abstraction_jax.models.pretrained.hub.picture_module import PictureEncoder, PooledModule
 
 OPTIONS = ("precision", "crop")
+
+_USUAL_VALUES = 3 * 224 * 224  # Larger pictures than this are run fewer at a time.
 
 _text_vectors: dict[tuple[str, str], np.ndarray] = {}  # By digest and text.
 
@@ -52,10 +54,6 @@ class PictureModel(HubModel["PictureEncoder"], TappedNetwork):
     @functools.cached_property
     def module(self) -> "PooledModule":
         """A PyTorch module from a batch of prepared pictures to the pooled layers, by name."""
-        sizes = {name: math.prod(shape[1:]) for name, shape in self.encoder.shapes.items()}
-        for tensor, layout, *_ in self.poolings.values():
-            if sizes.get(tensor) != layout.positions * layout.channels:
-                raise UserError(f"{self.name} does not have the layers that the model states.")
         if self.image_input and self.image_input.shape != self.encoder.image_input.shape:
             raise UserError(f"{self.name} does not take the pictures that the model states.")
         from abstraction_jax.models.pretrained.hub import picture_module
@@ -99,6 +97,12 @@ class PictureModel(HubModel["PictureEncoder"], TappedNetwork):
         if self.image_input is None:
             return self.encoder.prepare(pixels.in_rgb(picture))
         return super().prepare(picture)
+
+    def batch_size(self, shape: tuple[int, ...]) -> int:
+        from abstraction_jax.models.pretrained.hub import torch_device
+
+        count = BATCH_SIZE if torch_device.chosen().type == "cpu" else self.prepared_at_once
+        return max(count * _USUAL_VALUES // max(math.prod(shape), _USUAL_VALUES), 1)
 
     def running(self) -> contextlib.AbstractContextManager[Forward]:
         return self.module.running(self._runs_in_bfloat16)

@@ -1,6 +1,7 @@
 """Pools the hidden states of a text or a clip into layers. It imports PyTorch."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -65,12 +66,12 @@ class PooledModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
 
     @contextlib.contextmanager
     def running(self, in_bfloat16: bool, most_at_once: int) -> Iterator[Forward]:
-        """Gives a function of (examples, windows, length). Long examples are run in parts."""
+        """A batch is (examples, windows, length). Long examples are run in parts."""
 
         def forward(batch: np.ndarray) -> Layers:
             windows = torch.from_numpy(batch).flatten(end_dim=1).to(device)
             parts = torch.split(windows, max(most_at_once // windows.shape[1], 1))
-            with torch_models.inference(), torch_models.lowered(device, in_bfloat16):
+            with torch_models.lowered(device, in_bfloat16):
                 found = [self._of_windows(part) for part in parts]
             layers = {}
             for name in self.widths:
@@ -79,7 +80,7 @@ class PooledModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
             return layers
 
         with self.encoder.on_device() as device:
-            yield forward
+            yield functools.partial(torch_models.run_batches, forward, device)
 
     def _of_windows(self, windows: Tensor) -> dict[str, Tensor]:
         scheme, layers = self._scheme, {}

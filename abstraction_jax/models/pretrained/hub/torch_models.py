@@ -1,16 +1,20 @@
 """Loads and runs a `transformers` model of any kind. It imports PyTorch."""
 
+import concurrent.futures
 import contextlib
+import math
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 
 from abstraction_jax.errors import UserError
+from abstraction_jax.models.base import Layers
 from abstraction_jax.models.pretrained import libraries
 from abstraction_jax.models.pretrained.hub import torch_device
 
@@ -18,6 +22,7 @@ from abstraction_jax.models.pretrained.hub import torch_device
 _LOCK = threading.RLock()
 # Checkpoints often lack these layers, and no hidden state depends on them.
 _OPTIONAL_WEIGHTS = re.compile("pooler|masked_spec_embed")
+_MOST_SIDE_BY_SIDE = 4  # Each batch that is running holds all its hidden states in memory.
 
 
 class Encoder(torch.nn.Module):  # type: ignore[misc, unused-ignore]
@@ -32,7 +37,9 @@ class Encoder(torch.nn.Module):  # type: ignore[misc, unused-ignore]
     @contextlib.contextmanager
     def on_device(self) -> Iterator[torch.device]:
         """Keeps the weights on the accelerator until the last pass that uses them has ended."""
-        device = torch_device.chosen()
+        if (device := torch_device.chosen()).type == "cpu":
+            yield device  # Even a move to where the weights are would visit each of them.
+            return
         with _LOCK:
             self.to(device)
             self._users += 1
@@ -61,6 +68,28 @@ class Encoder(torch.nn.Module):  # type: ignore[misc, unused-ignore]
 def inference() -> Iterator[None]:
     with _LOCK, torch_device.full_float32(), torch.inference_mode():
         yield
+
+
+def run_batches(
+    forward: Callable[[np.ndarray], Layers], device: torch.device, batches: list[np.ndarray]
+) -> list[Layers]:
+    """On a CPU, divides PyTorch's threads among several batches that run side by side.
+
+    Threads that share one batch wait for each other after every operation. That wastes little on an
+    idle machine, and most of their time once another program needs a core.
+    """
+    with inference():
+        threads = torch.get_num_threads()
+        lanes = math.gcd(threads, min(len(batches), _MOST_SIDE_BY_SIDE))
+        if lanes == 1 or device.type != "cpu":
+            return [forward(batch) for batch in batches]
+        try:
+            with concurrent.futures.ThreadPoolExecutor(
+                lanes, initializer=torch.set_num_threads, initargs=(threads // lanes,)
+            ) as pool:
+                return list(pool.map(torch.inference_mode()(forward), batches))
+        finally:
+            torch.set_num_threads(threads)  # New threads start with the number that was last set.
 
 
 def lowered(device: torch.device, to_bfloat16: bool) -> contextlib.AbstractContextManager[Any]:
