@@ -48,7 +48,10 @@ def _as_user_error() -> Iterator[None]:
 def _checked_labels(y: Any) -> np.ndarray:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = validation.column_or_1d(y, warn=True)
+    try:
+        y = validation.column_or_1d(y, warn=True)
+    except ValueError as error:
+        raise ValueError(f"{error} An example cannot have several labels.") from error
     validation.assert_all_finite(y, input_name="y")
     multiclass.check_classification_targets(y)
     return y

@@ -147,7 +147,9 @@ def _importance(rows: Sequence[Row], results: Mapping[str, Result]) -> list[Item
 
 
 def _samples(rows: Sequence[Row], results: Mapping[str, Result], store: Store) -> list[Item]:
-    by_task = {row.task: row for row in rows if row.run in results}
+    # A control's examples have no previews, so any other row of its task replaces it.
+    controls_first = sorted(rows, key=lambda row: not row.is_control)
+    by_task = {row.task: row for row in controls_first if row.run in results}
     galleries: list[Item] = []
     for task, row in sorted(by_task.items())[: charts.MOST_PANELS]:
         result, test = results[row.run], store.test_arrays(row.run)

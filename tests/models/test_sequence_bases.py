@@ -1,15 +1,19 @@
 """Hugging Face models of texts and sounds as bases, against `transformers` called directly."""
 
+import base64
+import io
 import json
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pretrained_samples as made
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import REPOSITORY
+from samples import REPOSITORY, read_csv
 
 import abstraction_jax as aj
 from abstraction_jax.models.pretrained import opening
@@ -186,6 +190,59 @@ def test_auto_takes_the_bases_of_each_tasks_kind(bert, wav2vec, command, tmp_pat
     assert [[base.name for base in c.bases] for c in model.columns] == [["hf:bert"], ["hf:wav2vec"]]
     assert list(aj.predict(model, TEXTS, task="notes").labels) == LABELS
     assert aj.evaluate(model, "clips", task="clips").error == 0
+
+
+def test_users_texts_stay_text_in_the_outputs_and_out_of_the_model(bert, command, without_plots):
+    texts = [f"={text} <script>secret</script>" for text in TEXTS]
+    rows = [f"{text},{label}\n" for text, label in zip(texts, LABELS, strict=True)]
+    Path("t.csv").write_text("".join(["body,label\n", *rows]))
+    assert command("--task=t.csv:text=body", f"--bases=hf:{bert}", "--out=m.npz")[0] == 0
+    page = Path("workdir/report.html").read_text()
+    assert " &lt;script&gt;secret" in page and "<script" not in page
+    with np.load("m.npz") as stored:
+        content = b"".join(stored[name].tobytes() for name in stored)
+    assert b"secret" not in content.replace(b"\0", b"")
+    assert sorted(doubt.input for doubt in aj.review(aj.load("m.npz"))) == list("01234567")
+
+    Path("new.csv").write_text(f"id,body\n7,\n8,{texts[0]}\n")
+    for _ in range(2):  # It may replace its own predictions.
+        status, _, log = command(
+            "--mode=predict", "--model=m.npz", "--inputs=new.csv", "--out=p.csv"
+        )
+        assert status == 1 and "example 0 (from 0) is an empty text" in log
+    (answer,) = read_csv(Path("p.csv"))
+    assert (answer["input"], answer["label"], answer["text"]) == ("1", "early", f"'{texts[0]}")
+
+
+def test_a_report_plays_clips(wav2vec, command, tmp_path, without_plots):
+    assert command(f"--task={clips(tmp_path / 'clips')}", f"--bases=hf:{wav2vec}")[0] == 0
+    examples = Path("workdir/report.html").read_text().partition("Examples of clips")[2]
+    played = re.findall(r'<audio .*? src="data:audio/mpeg;base64,(.*?)"', examples)
+    waveforms = [soundfile.read(io.BytesIO(base64.b64decode(each)))[0] for each in played]
+    high, low = (np.abs(np.fft.rfft(each, 16_000)).argmax() for each in waveforms)
+    assert 1900 < high < 3000 and 190 < low < 300
+
+
+def test_an_update_finds_a_bad_text_before_any_base_runs(bert, monkeypatch):
+    model = aj.train(TEXTS, LABELS, bases=f"hf:{bert}")
+    assert aj.predict(aj.update(model, ["d e", "e d"], ["mid"] * 2), ["d e"]).labels[0] == "mid"
+    monkeypatch.setattr("abstraction_jax.store.pretrained.PretrainedStore.fill", None)
+    with pytest.raises(aj.UserError, match=r"example 1 .* is an empty text"):
+        aj.update(model, ["d", ""], ["mid"] * 2)
+
+
+def test_the_estimator_takes_texts(bert):
+    texts = pd.Series(TEXTS, index=range(8, 0, -1))
+    classifier = aj.BlockClassifier(bases=f"hf:{bert}").fit(texts, LABELS)
+    for given_as in (TEXTS, np.array(TEXTS), pd.DataFrame({"id": range(8), "text": TEXTS})):
+        assert classifier.predict(given_as).tolist() == LABELS
+    with pytest.raises(aj.UserError, match="several labels"):
+        classifier.fit(texts, np.ones((8, 2)))
+
+
+def test_a_network_that_reads_the_input_is_refused_for_texts(bert):
+    with pytest.raises(aj.UserError, match="BA-5-5-5 reads the input itself"):
+        aj.train(TEXTS, LABELS, bases=f"hf:{bert}", arch="BA-5-5-5")
 
 
 def test_a_model_of_pictures_gains_a_task_of_texts_and_keeps_its_answers(bert, tmp_path):

@@ -70,7 +70,8 @@ def read_unlabelled(path: Path, kinds: Set[str]) -> Collection:
     """Reads the examples at any depth below a folder. `kinds` are those that can be used."""
     tree = _tree(path, kinds)
     if not (names := tree.all_examples(path)):
-        raise UserError(f"{path} holds no {file_kinds.NOUNS[tree.kind]}.")
+        advice = " Give a CSV file by its own path." if _csv_files(tree) else ""
+        raise UserError(f"{path} holds no {file_kinds.NOUNS[tree.kind]}.{advice}")
     files: list[Listed] = [path / name for name in names]
     return {UNSPLIT: Examples(str(path), files, names=names, kind=tree.kind)}
 

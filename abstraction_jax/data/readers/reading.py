@@ -66,8 +66,8 @@ def for_task(
     if isinstance(inputs, str | os.PathLike):
         if card.kind == TEXTS and not python_lists.exists(cuts.path_in(os.fspath(inputs))):
             raise UserError(
-                f"There is no file or folder {inputs!s:.200}. One string is always a path, so in "
-                "Python give even a single text in a list."
+                f"There is no file or folder {str(inputs)[:200]!r}. One string is always a path, "
+                "so in Python give even a single text in a list."
             )
         cut = _located(inputs)[1]
         if cut.classes or cut.rotate or cut.permute is not None:
