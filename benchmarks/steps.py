@@ -114,7 +114,7 @@ def _checked_peers(problem: Problem) -> tuple[dict[str, peers.Peer], float]:
     (group,) = next(loop.train(short.learner, [group]))
     expected = peers.layers_of(short.models(group)[0].columns[-1].params)
 
-    cached = dataclasses.replace(problem, data=examples).start().inputs.train.cached
+    (cached,) = dataclasses.replace(problem, data=examples).start().inputs.train.cached
     images = examples.train.inputs.reshape(PEER_EXAMPLES, -1) / np.float32(255)
     frozen = [peers.layers_of(column.params)[:-1] for column in problem.bases]
     plain = peers.Network(start, frozen, images, examples.train.labels, None)

@@ -63,8 +63,8 @@ def cost_and_gradients(layers, fixed, labels, sparsity=0.01, decay=0.0001):
     return cost, gradients
 
 
-def sgd_step(layers, fixed, labels, rate):
-    gradients = cost_and_gradients(layers, fixed, labels)[1]
+def sgd_step(layers, fixed, labels, rate, sparsity=0.01):
+    gradients = cost_and_gradients(layers, fixed, labels, sparsity)[1]
     pairs = zip(layers, gradients, strict=True)
     return [(w - rate * dw, b - rate * db) for (w, b), (dw, db) in pairs]
 

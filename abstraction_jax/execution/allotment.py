@@ -1,6 +1,7 @@
 """How a command's resources are allotted to its workers and their jobs."""
 
 import collections
+import dataclasses
 import heapq
 import math
 from collections.abc import Sequence
@@ -8,9 +9,13 @@ from typing import NamedTuple
 
 from abstraction_jax.execution import machine
 from abstraction_jax.execution.devices import Devices, can_be_shared
-from abstraction_jax.execution.resources import PARENT_BYTES, PROCESS_BYTES, Resources
-from abstraction_jax.planning import costs
-from abstraction_jax.planning.jobs import Job, within_memory
+from abstraction_jax.execution.resources import (
+    ACCELERATOR_PROCESS_BYTES,
+    PARENT_BYTES,
+    PROCESS_BYTES,
+    Resources,
+)
+from abstraction_jax.planning.jobs import Job, total_bytes, within_memory
 
 _GROUPS_ON_AN_ACCELERATOR = 32
 _USABLE_FRACTION_OF_A_DEVICE = 0.85  # The rest is for what compiled programs need as they run.
@@ -34,12 +39,8 @@ def _device_room(resources: Resources, devices: Devices) -> int:
 def within_budget(job: Job, resources: Resources, devices: Devices) -> Job:
     """Decides whether a job caches activations, and refuses one that cannot fit at all."""
     within_memory(job, resources.room_for_one_job, cache=False)  # The host holds the data.
+    job = dataclasses.replace(job, on_accelerator=devices.platform != "cpu")
     return within_memory(job, _device_room(resources, devices), resources.cache_activations)
-
-
-def host_memory(job: Job, devices: Devices) -> int:
-    """Returns the bytes that a job takes on the host. An accelerator holds the activations."""
-    return costs.memory(job.first, len(job.runs), job.cache and devices.platform == "cpu")
 
 
 def allot(resources: Resources, devices: Devices, jobs: Sequence[Job]) -> Allotment:
@@ -50,15 +51,14 @@ def allot(resources: Resources, devices: Devices, jobs: Sequence[Job]) -> Allotm
         wanted = max(min(wanted * _workers_on_a_gpu(jobs, pack, room), machine.cores()), wanted)
     if resources.workers is not None:
         wanted = resources.workers if on_cpu else min(resources.workers, wanted)
-    needs = [host_memory(job, devices) for job in jobs]
+    needs = [sum(job.host_holdings.values()) for job in jobs]
+    process = PROCESS_BYTES if on_cpu else ACCELERATOR_PROCESS_BYTES
     available = resources.budget - PARENT_BYTES
     # Idle workers keep their memory, so the largest job must fit beside all of them.
-    affordable = min(
-        (available - max(needs)) // PROCESS_BYTES, available // (PROCESS_BYTES + min(needs))
-    )
+    affordable = min((available - max(needs)) // process, available // (process + min(needs)))
     workers = max(min(wanted, len(needs), affordable), 1)
     on_each_gpu = 1 if on_cpu else math.ceil(workers / devices.number)
-    host_bytes = available - workers * PROCESS_BYTES
+    host_bytes = available - workers * process
     return Allotment(workers, pack, host_bytes, room // on_each_gpu, on_each_gpu)
 
 
@@ -69,6 +69,7 @@ def _workers_on_a_gpu(jobs: Sequence[Job], pack: int, room: int) -> int:
     """
     by_shape = collections.defaultdict(list)
     for job in jobs:
-        by_shape[job.shape].append(job.memory)
-    largest = max(sum(heapq.nlargest(pack, needs)) for needs in by_shape.values())
+        by_shape[job.shape].append(job)
+    packs = (heapq.nlargest(pack, each, key=lambda job: job.memory) for each in by_shape.values())
+    largest = max(total_bytes(job.device_holdings for job in each) for each in packs)
     return max(min(room // largest, len(by_shape), _MOST_WORKERS_ON_A_GPU), 1)

@@ -6,6 +6,7 @@ from abstraction_jax.execution import machine
 from abstraction_jax.settings import Settings, optional, setting
 
 PROCESS_BYTES = 750_000_000  # Python, JAX and the compiler.
+ACCELERATOR_PROCESS_BYTES = 2_500_000_000  # The same, with the driver and libraries of the device.
 PARENT_BYTES = 400_000_000
 _SMALLEST_DEFAULT_BYTES = 2_000_000_000
 

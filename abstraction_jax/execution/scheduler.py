@@ -13,13 +13,13 @@ from typing import NamedTuple
 from abstraction_jax import jax_state
 from abstraction_jax.errors import UserError
 from abstraction_jax.execution import forecast, status, workers
-from abstraction_jax.execution.allotment import Allotment, allot, host_memory, within_budget
+from abstraction_jax.execution.allotment import Allotment, allot, within_budget
 from abstraction_jax.execution.devices import Devices, opened, without_plugins
 from abstraction_jax.execution.events import Ended, Event, Listener, Note, Planned, to_all
 from abstraction_jax.execution.resources import Resources
 from abstraction_jax.planning import jobs as graph
 from abstraction_jax.planning.catalog import Catalog
-from abstraction_jax.planning.jobs import Job
+from abstraction_jax.planning.jobs import Job, total_bytes
 from abstraction_jax.planning.runs import Run, SavedBase, with_prerequisites
 from abstraction_jax.planning.tasks import UserTask
 from abstraction_jax.store import code
@@ -57,7 +57,7 @@ def build(work: Work, store: Store, allowed: Resources, listener: Listener) -> d
     allotment = allot(allowed, devices, jobs)
     names = {job.id: str(job.first) for job in jobs}
     listener(Planned(names, forecast.workloads(jobs, store), allotment.workers))
-    schedule = Schedule(jobs, allotment, lambda job: host_memory(job, devices), listener)
+    schedule = Schedule(jobs, allotment, listener)
     if stays_here:
         _work_here(schedule, store)
     else:
@@ -139,31 +139,23 @@ def _devices(allowed: Resources, jobs: Sequence[Job]) -> Devices:
 class Schedule:
     """The jobs that have not ended yet, in order of priority."""
 
-    def __init__(
-        self,
-        jobs: list[Job],
-        allotment: Allotment,
-        host_memory: Callable[[Job], int],
-        listener: Listener,
-    ) -> None:
+    def __init__(self, jobs: list[Job], allotment: Allotment, listener: Listener) -> None:
         self.left = {job.id: job for job in jobs}
         self.failures: dict[str, str] = {}  # By job: its name, and the cause.
-        self._allotment, self._host_memory, self._listener = allotment, host_memory, listener
+        self._allotment, self._listener = allotment, listener
         self._not_before: dict[str, float] = {}
 
     def next_pack(self, running: Sequence[Job], idle: int = 1) -> list[Job]:
         """Returns ready jobs of one shape that fit, and leaves some for the other idle devices."""
         ready = self._ready(running)
-        host = self._allotment.host_bytes - sum(map(self._host_memory, running))
-        device = self._allotment.device_bytes
         pack: list[Job] = []
         for job in ready:
             if len(pack) == min(self._allotment.pack, math.ceil(len(ready) / idle)):
                 break
-            fits = self._host_memory(job) <= host and job.memory <= device
-            if (fits or not (running or pack)) and (not pack or job.shape == pack[0].shape):
+            if pack and job.shape != pack[0].shape:
+                continue
+            if not (running or pack) or self._fits([*pack, job], running):
                 pack.append(job)
-                host, device = host - self._host_memory(job), device - job.memory
         return pack
 
     def hear(self, event: Event) -> None:
@@ -185,6 +177,11 @@ class Schedule:
                 if job.id not in self._not_before:
                     self._listener(Note(f"{job.first}: another command is training it. Waiting."))
                 self._not_before[job.id] = time.monotonic() + _RETRY_SECONDS
+
+    def _fits(self, pack: Sequence[Job], running: Sequence[Job]) -> bool:
+        host = total_bytes(job.host_holdings for job in (*running, *pack))
+        device = total_bytes(job.device_holdings for job in pack)
+        return host <= self._allotment.host_bytes and device <= self._allotment.device_bytes
 
     def _ready(self, running: Sequence[Job]) -> list[Job]:
         taken, now = {job.id: job.shape for job in running}, time.monotonic()

@@ -112,8 +112,7 @@ def _gpu_forward(kernel: Array, rows: Array) -> tuple[Array, tuple[Array, Array]
 def _gpu_backward(factors: tuple[Array, Array], slopes: Array) -> tuple[Array, Array]:
     kernel, rows = factors
     # As a sum over examples, the gradient is fused into the update and is never stored.
-    of_kernel = sum(slopes[:, i, None] * rows[i] for i in range(len(rows)))
-    return jnp.asarray(of_kernel), _summed_products(slopes.T, kernel.T)
+    return jnp.sum(slopes[:, :, None] * rows, axis=1), _summed_products(slopes.T, kernel.T)
 
 
 _gpu_products.defvjp(_gpu_forward, _gpu_backward)

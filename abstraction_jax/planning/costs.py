@@ -1,6 +1,8 @@
 """What a run costs in arithmetic and in memory, worked out from its shapes."""
 
+import itertools
 import math
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from abstraction_jax.models.base import EXAMPLES_AT_ONCE
@@ -54,10 +56,28 @@ def memory(run: Run, members: int, cache: bool) -> int:
     # These floats are the labels, the batch order, and the figures while generating.
     floats += sizes.train * (32 + run.recipe.passes(sizes.train))
     if cache:
-        read = run.arch.lateral_widths([base.footprint.units for base in run.reads])
-        floats += (sizes.train + sizes.valid) * sum(read.values())
+        floats += (sizes.train + sizes.valid) * sum(lateral_widths(run).values())
     rehearsed = run.trained_bases if method.rehearses else []
     return sum(data_bytes(each.task) for each in (run, *rehearsed)) + FLOAT_BYTES * floats
+
+
+def lateral_widths(run: Run) -> dict[int, int]:
+    """Returns how many of its bases' units a network reads at each depth."""
+    return run.arch.lateral_widths([base.footprint.units for base in run.reads])
+
+
+def shared_on_an_accelerator(run: Run, cache: bool) -> dict[Hashable, int]:
+    """Returns the parts of `memory` that an accelerator holds once for all the runs of a task."""
+    data, examples = data_bytes(run.task), run.task.sizes.train + run.task.sizes.valid
+    parts: dict[Hashable, int] = {}
+    if cache and run.head.takes_epochs and not (run.pretrained or run.judge or run.control):
+        for base, depth in itertools.product(run.bases, lateral_widths(run)):
+            if depth <= len(units := base.outline.footprint.units):
+                parts[run.task, run.sizes, base.id, depth] = FLOAT_BYTES * examples * units[-depth]
+    if parts and not (run.arch.reads_input or run.recipe.perturbs_input):
+        # The examples are there only while their activations are computed, one task at a time.
+        return parts | {("examples in passing", data): data}
+    return parts | {(run.task, run.sizes): data}
 
 
 def _closed_form_memory(run: Run) -> int:

@@ -3,12 +3,20 @@
 import collections
 import dataclasses
 import functools
+import math
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 
 from abstraction_jax.errors import UserError
 from abstraction_jax.planning import costs
 from abstraction_jax.planning.runs import Run, with_prerequisites
+from abstraction_jax.variants import registry
+
+# Padding a layer beyond these sizes would cost an accelerator more than a pack of its own.
+_WIDEST_PADDED_LAYER = 128
+_WIDEST_PADDED_INPUT = 2048
+
+Holdings = Mapping[Hashable, int]  # Bytes, by what they hold. Jobs share what has the same name.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +25,7 @@ class Job:
 
     runs: tuple[Run, ...]
     cache: bool = True
+    on_accelerator: bool = False
 
     @property
     def first(self) -> Run:
@@ -29,6 +38,22 @@ class Job:
     @functools.cached_property
     def memory(self) -> int:
         return costs.memory(self.first, len(self.runs), self.cache)
+
+    @functools.cached_property
+    def device_holdings(self) -> Holdings:
+        if not self.on_accelerator:
+            return {self.id: self.memory}
+        shared = costs.shared_on_an_accelerator(self.first, self.cache)
+        return shared | {self.id: self.memory - sum(shared.values())}
+
+    @functools.cached_property
+    def host_holdings(self) -> Holdings:
+        if not self.on_accelerator:
+            return {self.id: self.memory}
+        run, data = self.first, costs.data_bytes(self.first.task)
+        # Only the activations of pretrained bases pass through the host.
+        memory = costs.memory(run, len(self.runs), cache=bool(run.pretrained))
+        return {run.task: data, self.id: memory - data}
 
     @property
     def work(self) -> float:
@@ -45,7 +70,27 @@ class Job:
         # What a run takes from its start or judge is not known yet, so it must be the same one.
         past = [run.control, *(each.id for each in (run.start, run.judge) if each)]
         switches = tuple(sorted(recipe.switches))
+        if self.on_accelerator and _can_be_padded(run):
+            layers = tuple(run.arch.hidden), tuple(costs.lateral_widths(run))
+            return (run.arch.kind, data, batches, switches, layers, self.cache)
         return (run.arch, data, batches, switches, bases, tuple(past), self.cache)
+
+
+def _can_be_padded(run: Run) -> bool:
+    """Tells whether a network is small, and whether units of zero leave its arithmetic alone."""
+    is_dense_with_relus = run.arch.kind in ("NN", "BA") and not run.arch.settings
+    # A user's optimiser may use a layer's shape, as the random numbers of dropout do.
+    ignores_shapes = not (registry.is_variant(run.recipe.optimizer) or run.recipe.dropout)
+    if not (is_dense_with_relus and ignores_shapes) or run.control or run.start or run.judge:
+        return False
+    inputs = [math.prod(run.task.card.shape) * run.arch.reads_input]
+    inputs += costs.lateral_widths(run).values()
+    return max(run.arch.widths) <= _WIDEST_PADDED_LAYER and max(inputs) <= _WIDEST_PADDED_INPUT
+
+
+def total_bytes(holdings: Iterable[Holdings]) -> int:
+    """Returns the memory of several jobs together, in which what they share counts once."""
+    return sum({name: size for each in holdings for name, size in each.items()}.values())
 
 
 def missing(runs: list[Run], is_finished: Callable[[Run], bool]) -> list[Job]:
@@ -70,7 +115,7 @@ def within_memory(job: Job, room: int, cache: bool) -> Job:
     """Chooses, once for a job, whether to cache activations. `room` is what one job may take."""
     # Compiled code cannot run another framework's network, so its activations are always held.
     for wanted in (cache, False):
-        choice = Job(job.runs, wanted or bool(job.first.pretrained))
+        choice = dataclasses.replace(job, cache=wanted or bool(job.first.pretrained))
         if choice.memory <= room:
             return choice
     raise UserError(

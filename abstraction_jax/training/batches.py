@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -25,6 +26,8 @@ from abstraction_jax.training.regularisers import InputNoise
 
 # On a CPU, JAX uses an array without copying it if its address is a multiple of this.
 _ALIGNMENT = 64
+# An accelerator holds examples and activations once, for as long as any source uses them.
+_on_accelerator = weakref.WeakValueDictionary[Hashable, Array]()
 
 
 class Batch(NamedTuple):
@@ -50,13 +53,14 @@ class Source:
     """One split on the device, with what is needed to turn its examples into a column's inputs.
 
     Either `cached` holds the bases' activations for every example, or `bases` computes them.
+    `cached` has a dictionary by depth for each base, or one for all of them side by side.
     """
 
     examples: Any  # None if nothing reads them.
     labels: Any
     preprocessing: Preprocessing | None  # None if the column does not read the examples itself.
     bases: tuple[FrozenColumn, ...]
-    cached: dict[int, Any]
+    cached: tuple[dict[int, Any], ...]
     depths: tuple[int, ...] = struct.field(pytree_node=False)  # The bases' layers that are read.
     noise: InputNoise | None = None
     counts: Array | None = None  # (examples, networks of a bag)
@@ -67,12 +71,13 @@ class Source:
         return len(self.labels)
 
     def batch(self, rows: Array, perturb: Callable[[Array], Array] = lambda x: x) -> Batch:
-        x, lateral = None, {depth: _take(units, rows) for depth, units in self.cached.items()}
+        x, hidden = None, jax.tree.map(lambda units: _take(units, rows), self.cached)
         if self.examples is not None:
             examples = perturb(_take(self.examples, rows))
             x = None if self.preprocessing is None else self.preprocessing(examples)
             if self.bases:
-                lateral = side_by_side(_hidden_layers(self.bases, examples), self.depths)
+                hidden = _hidden_layers(self.bases, examples)
+        lateral = side_by_side(hidden, self.depths)
         labels = _take(self.labels, rows)
         weights = None if self.class_weights is None else _take(self.class_weights, labels)
         return Batch(Inputs(x, lateral), labels, weights=weights)
@@ -130,28 +135,50 @@ def make_source(
     """Moves a split to the device. Without `stored`, the bases will run on every batch."""
     widths = arch.lateral_widths(base.units_of(bases))
     reads = preprocessing if arch.reads_input else None
-    source = Source(split.inputs, split.labels, reads, (), {}, tuple(widths))
+    source = Source(None, split.labels, reads, (), (), tuple(widths))
+    on_cpu = jax_state.platform() == "cpu"
     if stored is None or not bases:
-        return jax.device_put(dataclasses.replace(source, bases=frozen(bases)))
+        source = dataclasses.replace(source, bases=frozen(bases))
     # An accelerator runs columns in less time than the host takes to read their activations.
-    if jax_state.platform() != "cpu" and all(isinstance(each, TrainedColumn) for each in bases):
-        cached = _all_activations(frozen(bases), split.inputs, source.depths)
+    elif on_cpu or not all(isinstance(each, TrainedColumn) for each in bases):
+        source = dataclasses.replace(source, cached=(_gathered(bases, split, widths, stored),))
     else:
-        cached = _gathered(bases, split, widths, stored)
-    examples = split.inputs if arch.reads_input else None
-    return jax.device_put(dataclasses.replace(source, examples=examples, cached=cached))
+        shared = tuple(_shared_activations(each, split, widths) for each in bases)
+        source = dataclasses.replace(source, cached=shared)
+    if arch.reads_input or not source.cached:
+        examples = split.inputs if on_cpu else _shared_examples(split)
+        source = dataclasses.replace(source, examples=examples)
+    # Moving a shared array again would wrap it in a new object, which would hide that it is shared.
+    return jax.tree.map(lambda x: x if isinstance(x, Array) else jax.device_put(x), source)
+
+
+def _shared_examples(split: Split) -> Array:
+    if (examples := _on_accelerator.get(split.digest)) is None:
+        examples = _on_accelerator[split.digest] = jax.device_put(split.inputs)
+    return examples
+
+
+def _shared_activations(column: Base, split: Split, depths: Iterable[int]) -> dict[int, Array]:
+    keys = {d: (split.digest, column.id, d) for d in depths if d <= len(column.layers)}
+    found = {d: units for d, key in keys.items() if (units := _on_accelerator.get(key)) is not None}
+    if missing := tuple(depth for depth in keys if depth not in found):
+        lineage = frozen([*(each for each in column.bases if each.layers), column])
+        found |= _all_activations(lineage, _shared_examples(split), missing)
+        _on_accelerator.update({keys[depth]: found[depth] for depth in missing})
+    return found
 
 
 @functools.partial(jit_quickly, static_argnums=2)
 def _all_activations(
-    columns: Sequence[FrozenColumn], examples: np.ndarray, depths: tuple[int, ...]
+    columns: Sequence[FrozenColumn], examples: Array, depths: tuple[int, ...]
 ) -> dict[int, Array]:
+    """Returns the layers of the last column, which may read the others."""
     size = min(base.EXAMPLES_AT_ONCE, len(examples))
 
     def chunk(start: Array | int) -> dict[int, Array]:
         some = jax.lax.dynamic_slice_in_dim(examples, start, size)
-        lateral = side_by_side(_hidden_layers(columns, some), depths)
-        return {depth: units.astype(jnp.float32) for depth, units in lateral.items()}
+        hidden = _hidden_layers(columns, some)[-1]
+        return {depth: hidden[depth].astype(jnp.float32) for depth in depths}
 
     # The result is filled in place to save memory. JAX moves a last chunk back until it fits.
     def fill(i: Array, whole: dict[int, Array]) -> dict[int, Array]:

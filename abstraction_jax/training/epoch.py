@@ -1,16 +1,21 @@
 """One epoch as one compiled program: every step, validation and the best weights so far.
 
-A *group* is the repetitions of one condition, which share their batches. Several groups of the same
-shape can advance in one program. A step is written for one network and mapped over both.
+A *group* is the repetitions of one condition, which share their batches. Several groups, a *pack*,
+can advance in one program. A step is written for one network and mapped over both.
+
+The groups of a pack may differ in the widths of their layers and inputs. For the steps, each array
+is then padded with zeros to the largest of its kind. A padded input or ReLU is always zero, so the
+weights that it reads or feeds get no gradient, and stay zero too.
 """
 
 import functools
-import operator
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
+from flax import struct
 from jax import Array
 
 from abstraction_jax import jax_state
@@ -63,6 +68,25 @@ class EpochPlan(NamedTuple):
     rows: Array  # (steps, batch size): the examples of each step.
 
 
+@struct.dataclass
+class PackInputs:
+    """The groups' inputs, with each array once. XLA counts every argument against its memory."""
+
+    arrays: list[Array]
+    positions: tuple[int, ...] = struct.field(pytree_node=False)  # Of each leaf, in `arrays`.
+    structure: Any = struct.field(pytree_node=False)
+
+    @classmethod
+    def of(cls, inputs: list[GroupInputs]) -> "PackInputs":
+        leaves, structure = jax.tree.flatten(inputs)
+        distinct = {id(leaf): leaf for leaf in leaves}
+        position = {name: i for i, name in enumerate(distinct)}
+        return cls(list(distinct.values()), tuple(position[id(x)] for x in leaves), structure)
+
+    def by_group(self) -> list[GroupInputs]:
+        return jax.tree.unflatten(self.structure, [self.arrays[i] for i in self.positions])
+
+
 class _Carry(NamedTuple):
     params: Params
     optimizer_state: Any
@@ -80,9 +104,10 @@ def initial_state(learner: Learner, inputs: GroupInputs, keys: Array, given: Par
 
 @functools.partial(jax.jit, static_argnames="learner", donate_argnames="states")
 def run_epoch(
-    learner: Learner, states: list[GroupState], inputs: list[GroupInputs], plans: list[EpochPlan]
+    learner: Learner, states: list[GroupState], pack: PackInputs, plans: list[EpochPlan]
 ) -> list[tuple[GroupState, Scores]]:
     """Trains the members named in `plans` for an epoch. The others stay as they are."""
+    inputs = pack.by_group()
     active = [_take(state, plan.members) for state, plan in zip(states, plans, strict=True)]
     trained = _run_steps(learner, active, inputs, plans)
 
@@ -152,7 +177,7 @@ def _run_steps(
         )
 
     end, _ = jax.lax.scan(together, _stacked(starts), jnp.arange(steps).reshape(-1, at_once))
-    return [jax.tree.map(operator.itemgetter(i), end) for i in range(len(states))]
+    return [_unstacked(end, i, like=start) for i, start in enumerate(starts)]
 
 
 def wrong_and_loss(learner: Learner, params: Params, source: Source) -> tuple[Array, Array]:
@@ -175,7 +200,19 @@ def wrong_and_loss(learner: Learner, params: Params, source: Source) -> tuple[Ar
 
 
 def _stacked(trees: list[Tree], axis: int = 0) -> Tree:
-    return jax.tree.map(lambda *leaves: jnp.stack(leaves, axis), *trees)
+    """Stacks each array of the trees, padded at its ends with zeros to the largest shape."""
+
+    def stack(*leaves: Array) -> Array:
+        if len(shapes := {leaf.shape for leaf in leaves}) > 1:
+            largest = np.max(list(shapes), axis=0)
+            leaves = tuple(jnp.pad(x, [(0, n) for n in largest - x.shape]) for x in leaves)
+        return jnp.stack(leaves, axis)
+
+    return jax.tree.map(stack, *trees)
+
+
+def _unstacked(stack: Tree, index: int, like: Tree) -> Tree:
+    return jax.tree.map(lambda leaf, own: leaf[index, *map(slice, own.shape)], stack, like)
 
 
 def _take(tree: Tree, members: Array | None) -> Tree:

@@ -69,7 +69,7 @@ def fit(
     started: Mapping[int, Group] | None = None,
     clock: loop.Clock = loop.no_clock,
 ) -> Iterator[Progress]:
-    """Solves problems of one shape together, and yields after each epoch.
+    """Solves problems together, and yields after each epoch. They must have one `Job.shape`.
 
     Args:
         started: by position, the groups that exist already, such as those from a checkpoint.
@@ -87,7 +87,10 @@ def fit(
     if not running:
         return
     positions, iterative, before = zip(*running, strict=True)
-    for groups in loop.train(iterative[0].learner, before, clock):
+    learner = iterative[0].learner
+    if len({problem.arch.widths for problem in iterative}) > 1:
+        (learner, *_), before = zip(*map(Problem.padded, iterative, before), strict=True)
+    for groups in loop.train(learner, before, clock):
         for position, problem, old, new in zip(positions, iterative, before, groups, strict=True):
             if old.active:
                 yield _progress(position, problem, new)

@@ -9,12 +9,21 @@ import numpy as np
 
 from abstraction_jax import jax_state
 from abstraction_jax.compiling import compiler_options
-from abstraction_jax.training.epoch import EpochPlan, GroupInputs, GroupState, Scores, run_epoch
+from abstraction_jax.training.epoch import (
+    EpochPlan,
+    GroupInputs,
+    GroupState,
+    PackInputs,
+    Scores,
+    run_epoch,
+)
 from abstraction_jax.training.objective import Learner
 from abstraction_jax.training.recipe import Recipe
 
 _RUNAWAY_LOSS = 1e8  # A network that only guesses has a loss of a few units.
 WORK_OF_A_SECOND = 6e10  # About as many operations as one core of a CPU does in a second.
+# Once its stopped groups waste this many operations in an epoch, a pack is compiled without them.
+MOST_WASTED_WORK = 4e12
 
 Clock = Callable[[], float]
 
@@ -95,16 +104,20 @@ class Group(NamedTuple):
 def train(
     learner: Learner, groups: Sequence[Group], clock: Clock = no_clock
 ) -> Iterator[list[Group]]:
-    """Trains groups of one shape until every member has stopped, and yields them after each epoch.
+    """Trains a pack of groups until every member has stopped, and yields them after each epoch.
 
     Each epoch reuses the memory of the `state` from before it, so copy what must last.
     """
-    groups, programs = list(groups), {}
+    groups, programs, running = list(groups), {}, list(range(len(groups)))
     options = compiler_options(_optimisation_level(groups[0]))
     # Leaving out the members that have stopped means compiling again, which long epochs repay.
-    shrink = jax_state.platform() == "cpu" and groups[0].epoch_work > WORK_OF_A_SECOND / 4
+    on_cpu = jax_state.platform() == "cpu"
+    shrink = on_cpu and groups[0].epoch_work > WORK_OF_A_SECOND / 4
     while any(group.active for group in groups):
-        running = [i for i, group in enumerate(groups) if group.active or not shrink]
+        stopped = [groups[i] for i in running if not groups[i].active]
+        wasted = sum(len(group.histories) * group.epoch_work for group in stopped)
+        if shrink or (not on_cpu and wasted > MOST_WASTED_WORK):
+            running = [i for i in running if groups[i].active]
         width = max(len(group.active if shrink else group.histories) for group in groups)
         arguments = epoch_arguments([groups[i] for i in running], width)
         if (size := (tuple(running), width)) not in programs:
@@ -130,7 +143,7 @@ def _optimisation_level(group: Group) -> int | None:
 
 def epoch_arguments(
     groups: Sequence[Group], width: int
-) -> tuple[list[GroupState], list[GroupInputs], list[EpochPlan]]:
+) -> tuple[list[GroupState], PackInputs, list[EpochPlan]]:
     """Returns what `run_epoch` needs to advance each group's active members, padded to `width`."""
 
     def plan(group: Group) -> EpochPlan:
@@ -142,7 +155,8 @@ def epoch_arguments(
         picked = None if len(groups) == len(group.histories) == 1 else np.array(members, np.int32)
         return EpochPlan(*jax.device_put((np.int32(group.epoch), picked, rows)))
 
-    return [g.state for g in groups], [g.inputs for g in groups], [plan(g) for g in groups]
+    inputs = PackInputs.of([group.inputs for group in groups])
+    return [group.state for group in groups], inputs, [plan(group) for group in groups]
 
 
 def batch_rows(seed: int, epoch: int, labels: np.ndarray, recipe: Recipe) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +11,7 @@ import optax
 from jax import Array
 
 from abstraction_jax.models import network as networks
-from abstraction_jax.models.network import Network, Params
+from abstraction_jax.models.network import Network, Params, layer_name
 from abstraction_jax.training import optimizers, regularisers
 from abstraction_jax.training.batches import Batch, Source
 
@@ -25,6 +25,8 @@ class Constants(NamedTuple):
 
     numbers: dict[str, float]  # The recipe's real-valued settings.
     past: Any = None  # Any tree of arrays that a learner keeps from earlier tasks.
+    # Where layers are padded: by depth, whether each unit is one of the network's own.
+    real_units: Mapping[int, Array] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,7 +96,9 @@ def supervised(network: Network, switches: frozenset[str]) -> Learner:
             total = loss = mean_loss(network, scores, batch.labels, counts)
             if "sparsity" in switches:
                 over_units = jnp.mean if "average_sparsity" in switches else jnp.sum
-                total += numbers["sparsity"] * sum(map(over_units, map(sparsity, hidden.values())))
+                real = constants.real_units
+                terms = (over_units(sparsity(h), where=real.get(d)) for d, h in hidden.items())
+                total += numbers["sparsity"] * sum(terms)
             squares = sum(jnp.sum(kernel**2) for kernel in networks.kernels(params).values())
             return total + numbers["weight_decay"] * squares, loss / bag
 
@@ -117,3 +121,21 @@ def supervised(network: Network, switches: frozenset[str]) -> Learner:
         return params
 
     return Learner(init, objective, optimizer, evaluate, keep)
+
+
+@functools.cache
+def of_any_widths(network: Network, switches: frozenset[str]) -> Learner:
+    """As `supervised`, for dense networks whose layers are as wide as their params say."""
+
+    def learner(params: Params) -> Learner:
+        widths = [0] * len(network.arch.widths)
+        for depth in network.arch.hidden:
+            widths[-depth] = len(params[layer_name(depth)]["bias"])
+        arch = dataclasses.replace(network.arch, widths=tuple(widths))
+        return supervised(network.clone(arch=arch), switches)
+
+    return dataclasses.replace(
+        supervised(network, switches),
+        objective=lambda params, *others: learner(params).objective(params, *others),
+        evaluate=lambda params, batch: learner(params).evaluate(params, batch),
+    )

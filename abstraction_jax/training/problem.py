@@ -25,7 +25,7 @@ from abstraction_jax.training import loop, pretraining
 from abstraction_jax.training.batches import Source, make_source
 from abstraction_jax.training.epoch import GroupInputs, initial_state
 from abstraction_jax.training.loop import Group, History
-from abstraction_jax.training.objective import Constants, Learner, supervised
+from abstraction_jax.training.objective import Constants, Learner, of_any_widths, supervised
 from abstraction_jax.training.recipe import Recipe
 from abstraction_jax.training.regularisers import InputNoise, bootstrap_counts
 
@@ -53,6 +53,13 @@ class Problem:
     @property
     def learner(self) -> Learner:
         return supervised(self._network, self.recipe.switches)
+
+    def padded(self, group: Group) -> tuple[Learner, Group]:
+        """Returns a learner and the group, ready to train beside networks of other widths."""
+        real_units = {depth: jnp.ones(width, bool) for depth, width in self.arch.hidden.items()}
+        constants = group.inputs.constants._replace(real_units=real_units)
+        group = group._replace(inputs=group.inputs._replace(constants=constants))
+        return of_any_widths(self._network, self.recipe.switches), group
 
     def start(self, clock: loop.Clock = loop.no_clock, blank: bool = False) -> Group:
         """Returns the group before its first epoch. A `blank` one is for a checkpoint to fill."""

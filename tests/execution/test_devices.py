@@ -124,9 +124,10 @@ def test_an_accelerator_computes_the_activations_that_the_host_would_gather(monk
     monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
     monkeypatch.setattr(Column, "activations", None)
     found = setting.start().inputs.train
-    assert found.examples is None and found.cached.keys() == on_the_host.cached.keys()
-    for depth, units in on_the_host.cached.items():
-        np.testing.assert_allclose(found.cached[depth], units, atol=1e-5)
+    ours, theirs = (each.batch(np.arange(620)).inputs.lateral for each in (found, on_the_host))
+    assert found.examples is None and ours.keys() == theirs.keys() == {1, 2, 3}
+    for depth, units in theirs.items():
+        np.testing.assert_allclose(ours[depth], units, atol=1e-5)
 
 
 def test_a_cpu_gathers_activations_even_before_jax_has_opened_it(monkeypatch):
@@ -134,7 +135,7 @@ def test_a_cpu_gathers_activations_even_before_jax_has_opened_it(monkeypatch):
     setting = problem("BA-0-3", data, [untrained("NN-6-4", data)])
     monkeypatch.setattr(jax_state, "has_opened_devices", lambda: False)
     monkeypatch.setattr(batches, "_all_activations", None)
-    assert setting.start().inputs.train.cached.keys() == {1, 2}
+    assert setting.start().inputs.train.cached[0].keys() == {1, 2}
 
 
 @pytest.mark.parametrize("pack", [1, 2])

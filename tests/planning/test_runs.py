@@ -17,10 +17,12 @@ from abstraction_jax.planning.catalog import Catalog
 from abstraction_jax.planning.options import parse_all
 from abstraction_jax.planning.plan import plan
 from abstraction_jax.planning.runs import with_prerequisites
+from abstraction_jax.planning.selection import Selection
 from abstraction_jax.planning.tasks import UserTask
 
 MAIN_JOB = {"task": "ang_crs", "arch": "BA-0-0-50", "bases": "ang_tri_ln,ang_crs_ln,crs_ncrs"}
 CPU = Devices("cpu", 1, None)
+H100 = Devices("gpu", 1, int(0.75 * 85e9))  # JAX takes three quarters of its memory.
 
 
 def runs_of(**settings):
@@ -159,12 +161,57 @@ def test_workers_share_a_gpu_only_if_each_can_hold_a_whole_pack(
 ):
     monkeypatch.setattr(machine, "cores", lambda: 16)
     archs = ("NN-200-100-50", "NN-30", "NN-20", "NN-10")
-    jobs = [job for arch in archs for job in jobs_of(task="ang_crs", arch=arch) * 4]
+    jobs = [
+        job
+        for a in archs
+        for seed in range(4)
+        for job in jobs_of(task="ang_crs", arch=a, seed=seed)
+    ]
     pack = 4 * jobs[0].memory
     two = Devices(platform, 2, int((1.2 * packs_that_fit + 0.1) * pack))
     found = allotment.allot(Resources(workers=asked, memory_gb=99), two, jobs)
     assert (found.workers, found.on_each_gpu) == (workers, workers // 2)
     assert pack <= found.device_bytes <= two.memory / found.on_each_gpu
+
+
+def test_a_gpu_worker_is_budgeted_more_of_the_host_than_a_cpus(monkeypatch):
+    monkeypatch.setattr(machine, "cores", lambda: 3)
+    jobs = [
+        job for arch in ("NN-9", "NN-9-9", "NN-9-9-9") for job in jobs_of(task="ang_crs", arch=arch)
+    ]
+    allowed = Resources(memory_gb=6.5)
+    assert [allotment.allot(allowed, each, jobs).workers for each in (CPU, H100)] == [3, 2]
+
+
+def test_the_paper_is_seven_packs_on_a_gpu_and_keeps_its_shapes_on_a_cpu(monkeypatch):
+    monkeypatch.setattr(machine, "cores", lambda: 16)
+    allowed = Resources(memory_gb=32)
+    asked = graph.missing(Selection.of("launch/paper.csv", controls="none").runs, lambda run: False)
+    assert len({allotment.within_budget(job, allowed, CPU).shape for job in asked}) == 17
+
+    jobs = [allotment.within_budget(job, allowed, H100) for job in asked]
+    allotted = allotment.allot(allowed, H100, jobs)
+    schedule, sizes = Schedule(jobs, allotted, lambda event: None), []
+    while pack := schedule.next_pack(running=[]):
+        sizes.append(len(pack))
+        for job in pack:
+            schedule.hear(Ended(job.id))
+    assert allotted.workers == 3 and sorted(sizes) == [6, 8, 13, 13, 22, 24, 31]
+
+
+@pytest.mark.parametrize(
+    ("settings", "shapes"),
+    [
+        ({}, 1),
+        ({"optimizer": "adam"}, 1),
+        ({"activation": "sigmoid"}, 2),
+        ({"dropout": 0.5}, 2),
+        ({"bagging": 2}, 2),
+    ],
+)
+def test_only_networks_that_padding_leaves_alone_share_a_shape(settings, shapes):
+    jobs = [jobs_of(task="ang_crs", arch=arch, **settings)[0] for arch in ("NN-9-4", "NN-5-6")]
+    assert len({allotment.within_budget(job, Resources(), H100).shape for job in jobs}) == shapes
 
 
 def test_workers_take_the_visible_gpus_in_turn_and_divide_their_memory(monkeypatch):
@@ -183,7 +230,7 @@ def test_a_pack_has_ready_jobs_of_one_shape_that_fit():
     size = jobs[0].memory
 
     def pack(host, running=()):
-        schedule = Schedule(jobs, Allotment(2, 32, host, 10**12), lambda job: job.memory, print)
+        schedule = Schedule(jobs, Allotment(2, 32, host, 10**12), print)
         return schedule.next_pack(running)
 
     assert pack(10**12) == jobs[:4]
@@ -193,7 +240,7 @@ def test_a_pack_has_ready_jobs_of_one_shape_that_fit():
 
 def test_idle_workers_share_the_ready_jobs():
     jobs = jobs_of(**MAIN_JOB, repetitions=1)
-    schedule = Schedule(jobs, Allotment(8, 32, 10**12, 10**12), lambda job: job.memory, print)
+    schedule = Schedule(jobs, Allotment(8, 32, 10**12, 10**12), print)
     assert [len(schedule.next_pack([], idle)) for idle in (1, 2, 8)] == [4, 2, 1]
 
 
@@ -203,7 +250,7 @@ def test_a_pack_waits_for_jobs_whose_bases_are_training(pack, blocks_started):
         runs_of(task="ang_crs", bases=base, controls="none") for base in ("blt_srp", "crs_ncrs")
     ]
     *bases, one, other = jobs = graph.missing(both[0] + both[1], lambda run: False)
-    schedule = Schedule(jobs, Allotment(2, pack, 10**12, 10**12), lambda job: job.memory, print)
+    schedule = Schedule(jobs, Allotment(2, pack, 10**12, 10**12), print)
     schedule.hear(Ended(bases[0].id))
     assert len(schedule.next_pack(running=bases[1:])) == blocks_started
     schedule.hear(Ended(bases[1].id))
@@ -217,7 +264,7 @@ def test_a_running_search_does_not_hold_back_the_trials_of_another():
         [job for job in jobs if job.first.is_trial and job.first.task.name == task]
         for task in ("ang_crs", "blt_srp")
     )
-    schedule = Schedule(jobs, Allotment(2, 32, 10**12, 10**12), lambda job: 0, print)
+    schedule = Schedule(jobs, Allotment(2, 32, 10**12, 10**12), print)
     assert schedule.next_pack(running=ours) == theirs != []
 
 
@@ -235,13 +282,13 @@ def test_jobs_of_one_shape_make_one_pack_on_each_gpu(gpus, sizes):
             self.jobs = jobs
 
     jobs, crew = jobs_of(**MAIN_JOB, repetitions=1), list(map(Worker, gpus))
-    hand_out(Schedule(jobs, Allotment(len(crew), 32, 10**12, 10**12), lambda job: 0, print), crew)
+    hand_out(Schedule(jobs, Allotment(len(crew), 32, 10**12, 10**12), print), crew)
     assert [len(worker.jobs) for worker in crew] == sizes
 
 
 def test_a_failure_cancels_only_what_needs_it():
     jobs = jobs_of(**MAIN_JOB, repetitions=1)
-    schedule = Schedule(jobs, Allotment(1, 1, 0, 0), lambda job: 0, lambda event: None)
+    schedule = Schedule(jobs, Allotment(1, 1, 0, 0), lambda event: None)
     schedule.hear(Ended(jobs[0].id, "it broke"))
     assert len(schedule.failures) == 2
     assert [job.first.bases for job in schedule.left.values()] == [()] * 3

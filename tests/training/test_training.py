@@ -98,7 +98,7 @@ def test_cached_and_recomputed_activations_agree(bases):
     cached, fresh = (trained(problem("BA-0-0-5", data, bases, c, max_epochs=2)) for c in (1, 0))
     assert_trees_close(cached.state.params, fresh.state.params)
     assert cached.inputs.train.examples is None
-    assert {d: a.shape for d, a in cached.inputs.train.cached.items()} == {
+    assert {d: a.shape for d, a in cached.inputs.train.cached[0].items()} == {
         1: (620, 9),
         2: (620, 15),
     }
