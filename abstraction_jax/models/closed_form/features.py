@@ -111,12 +111,20 @@ def embed(sketches: Mapping[str, Any], scalings: Mapping[str, Scaling]) -> Any:
     return parts[0].__array_namespace__().concatenate(parts, axis=1)
 
 
+def product(a: Any, b: Any) -> Any:
+    """Returns a @ b, and multiplies a single row without BLAS.
+
+    BLAS's threads spin for a while after a call, on the cores that a base needs for the next input.
+    """
+    return np.einsum("ij,jk->ik", a, b) if isinstance(a, np.ndarray) and len(a) == 1 else a @ b
+
+
 def squared_lengths(rows: Any) -> Any:
     return (rows**2).sum(axis=1)
 
 
 def squared_distances(a: Any, b: Any, squared_lengths_of_b: Any) -> Any:
-    return (a**2).sum(axis=1, keepdims=True) + squared_lengths_of_b - 2 * (a @ b.T)
+    return (a**2).sum(axis=1, keepdims=True) + squared_lengths_of_b - 2 * product(a, b.T)
 
 
 def gaussian(distances: Any, gamma: float) -> Any:

@@ -32,7 +32,7 @@ def precision(centres: np.ndarray) -> np.ndarray:
 def variances(distances: Any, precision: np.ndarray) -> Any:
     """Returns the variance at new inputs, given their squared distances from the centres."""
     covariances = features.gaussian(distances, _GAMMA)
-    explained = (covariances @ precision * covariances).sum(axis=1)
+    explained = (features.product(covariances, precision) * covariances).sum(axis=1)
     return _NOISE + (1 / _GAMMA - explained).clip(0)
 
 

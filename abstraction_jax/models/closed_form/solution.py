@@ -73,9 +73,10 @@ class Solution:
         embedded = features.embed(sketches, self.scalings)
         if self.gamma:
             distances = features.squared_distances(embedded, self.centres, self._squared_lengths)
-            scores = features.gaussian(distances, float(self.gamma)) @ self.coefficients
+            similarities = features.gaussian(distances, float(self.gamma))
+            scores = features.product(similarities, self.coefficients)
         else:
-            scores = embedded @ self.weights
+            scores = features.product(embedded, self.weights)
         scores = scores + self.intercept
         if not with_novelty:
             return self.output(scores, sketches), None
