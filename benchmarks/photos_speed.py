@@ -18,6 +18,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import onnxruntime
@@ -58,12 +59,13 @@ class Bench(NamedTuple):
 
 
 def command(bench: Bench) -> Timed:
-    """It is too long for a warm-up, which the other parts have."""
+    """Each round starts with nothing stored."""
     ours, theirs = [], []
     for _ in range(bench.rounds):
-        with tempfile.TemporaryDirectory(dir=bench.scratch) as workdir:
-            ours.append(_waited(lambda: bench.train(Path(workdir), f"--out={workdir}/model.npz")))
-        theirs.append(run_python(peers.__file__, "probe", str(bench.photos)).seconds)
+        shutil.rmtree(bench.scratch)
+        bench.scratch.mkdir()
+        ours.append(_waited(bench.model))
+        theirs.append(_waited(lambda: _run_peer("probe", bench.photos)))
     yield "the photo command", statistics.median(ours), "a probe", statistics.median(theirs)
 
 
@@ -82,11 +84,9 @@ def again(bench: Bench) -> Timed:
 
 
 def cold(bench: Bench) -> Timed:
-    photo = str(bench.test_photos()[0])
+    photo = bench.test_photos()[0]
     flags = ("--mode=predict", f"--model={bench.model()}", f"--inputs={photo}")
-    ours, theirs = bench.race(
-        lambda: run_command(*flags), lambda: run_python(peers.__file__, "embed", photo)
-    )
+    ours, theirs = bench.race(lambda: run_command(*flags), lambda: _run_peer("embed", photo))
     yield "--mode=predict of one photo", ours, "transformers", theirs
 
 
@@ -117,6 +117,7 @@ def update(bench: Bench) -> Timed:
     every = sorted(bench.photos.parent.glob("*/train/*/[!.]*"))
     paths = np.random.default_rng(0).permutation(np.array(every))[: LEARNED + ADDED * bench.rounds]
     labels = np.array([f"{path.parts[-4]} {path.parts[-2]}" for path in paths])
+    aj.train(paths[:16], np.arange(16) % 2, bases=QUICK, cache=False)  # This warms the process.
     with tempfile.TemporaryDirectory(dir=bench.scratch) as cache:
         started = time.perf_counter()
         model = aj.train(paths[:LEARNED], labels[:LEARNED], bases=QUICK, cache=cache)
@@ -126,6 +127,12 @@ def update(bench: Bench) -> Timed:
             times.append(_waited(functools.partial(aj.update, model, *new, cache=cache)))
     job = f"aj.update of {LEARNED:,} photos with {ADDED}"
     yield job, statistics.median(times), "aj.train", training
+
+
+def _run_peer(job: str, path: Path) -> None:
+    """Ours has fetched the networks, and the peer is not to wait while it asks for newer ones."""
+    with mock.patch.dict(os.environ, HF_HUB_OFFLINE="1"):
+        run_python(peers.__file__, job, str(path))
 
 
 def _waited(action: Callable[[], object]) -> float:
@@ -164,10 +171,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--scratch", type=Path, help="keeps the set's model for the next call")
     given = parser.parse_args()
-    # The peers would otherwise be timed while they ask the hub for newer files.
-    os.environ["HF_HUB_OFFLINE"] = "1"
     with tempfile.TemporaryDirectory() as temporary:
-        scratch = (given.scratch or Path(temporary)).resolve() / given.set
+        scratch = (given.scratch or Path(temporary)).resolve() / f"photos_speed_{given.set}"
         scratch.mkdir(parents=True, exist_ok=True)
         bench = Bench(given.folder / given.set, scratch, given.rounds)
         lines = [
