@@ -314,3 +314,11 @@ def test_an_export_takes_a_waveform(kind, wav2vec, tmp_path):
         soundfile.write("new.flac", np.stack([tone(700, seconds)] * 2, axis=1), 22_050)
         expected = aj.predict(model, ["new.flac"]).probabilities[0]
         np.testing.assert_allclose(exported_answer("model.onnx", "new.flac"), expected, atol=1e-3)
+
+
+def test_a_text_encoder_scores_the_names_of_the_classes(bert):
+    base = opening.open_network(f"hf:{bert}")
+    theirs = np.stack([states_of(bert, name)[-1].mean(axis=0) for name in ("a b", "h")], axis=1)
+    unit = theirs / np.linalg.norm(theirs, axis=0)
+    np.testing.assert_allclose(base.name_vectors(["A_b", "h"]), unit, atol=1e-5)
+    assert base.name_vectors([0, 1]) is None

@@ -25,13 +25,18 @@ class Role(enum.StrEnum):
     """What a layer is, which decides how it is kept, scaled and trusted."""
 
     LAST = "last"  # A pretrained network's last layer, which is known to be good.
+    SENTENCE = "sentence"  # A text encoder's last layer.
+    FRAMES = "frames"  # A statistic over a clip's frames, at some depth of a pretrained network.
     CENTRE = "centre"  # The middle of a picture, at some depth of a pretrained network.
     INNER = "inner"  # Any other layer, or a picture's pixels.
     TABLE = "table"  # A table's own columns, each of which has its own units.
 
 
+_KEPT_WHOLE = (Role.LAST, Role.SENTENCE, Role.TABLE)
+
+
 def sketch_width(width: int, role: Role) -> int:
-    return width if role in (Role.LAST, Role.TABLE) else min(width, BUCKETS)
+    return width if role in _KEPT_WHOLE else min(width, BUCKETS)
 
 
 def sketch(units: Any, role: Role) -> Any:
@@ -52,7 +57,7 @@ def _signs(width: int) -> np.ndarray:
 
 def kept(units: np.ndarray, role: Role) -> np.ndarray:
     """Returns a sketch as a model keeps it. Inner layers are most of that, so are in float16."""
-    if role in (Role.LAST, Role.TABLE):
+    if role in _KEPT_WHOLE:
         return sketch(units, role)
     return sketch(units, role).clip(-_HALF_MAX, _HALF_MAX).astype(np.float16)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from abstraction_jax.data import kinds, pixels
 from abstraction_jax.data.card import TaskCard, marks
+from abstraction_jax.data.examples import SOUNDS, TEXTS
 from abstraction_jax.models import base
 from abstraction_jax.models.architecture import Architecture
 from abstraction_jax.models.base import Base, Lateral, Layers
@@ -29,10 +30,11 @@ from abstraction_jax.models.pretrained import pooling
 def roles_of(card: TaskCard, arch: Architecture, bases: Sequence[Base]) -> dict[str, Role]:
     """Returns the role of each layer that a closed form reads."""
     roles = []
+    inner = Role.FRAMES if card.kind == SOUNDS else Role.INNER
     for each in bases:
-        roles += [Role.CENTRE if n.endswith(pooling.CENTRE) else Role.INNER for n in each.layers]
+        roles += [Role.CENTRE if n.endswith(pooling.CENTRE) else inner for n in each.layers]
         if not isinstance(each, Column):  # The last layer of one of ours suits only its own task.
-            roles[-1] = Role.LAST
+            roles[-1] = Role.SENTENCE if card.kind == TEXTS else Role.LAST
     of_input = Role.TABLE if kinds.of(card).IS_TABULAR else Role.INNER
     by_name = {layer_key(place): role for place, role in enumerate(roles)}
     return by_name | ({INPUT: of_input} if arch.reads_input else {})

@@ -108,10 +108,10 @@ class PretrainedNetwork(abc.ABC):
         """Gives a function of batches. The network holds an accelerator's memory only inside."""
 
     def name_vectors(self, classes: Sequence[Label]) -> np.ndarray | None:
-        """Returns a vector for each class's name, (width, classes), if it has a text tower.
+        """Returns a vector for each class's name, (width, classes), if it can read text.
 
-        Its product with an example's last layer says how well the name suits that example. It is
-        0 where the classes are only numbers, or the tower's tokenizer is missing.
+        Its product with an example's last layer says how well the name suits that example. A model
+        of pictures gives 0 where the classes are only numbers, or its tokenizer is missing.
         """
         return None
 

@@ -86,7 +86,7 @@ def fitted(
 
 
 def _name_vectors(column: KernelColumn) -> dict[str, np.ndarray]:
-    """Returns the classes' names as vectors, for the last layer of each base with a text tower."""
+    """Returns the classes' names as vectors, for the last layer of each base that reads text."""
     found, ends = {}, np.cumsum([len(each.layers) for each in column.bases])
     for each, end in zip(column.bases, ends, strict=True):
         if isinstance(each, PretrainedNetwork):

@@ -16,7 +16,14 @@ from abstraction_jax.models.closed_form.features import Role, gaussian
 from abstraction_jax.training.closed_form.ridge import KernelRidge
 
 # What the layers of each role weigh together, before any label is seen.
-_ROLE_WEIGHTS = {Role.LAST: 0.6, Role.CENTRE: 0.3, Role.INNER: 0.1, Role.TABLE: 0.1}
+_ROLE_WEIGHTS = {
+    Role.LAST: 0.6,
+    Role.SENTENCE: 0.6,
+    Role.FRAMES: 1.0,
+    Role.CENTRE: 0.3,
+    Role.INNER: 0.1,
+    Role.TABLE: 0.1,
+}
 _LAYER_PRECISION = 1.0
 # A layer that was aligned with text holds up best on photos from another day or place. Left-out
 # answers cannot show that, so such a layer starts far ahead, and the others need more evidence.
@@ -81,14 +88,13 @@ def choose_kernel(
 ) -> Hyperparameters:
     """Takes each layer's inner products, (layers, examples, examples), and example weights.
 
-    `has_text` marks the layers that share their space with a text encoder.
+    `has_text` marks the layers of pictures that share their space with a text encoder.
     """
     start = _prior_weights(grams, roles) * np.where(has_text, _TEXT_LAYERS_FACTOR, 1)
     prior = [*_SLOPES, np.log(_GAMMA), np.log(_RIDGE), *np.log(start)]
     precisions = [*_SLOPE_PRECISIONS, _GAMMA_PRECISION, _RIDGE_PRECISION]
-    precisions += [_LAYER_PRECISION_BESIDE_TEXT if has_text.any() else _LAYER_PRECISION] * len(
-        grams
-    )
+    of_a_layer = _LAYER_PRECISION_BESIDE_TEXT if has_text.any() else _LAYER_PRECISION
+    precisions += [of_a_layer] * len(grams)
 
     def unpacked(vector: np.ndarray) -> Hyperparameters:
         gamma, ridge = np.exp(vector[3:5]).tolist()

@@ -92,11 +92,17 @@ def fit(
 
 def _name_prior(examples: Sketched, vectors: Mapping[str, np.ndarray], classes: int) -> Output:
     """Returns the output that gives only the names' scores, centred and with a spread of 1."""
-    blank = np.zeros((examples.size, 1))
-    scores = Output(0, np.zeros(classes), vectors)(blank, examples.sketches)
-    means = scores.mean(axis=0)
-    spread = np.sqrt((scores - means).var(axis=1).mean()) or 1
-    return Output(0, -means / spread, {layer: each / spread for layer, each in vectors.items()})
+
+    def standardised(vectors: Mapping[str, np.ndarray]) -> Output:
+        blank = np.zeros((examples.size, 1))
+        scores = Output(0, np.zeros(classes), vectors)(blank, examples.sketches)
+        means = scores.mean(axis=0)
+        spread = np.sqrt((scores - means).var(axis=1).mean()) or 1
+        return Output(0, -means / spread, {layer: each / spread for layer, each in vectors.items()})
+
+    # The cosines of some encoders vary far less than those of others, yet each gets an equal say.
+    apart = {name: standardised({name: each}).name_vectors[name] for name, each in vectors.items()}
+    return standardised(apart)
 
 
 def _choose_kernel(
@@ -120,7 +126,7 @@ def _choose_kernel(
     )
     evidence = _evidence(sample, counts * is_known, class_weights, names)
     weights = class_weights[sample.labels] * counts
-    has_text = np.array([name in names.name_vectors for name in roles])
+    has_text = np.array([name in names.name_vectors and roles[name] == Role.LAST for name in roles])
     return kernel_learning.choose_kernel(
         grams, [*roles.values()], has_text, is_linear, weights / weights.mean(), together, evidence
     )

@@ -5,15 +5,17 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
+import re
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from abstraction_jax import files
+from abstraction_jax.data.labels import Label
 from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.pretrained import libraries
@@ -26,6 +28,7 @@ Loaded = TypeVar("Loaded")
 
 _ENCODERS_KEPT = 6
 _encoders: dict[str, Any] = {}  # By digest, with the one that was loaded last at the end.
+_text_vectors: dict[tuple[str, str], np.ndarray] = {}  # By a base's id and a text.
 _loading = threading.Lock()
 _AS_ONE_FILE = (
     "On a machine where the model works, --mode=export --model=MODEL --out=whole.npz (aj.export) "
@@ -85,6 +88,15 @@ class HubModel(PretrainedNetwork, Generic[Loaded]):
     def _native_precision(self) -> str:
         return "bfloat16" if self._runs_in_bfloat16 else "float32"
 
+    def _vectors_of(
+        self, texts: list[str], encode: Callable[[list[str]], Iterable[np.ndarray]]
+    ) -> np.ndarray:
+        """Returns (width, texts), and encodes only the texts that this process has not met."""
+        if new := [text for text in texts if (self.id, text) not in _text_vectors]:
+            for text, vector in zip(new, encode(new), strict=True):
+                _text_vectors[self.id, text] = vector
+        return np.stack([_text_vectors[self.id, text] for text in texts], axis=1)
+
     def require_intact(self) -> None:
         libraries.require("hub")
         if not self.carried:
@@ -133,3 +145,9 @@ class HubModel(PretrainedNetwork, Generic[Loaded]):
                 "them, so its answers would be wrong. Restore them, or train again."
             )
         return folder
+
+
+def in_words(classes: Iterable[Label]) -> list[str]:
+    """Returns names such as Sea_Lion as plain words, or none if some class is only a number."""
+    names = [re.sub("[-_]", " ", str(name)).lower() for name in classes]
+    return names if all(any(map(str.isalpha, name)) for name in names) else []

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import itertools
 import math
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -18,7 +17,7 @@ from abstraction_jax.data.labels import Label
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.pretrained import pooling
 from abstraction_jax.models.pretrained.hub import snapshots
-from abstraction_jax.models.pretrained.hub.model import HubModel
+from abstraction_jax.models.pretrained.hub.model import HubModel, in_words
 from abstraction_jax.models.pretrained.network import BATCH_SIZE, Forward
 from abstraction_jax.models.pretrained.tapped import TappedNetwork
 
@@ -28,8 +27,6 @@ if TYPE_CHECKING:
 OPTIONS = ("precision", "crop")
 
 _USUAL_VALUES = 3 * 224 * 224  # Larger pictures than this are run fewer at a time.
-
-_text_vectors: dict[tuple[str, str], np.ndarray] = {}  # By digest and text.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -81,17 +78,15 @@ class PictureModel(HubModel["PictureEncoder"], TappedNetwork):
     def name_vectors(self, classes: Sequence[Label]) -> np.ndarray | None:
         if not self.has_text_tower:
             return None
-        is_named = all(isinstance(name, str) and not name.isdecimal() for name in classes)
-        if self.carried or not is_named or not snapshots.fetch_tokenizer(self._snapshot):
+        names = in_words(classes)
+        if self.carried or not names or not snapshots.fetch_tokenizer(self._snapshot):
             return np.zeros((self.layers[pooling.EMBEDDING], len(classes)), np.float32)
-        texts = [f"a photo of {re.sub('[-_]', ' ', str(name)).lower()}." for name in classes]
-        if new := [text for text in texts if (self.digest, text) not in _text_vectors]:
-            from abstraction_jax.models.pretrained.hub import picture_module
+        return self._vectors_of([f"a photo of {name}." for name in names], self._encode_texts)
 
-            vectors = picture_module.text_vectors(self.name, self._folder, new)
-            for text, vector in zip(new, vectors, strict=True):
-                _text_vectors[self.digest, text] = vector
-        return np.stack([_text_vectors[self.digest, text] for text in texts], axis=1)
+    def _encode_texts(self, texts: list[str]) -> list[np.ndarray]:
+        from abstraction_jax.models.pretrained.hub import picture_module
+
+        return picture_module.text_vectors(self.name, self._folder, texts)
 
     def prepare(self, picture: pixels.Photo) -> np.ndarray:
         if self.image_input is None:

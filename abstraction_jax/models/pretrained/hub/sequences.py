@@ -7,22 +7,28 @@ import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 import numpy as np
 
+from abstraction_jax.data.card import TaskCard
+from abstraction_jax.data.dataset import Split
+from abstraction_jax.data.examples import Examples
 from abstraction_jax.data.kinds import sounds
 from abstraction_jax.data.kinds.sounds import Sounds
 from abstraction_jax.data.kinds.texts import Texts
+from abstraction_jax.data.labels import Label
+from abstraction_jax.data.originals import Originals
 from abstraction_jax.digests import digest
 from abstraction_jax.errors import UserError
 from abstraction_jax.models.pretrained.hub import sequence_scheme, snapshots
-from abstraction_jax.models.pretrained.hub.model import HubModel
+from abstraction_jax.models.pretrained.hub.model import HubModel, in_words
 from abstraction_jax.models.pretrained.hub.sequence_scheme import Scheme, in_windows
 from abstraction_jax.models.pretrained.network import Forward, Summary
+from abstraction_jax.models.pretrained.pooling import EMBEDDING
 
 if TYPE_CHECKING:
     from abstraction_jax.models.pretrained.hub.sequence_encoders import SequenceEncoder
@@ -98,6 +104,16 @@ class SequenceModel(HubModel["SequenceEncoder"]):
 
     def running(self) -> contextlib.AbstractContextManager[Forward]:
         return self.module.running(self._runs_in_bfloat16, _IN_A_BATCH[self.kind])
+
+    def name_vectors(self, classes: Sequence[Label]) -> np.ndarray | None:
+        names = in_words(classes)
+        return self._vectors_of(names, self._encode) if names and self.kind == Texts.NAME else None
+
+    def _encode(self, texts: list[str]) -> np.ndarray:
+        given = Texts(TaskCard("", (), ()), Examples("The classes' names", list(texts)))
+        split = Split(np.empty((len(texts), 0)), np.zeros(len(texts)), Originals.of_whole(given))
+        vectors = self.activations(split, {})[EMBEDDING]
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
     def _load(self, folder: Path) -> "SequenceEncoder":
         from abstraction_jax.models.pretrained.hub import sequence_encoders
