@@ -7,10 +7,9 @@
 `FOLDER` holds sets as `NAME/{train,test}/CLASS/*`. It needs the extras `hub` and `peers`.
 """
 
-import argparse
 import functools
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -18,54 +17,22 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
 
 import abstraction_jax as aj
-from abstraction_jax.api.inference import Questions
-from abstraction_jax.models.pretrained import opening
-from abstraction_jax.store.pretrained import opened_cache
+from abstraction_jax.data.readers import image_files
 from benchmarks import photos_peers as peers
-from benchmarks.photos_figures import report
+from benchmarks.pretrained_sets import LabelledSet, Measured, main
 
 QUICK = (f"hf:{peers.PROBED}", f"hf:{peers.FINETUNED}")
 SIGLIP = ("hf:google/siglip-base-patch16-224",)
 STEPS = 10
 
-Measured = Iterator[tuple[str, float]]
 
-
-class Photos:
-    """One set. Its methods take rows, which count through the training and the test photos."""
-
+class Photos(LabelledSet):
     def __init__(self, folder: Path, cache: str | bool) -> None:
-        listed, self.labels, is_test = peers.listing(folder)
-        self.folder, self.cache, self.paths = folder, cache, np.array(listed)
-        self.classes = np.unique([path.parent.name for path in listed])
-        self.train, self.test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
+        paths, _, is_test = peers.listing(folder)
+        super().__init__(paths, [path.parent.name for path in paths], is_test, QUICK, cache)
+        self.folder = folder
         # A set of few classes gives small draws, which vary more.
         self.seeds = range(10 if len(self.classes) <= 10 else 4)
-
-    def fit(self, rows, labels=None, bases=QUICK) -> aj.Model:
-        names = self.classes[self.labels[rows] if labels is None else labels]
-        return aj.train(self.paths[rows], names, bases=bases, cache=self.cache)
-
-    def predict(self, model, rows) -> aj.Prediction:
-        return aj.predict(model, self.paths[rows], cache=self.cache)
-
-    def error(self, answers: aj.Prediction, rows) -> float:
-        return 100 * float(np.mean(answers.labels != self.classes[self.labels[rows]]))
-
-    def test_error(self, model) -> float:
-        return self.error(self.predict(model, self.test), self.test)
-
-    def draw(self, each_class: int, seed: int) -> np.ndarray:
-        shuffled = np.random.default_rng(seed).permutation(self.train)
-        by_class = (shuffled[self.labels[shuffled] == label] for label in np.unique(self.labels))
-        return np.concatenate([rows[:each_class] for rows in by_class])
-
-    def embeddings(self, name: str) -> np.ndarray:
-        """Returns a base's last layer for every photo, as our own closed form gets it."""
-        with opened_cache(self.cache) as stored:
-            base = opening.open_network(name, stored.examined())
-            chunks = Questions.of(self.fit(self.draw(1, 0), bases=[name]), self.paths).chunks(True)
-            return np.concatenate([stored(base, chunk)["embedding"] for chunk in chunks])
 
     @functools.cached_property
     def dinov2(self) -> np.ndarray:
@@ -152,7 +119,7 @@ def labels(photos: Photos) -> Measured:
             peers.classifier(), photos.dinov2[rows], given, cv=5, method="predict_proba"
         )
         theirs = -get_label_quality_scores(given, probabilities)
-        ours = [doubts[str(path)] for path in photos.paths[rows]]
+        ours = [doubts[str(path)] for path in photos.inputs[rows]]
         found.append([100 * roc_auc_score(is_wrong, each) for each in (ours, theirs)])
     yield from zip(("doubt_auroc", "cleanlab_auroc"), np.mean(found, axis=0), strict=True)
 
@@ -169,7 +136,7 @@ def steps(photos: Photos) -> Measured:
         if model is None:
             model = photos.fit(new)
         else:
-            model = aj.update(model, photos.paths[new], photos.classes[y[new]], cache=photos.cache)
+            model = aj.update(model, photos.inputs[new], photos.classes[y[new]], cache=photos.cache)
         known = np.isin(y, np.concatenate(batches[:count]))
         train, test = photos.train[known[photos.train]], photos.test[known[photos.test]]
         answers = photos.predict(model, test)
@@ -187,29 +154,9 @@ PARTS: dict[str, Callable[[Photos], Measured]] = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        "python -m benchmarks.photos", None, __doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--sets", nargs="+", help="only these")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="only these")
-    parser.add_argument("--cache", default=True, help="the folder for the bases' activations")
-    parser.add_argument("--publish", action="store_true", help="merge the figures into the docs")
-    given = parser.parse_args()
-    names = given.sets or sorted(path.parent.name for path in given.folder.glob("*/train"))
-    if not names or not all((given.folder / name / "test").is_dir() for name in names):
-        parser.error(f"{given.folder} lacks sets of the form NAME/{{train,test}}/CLASS/*")
-
-    sets = {name: Photos(given.folder / name, given.cache) for name in names}
-    measured = (
-        (name, measure, float(value))
-        for part in given.parts
-        for name, photos in sets.items()
-        for measure, value in PARTS[part](photos)
-    )
-    report(measured, given.publish)
+def _holds_photos(folder: Path) -> bool:
+    return any(path.suffix.lower() in image_files.suffixes() for path in folder.glob("test/*/*"))
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, PARTS, Photos, _holds_photos)

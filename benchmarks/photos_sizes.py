@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import abstraction_jax as aj
-from benchmarks.photos_figures import report
+from benchmarks.pretrained_figures import report
 
 FASHION = "/usr/share/datasets/fashion-mnist"  # From Debian's dataset-fashion-mnist.
 SIZES = (1000, 1050, 5000, 5050, 100_000)  # The solver changes its way after 1,000 and 5,000.

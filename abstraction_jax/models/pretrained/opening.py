@@ -19,7 +19,11 @@ AUTO = "auto"
 # What `auto` stands for. docs/studies/pretrained.md shows how these were chosen.
 RECOMMENDED = {
     Pictures.NAME: ("hf:google/siglip-base-patch16-224",),
-    Texts.NAME: ("hf:sentence-transformers/all-mpnet-base-v2", "hf:intfloat/e5-small-v2"),
+    Texts.NAME: (
+        "hf:intfloat/e5-small-v2",
+        "hf:sentence-transformers/all-mpnet-base-v2",
+        "hf:ibm-granite/granite-embedding-107m-multilingual",
+    ),
     Sounds.NAME: ("hf:openai/whisper-base",),
 }
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from abstraction_jax import files
 from docs.generate import pages
 
-RESULTS = pages.DOCS / "results" / "photos.csv"
+RESULTS = pages.DOCS / "results" / "pretrained.csv"
 
 Figures = dict[str, dict[str, float]]  # By measure, and then by a set's name or size.
 
@@ -31,6 +31,26 @@ _ERRORS = {
 TABLES = {
     "realistic": _ERRORS,
     "tiny": _ERRORS,
+    "texts": {
+        "text_error": "ours",
+        "text_probe_error": "probe on E5",
+        "text_error_few": "eight a class: ours",
+        "text_probe_error_few": "eight a class: probe on E5",
+    },
+    "setfit": {
+        "first_draw_error": "ours",
+        "setfit_error": "SetFit on E5",
+        "first_draw_seconds": "ours, seconds",
+        "setfit_seconds": "SetFit, seconds",
+    },
+    "sounds": {
+        "sound_error": "ours",
+        "sound_probe_error": "probe on Whisper",
+        "sound_error_few": "five a class: ours",
+        "sound_probe_error_few": "five a class: probe on Whisper",
+        "command_seconds": "40 clips: our command, seconds",
+        "script_seconds": "40 clips: a plain script, seconds",
+    },
     "stated": {
         f"{measure}_{size}": f"{title}, {size} a class"
         for measure, title in (("bias", "stated less true error"), ("excess", "overconfidence"))
@@ -88,7 +108,7 @@ def published() -> Figures:
 def write(figures: Figures) -> None:
     rows = [(name, m, value) for m, by_set in figures.items() for name, value in by_set.items()]
     files.write_csv(RESULTS, [("set", "measure", "value"), *sorted(rows)])
-    pages.rewrite("photos", tables(figures))
+    pages.rewrite("pretrained", tables(figures))
 
 
 def tables(figures: Figures) -> dict[str, str]:
