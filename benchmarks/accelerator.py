@@ -34,7 +34,7 @@ class FailedError(Exception):
 def measure() -> Iterator[Table]:
     patience = PATIENCE_ON_A_CPU if workers.probe_devices().platform == "cpu" else 1
     started = time.monotonic()
-    with concurrent.futures.ThreadPoolExecutor(max(machine.cores() // 3, 1)) as pool:
+    with concurrent.futures.ThreadPoolExecutor(max(machine.cores() // 2, 1)) as pool:
         deadline = started + patience * CHECKING_SECONDS
         checks = [pool.submit(_checked, name, deadline) for name in CHECKS]
         for check in concurrent.futures.as_completed(checks):
