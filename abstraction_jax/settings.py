@@ -44,7 +44,8 @@ class Setting(NamedTuple):
     def full_help(self) -> str:
         choices = f": {', '.join(self.choices)}" if self.choices else ""
         choices += ", or a name from --code" * self.takes_code
-        default = "" if self.default in (None, "") else f" [{str(self.default).lower()}]"
+        is_stated = self.default in (None, "") or self.help.endswith("]")
+        default = "" if is_stated else f" [{str(self.default).lower()}]"
         return self.help + choices + default
 
     def parse(self, name: str, value: object) -> Any:

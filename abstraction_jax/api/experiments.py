@@ -72,13 +72,13 @@ def run(
 
     Args:
         workdir: keeps data, checkpoints and finished runs for reuse.
-        out: a file for the repetition that is best on validation data.
+        out: a model file for the repetition that is best on validation data.
         overwrite: let `out` replace a file that is no model, or a model with other tasks.
         dry_run: only list what would be trained and what reused, and estimate the cost.
         tensorboard: also write learning curves to the work directory's `tensorboard` folder.
         memory_gb: the memory budget. By default, half of the machine's.
-        resources: workers and more. By default, training happens in this process.
-        listener: is told of progress.
+        resources: the flags of the machine. By default, training happens in this process.
+        listener: a function that is called with each event of progress.
         **settings: as the flags: `task`, `bases`, `sweep`, `tables`, `shard` and so on.
 
     >>> outcome = aj.run("workdir", task="blobs.npz", arch="NN-8", max_epochs=2)

@@ -54,7 +54,7 @@ def predict(
 
     Args:
         model: from `train` or `load`.
-        inputs: an array, a data frame, a list of paths or PIL images, or a file or folder.
+        inputs: an array, a data frame, a list of texts, paths or PIL images, or a file or folder.
         task: one of `model.tasks`, by default the newest. Its own scaling, rotation and
             permutation are applied here.
         pixel_max: the value of white, for an array that is scaled otherwise than in training.
@@ -64,7 +64,7 @@ def predict(
             above 0.9 gets the label None.
 
     Raises:
-        DamagedInputError: if some files cannot be read. It names them, and holds the other answers.
+        DamagedInputError: if some inputs cannot be read. It names them and has the other answers.
 
     >>> answers = aj.predict(model, x[:3])
     >>> answers.probabilities.shape, answers.classes

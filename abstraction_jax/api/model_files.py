@@ -34,7 +34,7 @@ class TaskSummary(NamedTuple):
 
 
 def save(model: Model, path: Location, overwrite: bool = False) -> None:
-    """Writes a model to one file. Unless `overwrite`, it never costs another file or a task.
+    """Writes a model to one file. Without `overwrite`, it refuses to lose a file or a task.
 
     >>> aj.save(model, "model.npz")
     >>> aj.save(aj.train(x, y, name="other", arch="NN-8", max_epochs=1), "model.npz")
@@ -93,8 +93,8 @@ def inspect(model: Model) -> list[TaskSummary]:
 def export(model: Model, path: Location, task: str | None = None, overwrite: bool = False) -> None:
     """Writes a model, or one `task` with what it needs, as an `.npz` model file or as `.onnx`.
 
-    Either holds all of its pretrained bases, and so needs no network. It holds no names or
-    hashes of a closed form's examples, so that task can no longer be updated or reviewed.
+    Either file holds its pretrained bases, and so works offline. It holds no names or hashes
+    of a closed form's examples, so such a task can no longer be updated or reviewed.
 
     >>> both = aj.train(x, 1 - y, name="flipped", bases=model)
     >>> aj.export(both, "flipped.npz", task="flipped")

@@ -50,11 +50,12 @@ def train(
 
     Args:
         x: images (n, height, width[, bands]), features (n, features) as any array or data frame, a
-            list of paths or PIL images, or what `--task` takes: a file, a folder or a task's name.
+            list of texts, paths or PIL images, or what `--task` takes: a file, a folder or a task's
+            name. Strings in a list are texts if the bases read text.
         y: n labels, whole numbers or text, unless `x` has its own.
         name: what to call the task when predicting. By default its file or folder, or "task".
-        bases: "auto" for the recommended pretrained ones, models, model files, "hf:NAME" or ONNX
-            files. They are never changed.
+        bases: models, model files, "hf:NAME", ONNX files, or "auto" for the recommended pretrained
+            ones. They are never changed. Texts and sounds need a pretrained one.
         replace: the task of the first of `bases` whose name and place the new one takes.
         valid: examples to stop on, as inputs and labels or as a file or folder. By default 15% are
             set aside. A closed form needs none, and learns from them too.

@@ -46,8 +46,8 @@ def update(
 
     Args:
         model: its task must be a closed form that has kept all its examples.
-        x: more examples, of old or new classes, with `y` and `groups` as for `train`. A picture,
-            text or clip that the task has already gets the label that is given now.
+        x: more examples, of old or new classes, with `y` and `groups` as for `train`. An image,
+            text or clip that the task already has gets the label that is given now.
         task: one of `model.tasks`, by default the newest. The others answer as before.
         drop: classes to remove, with all their examples.
         pixel_max: as for `predict`, and so are `memory_gb` and `cache`.

@@ -35,8 +35,8 @@ SECTIONS = {
         "workdir": Setting(str, "keeps data, runs, results.csv and report.html [workdir]"),
         "out": Setting(
             str,
-            "train, update: the model; predict, evaluate, review: a .csv; embed: an .npy; export: "
-            "an .npz or .onnx; stimuli: an .npz or .png",
+            "the file to write. train, update: an .npz model; predict, evaluate, review: a .csv; "
+            "embed: an .npy; export: an .npz or .onnx; stimuli: an .npz or .png",
         ),
         "overwrite": Setting(
             bool, "let --out replace another kind of file, or lose a model's tasks"
@@ -53,16 +53,16 @@ SECTIONS = {
     "Batch jobs": {
         "slurm": Setting(bool, "submit to Slurm, as job arrays"),
         **{f"slurm_{name}": setting for name, setting in Slurm.declared().items()},
-        "shard": Setting(str, "i/n: only shard i (from 0) of n; bases: only what blocks read"),
+        "shard": Setting(str, "i/n trains part i (from 0) of n, and bases trains only the bases"),
     },
     "Other modes": {
         "model": Setting(str, "the model file to use"),
         "inputs": Setting(
-            str, "the examples for that model: an array, a CSV file, one example or a folder"
+            str, "its examples: a folder, an .npz, .npy or .csv file, or one image, clip or .txt"
         ),
-        "reject": Setting(float, "predict: 0.1 gives no label where the novelty is above 0.9 [0]"),
+        "reject": Setting(float, "predict: 0.1 gives no label to inputs of a novelty over 0.9 [0]"),
         "drop": Setting(str, "update: the classes to remove, as A/B"),
-        "count": Setting(int, "stimuli: how many [100]"),
+        "count": Setting(int, "stimuli: how many images to draw [100]"),
         "split": Setting(str, "stimuli: train, valid or test [train]"),
         "results": Setting(tuple, "report: results.csv files to merge in"),
         "request": Setting(str, "job: the runs of one Slurm task. The job scripts pass it"),

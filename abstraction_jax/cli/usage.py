@@ -11,7 +11,7 @@ _INTRODUCTION = """\
 Learn a new task with a small block of units that reads frozen networks, its bases.
 
   abstraction-jax --flagfile=launch/quick.flags
-  abstraction-jax --task=photos --bases=hf:facebook/dinov2-small --out=model.npz
+  abstraction-jax --task=photos --bases=auto --out=model.npz
   abstraction-jax --mode=predict --model=model.npz --inputs=more_photos --out=labels.csv
 
 --flagfile=FILE reads one flag a line, and later flags override earlier ones. Lists are separated by

@@ -19,14 +19,14 @@ class Resources(Settings):
         int, "processes that train; 0 for this one [one a core, or up to three a GPU]", (0, 1024)
     )
     memory_gb: float | None = optional(
-        float, "budget for the whole command [half of what it may use]", (0.01, 1e6)
+        float, "memory for the whole command [half of what it may use]", (0.01, 1e6)
     )
     cache_activations: bool = setting(True, "compute bases' activations once, if they fit")
     pack: int | None = optional(
-        int, "most groups that advance in one program [1; on an accelerator 32]", (1, 1024)
+        int, "most conditions that train in one program [1; on an accelerator 32]", (1, 1024)
     )
     require_device: str | None = optional(
-        str, "fail at once if JAX would use another", choices=("cpu", "gpu", "tpu")
+        str, "fail at once unless JAX uses this device", choices=("cpu", "gpu", "tpu")
     )
     locks: bool = setting(True, "lock the work directory's files against other commands")
     activations_gb: float = setting(

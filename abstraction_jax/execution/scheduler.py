@@ -91,7 +91,7 @@ def copy_inputs(
 ) -> None:
     """Puts users' data, code and saved bases where workers find them, and runs pretrained bases.
 
-    Pretrained bases need the original pictures, which only this process has.
+    Pretrained bases need the original examples, which only this process has.
     """
     runs = with_prerequisites(job.first for job in jobs)
     code.keep(runs, store)

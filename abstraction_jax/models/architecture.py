@@ -25,7 +25,7 @@ class Kind(NamedTuple):
 _ANY = {"bagging": Setting.of(1, "average this many networks, each on its own resample", (1, 100))}
 _DENSE = _ANY | {
     "activation": Setting.of(
-        "relu", "of hidden units", choices=("relu", "leaky", "parametric", "softplus", "sigmoid")
+        "relu", "the hidden units", choices=("relu", "leaky", "parametric", "softplus", "sigmoid")
     )
 }
 _BLOCK = _DENSE | {
@@ -36,7 +36,7 @@ _BLOCK = _DENSE | {
 _CONVOLUTIONAL = _DENSE | {
     "window": Setting.of(3, "CNN: the side of a convolution's window", (1, 11)),
     "stride": Setting.of(1, "CNN: pixels from one window to the next", (1, 8)),
-    "pooling": Setting.of("max", "CNN: 2x2, after each one", None, ("max", "average", "none")),
+    "pooling": Setting.of("max", "CNN: after each convolution", None, ("max", "average", "none")),
     "dense_layers": Setting.of(1, "CNN: how many of the last layers are dense", (0, 63)),
 }
 _RADIAL = _ANY | {
@@ -46,7 +46,7 @@ _RADIAL = _ANY | {
 }
 _CLOSED_FORM = {
     "with_input": Setting.of(
-        False, "KERNEL, LINEAR: also read the input. It is on without pretrained bases"
+        False, "KERNEL, LINEAR: also read the input [true without pretrained bases]"
     )
 }
 KERNEL, LINEAR = CLOSED_FORMS = "KERNEL", "LINEAR"

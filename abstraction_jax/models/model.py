@@ -18,7 +18,7 @@ from abstraction_jax.models.column import Column
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Columns in dependency order. The last is the newest."""
+    """What `train` and `load` return. It answers each of its `tasks`, which are oldest first."""
 
     columns: tuple[Column, ...] = ()
 

@@ -22,8 +22,8 @@ SECTIONS: dict[str, dict[str, Setting]] = {
     "What to train": {
         "task": Setting(
             object,
-            "one of the paper's six, such as ang_crs, or your data: an .npz or .csv file, a "
-            "folder of class folders or a folder of IDX files. A path may be followed by "
+            "one of the paper's six, such as ang_crs, or your images, texts, sounds or table: a "
+            "folder of class folders or IDX files, or an .npz or .csv file. A path may end in "
             ":classes=A/B, :rotate=DEGREES, :permute=SEED, :label=COLUMN, :text=COLUMN, "
             ":ignore=A/B, :group=COLUMN and :name=NAME. With --model: which task to answer",
         ),
@@ -41,7 +41,7 @@ SECTIONS: dict[str, dict[str, Setting]] = {
         ),
         "bases": Setting(
             Objects,
-            "for a block to read: auto (the recommended ones for photos, texts or sounds), tasks "
+            "what a block reads: auto (the recommended ones for images, texts or sounds), tasks "
             "(trained when missing), saved models, hf:NAME[@REVISION] or hf:FOLDER from Hugging "
             "Face, which :crop=, :prompt= and :precision= may follow, or "
             "FILE.onnx, which :size=, :crop=, :white=, :mean=, :std= and :order= may follow",
@@ -61,25 +61,27 @@ SECTIONS: dict[str, dict[str, Setting]] = {
             "control besides scratch, 0.3, 1 and 3 times each method's own rate]",
         ),
         "ewc_strength": Setting(
-            Numbers, "of ewc's pull to the old weights; a run for each [1000]", (1e-6, 1e12)
+            Numbers, "how hard ewc pulls to the old weights; a run for each [1000]", (1e-6, 1e12)
         ),
-        "repetitions": Setting(int, "networks with new weights [5; on your data 1]", (1, 1000)),
-        "seed": Setting.of(0, "of initial weights and batch order", (0, MAX_SEED)),
+        "repetitions": Setting(int, "how many networks to train [5; on your data 1]", (1, 1000)),
+        "seed": Setting.of(0, "sets the initial weights and the order of batches", (0, MAX_SEED)),
         "paired_bases": Setting(bool, "put repetition i on the bases' repetition i, not the first"),
     },
     "The network": NETWORK,
     "Data": {
         "train_size": Setting(int, "training examples [330000; on your data, all]", _EXAMPLES),
         "train_share": Setting.of(
-            1.0, "of the stimuli's training examples, for bases too: a reduced paper", (0.001, 1)
+            1.0, "use this share of the paper's training images, for bases too", (0.001, 1)
         ),
         "valid": Setting(object, "a file or folder of examples to stop on [drawn from your data]"),
-        "valid_size": Setting(int, "validation examples [train_size / 4, up to 10000]", _EXAMPLES),
+        "valid_size": Setting(
+            int, "validation examples [train_size / 4, or 15% of your data; up to 10000]", _EXAMPLES
+        ),
         "test_size": Setting(
-            int, "test examples [10000; on your data, all, and a closed form draws none]", _EXAMPLES
+            int, "test examples [10000; your test split, or 15% if trained by epochs]", _EXAMPLES
         ),
         "image_size": Setting(
-            int, "scale your images to this square [as they are up to 64; else 32]", (2, 1024)
+            int, "the side to scale your images to [their own up to 64; else 32]", (2, 1024)
         ),
         "pixel_max": Setting(
             float, "the value of white in your arrays [1, 16, 255 or 65535]", (1e-6, 1e12)
@@ -96,7 +98,7 @@ SECTIONS: dict[str, dict[str, Setting]] = {
 }
 _UNPREFIXED = {name: setting for section in SECTIONS.values() for name, setting in section.items()}
 SECTIONS["Bases named by task (their full data and default recipe, unless given)"] = {
-    "base_arch": Setting(str, "of the bases, and of the scratch control [NN-200-100-50]"),
+    "base_arch": Setting(str, "the network of these bases, and of scratch [NN-200-100-50]"),
     **{
         f"base_{name}": _UNPREFIXED[name]._replace(help=f"as --{name}, for the bases", default=None)
         for name in (*NETWORK, *SIZES, *RECIPE)

@@ -16,35 +16,35 @@ class Recipe(Settings):
     """How a network is trained. A new setting must be off (0, False or empty) by default."""
 
     optimizer: str = setting("sgd", "the update rule", choices=("sgd", "adam"), takes_code=True)
-    learning_rate: float = setting(0.01, "in the first epoch", (1e-12, 1e6))
+    learning_rate: float = setting(0.01, "the rate in the first epoch", (1e-12, 1e6))
     rate_decay: float = setting(0.985, "multiplies the rate after each epoch", (0.01, 1))
-    momentum: float = setting(0.0, "for sgd", (0, 0.9999))
+    momentum: float = setting(0.0, "the momentum of sgd", (0, 0.9999))
     batch_size: int = setting(20, "examples in a step", (1, 100_000))
     sparsity: float = setting(0.01, "weight of the sparsity term", (0, 1000))
     average_sparsity: bool = setting(
-        False, "average that term over a layer's units, not sum it. It is on for the six tasks"
+        False, "average that term over a layer's units, and do not sum it [true for the six tasks]"
     )
     weight_decay: float = setting(0.0001, "weight of the sum of squared weights", (0, 1000))
     patience: int = setting(5, "stop after this many epochs with no lower error", (1, MOST_EPOCHS))
     # A small validation set has few possible errors, and would otherwise stop training at a tie.
     break_ties: bool = setting(False, "an equal error with a lower loss counts as lower")
-    max_epochs: int = setting(200, "stop here at the latest", (1, MOST_EPOCHS))
+    max_epochs: int = setting(200, "stop after this many epochs at the latest", (1, MOST_EPOCHS))
     centring: str = setting(
         "none",
         "inputs as they are, from -1 to 1, or with mean 0 and variance 1",
         choices=("none", "range", "standard"),
     )
-    min_epoch_steps: int = setting(0, "repeat a small set until an epoch has these", (0, 100_000))
+    min_epoch_steps: int = setting(0, "repeat a small set to fill this many steps", (0, 100_000))
     sort_by_class: bool = setting(False, "show one class after another, not a mixture")
     balance_classes: bool = setting(False, "weigh examples so that all classes count alike")
     class_weight: str = setting(
-        "", "auto, which balances if a class is rare; balanced; none; or such as cat=2/dog=1 [auto]"
+        "", "balanced, none, weights such as cat=2/dog=1, or auto: balanced if one is rare [auto]"
     )
     dropout: float = setting(0.0, "chance that a hidden unit is left out of a step", (0, 0.99))
     input_dropout: float = setting(0.0, "chance that an input is set to its mean", (0, 0.99))
-    input_noise: float = setting(0.0, "Gaussian, in the input's standard deviations", (0, 100))
+    input_noise: float = setting(0.0, "Gaussian noise, in standard deviations", (0, 100))
     prune_below: float = setting(0.0, "remove smaller weights before each validation", (0, 1000))
-    pretrain_epochs: int = setting(0, "first train each layer as an auto-encoder", (0, MOST_EPOCHS))
+    pretrain_epochs: int = setting(0, "epochs of each layer as an auto-encoder", (0, MOST_EPOCHS))
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -16,8 +16,8 @@ class Slurm(Settings):
 
     sbatch: str = setting("", "options for sbatch, such as '--gres=gpu:1 --time=2:00:00'")
     setup: str = setting("", "shell code to run first in each job")
-    throttle: int | None = optional(int, "most tasks that run at once", (1, 10**6))
-    groups_per_task: int = setting(1, "groups of repetitions in each task", (1, 10**6))
+    throttle: int | None = optional(int, "most array tasks that run at once", (1, 10**6))
+    groups_per_task: int = setting(1, "conditions in each array task", (1, 10**6))
 
     def __post_init__(self) -> None:
         super().__post_init__()
