@@ -24,6 +24,7 @@ MOST_KEPT = 5000
 MOST_FOR_CHOOSING = 1000  # The kernel is chosen on a sample, since each step has a cubic cost.
 
 _LEAST_WEIGHT = 1e-4
+_ROUNDING = 1e-5  # Cosines in float32 that differ by less may be equal.
 _FOLDS = 40  # More would cost time, and hardly change an answer.
 _FOLDS_IN_PASSES = 10  # There each fold needs a solution of its own.
 
@@ -97,7 +98,9 @@ def _name_prior(examples: Sketched, vectors: Mapping[str, np.ndarray], classes: 
         blank = np.zeros((examples.size, 1))
         scores = Output(0, np.zeros(classes), vectors)(blank, examples.sketches)
         means = scores.mean(axis=0)
-        spread = np.sqrt((scores - means).var(axis=1).mean()) or 1
+        spread = np.sqrt((scores - means).var(axis=1).mean())
+        # Names in a script that an encoder cannot read all get one vector, but for rounding.
+        spread = spread if spread > _ROUNDING else 1
         return Output(0, -means / spread, {layer: each / spread for layer, each in vectors.items()})
 
     # The cosines of some encoders vary far less than those of others, yet each gets an equal say.
