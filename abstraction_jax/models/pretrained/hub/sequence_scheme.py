@@ -63,7 +63,6 @@ def in_windows(sequence: np.ndarray, longest: int) -> np.ndarray:
 
 def for_texts(snapshot: snapshots.Snapshot, prompt: str | None) -> Scheme:
     """Follows the settings that Sentence Transformers keeps beside a model, if there are any."""
-    snapshots.fetch_sentence_settings(snapshot)
 
     def settings(name: str) -> dict[str, Any]:
         path = snapshot.folder / name
@@ -75,6 +74,8 @@ def for_texts(snapshot: snapshots.Snapshot, prompt: str | None) -> Scheme:
         default = (prompting.get("default_prompt_name") or "").lower()
         usual = _E5_PROMPT if _E5.search(snapshot.source) else ""
         prompt = prompts.get("classification") or prompts.get(default) or usual
+    if prompt and not prompt[-1].isspace():
+        prompt += " "  # Otherwise a text's first word could join the prompt's last, and be lost.
     # Older files have a switch for each mode, such as pooling_mode_cls_token.
     modes = [n.split("_")[2] for n, is_on in pooling.items() if "_mode_" in n and is_on is True]
 

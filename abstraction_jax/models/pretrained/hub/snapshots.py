@@ -55,7 +55,10 @@ def find(location: str, with_weights: bool = True) -> Snapshot:
             f"{error} Check the name and the network. Without one, run `hf download {name} "
             "--local-dir FOLDER` elsewhere, copy that folder here, and give hf:FOLDER."
         ) from error
-    return Snapshot(name, folder.name, folder)
+    snapshot = Snapshot(name, folder.name, folder)
+    if not _kind_stated_in(folder):  # It seems to be a text model, but settings may be missing.
+        _fetch_if_absent(snapshot, SENTENCE_SETTINGS + _SETTINGS)
+    return snapshot
 
 
 def download(repository: str, revision: str | None, with_weights: bool = True) -> Path:
@@ -97,7 +100,8 @@ def kind_of(name: str, folder: Path) -> str:
 
 def identify(name: str, folder: Path) -> str:
     """Returns a digest of the weights and settings in a model's folder."""
-    if kind_of(name, folder) == Texts.NAME and not _has_vocabulary(folder):
+    vocabularies = _matching(folder, ["tokenizer.json", "vocab.txt", "vocab.json"])
+    if kind_of(name, folder) == Texts.NAME and not vocabularies:
         raise UserError(f"{name} has no {_TOKENIZER[0]}. Save its tokenizer beside it.")
     if not _matching(folder, _WEIGHTS):
         raise UserError(
@@ -117,10 +121,6 @@ def has_text_tower(folder: Path) -> bool:
 def fetch_tokenizer(snapshot: Snapshot) -> bool:
     """Tells whether a model of pictures has a tokenizer, once that is fetched if need be."""
     return _fetch_if_absent(snapshot, _TOKENIZER)
-
-
-def fetch_sentence_settings(snapshot: Snapshot) -> None:
-    _fetch_if_absent(snapshot, SENTENCE_SETTINGS)
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -156,11 +156,12 @@ def _cached(repository: str, revision: str | None) -> Path | None:
         return None
     if not isinstance(config, str):
         return None
-    if not (_kind_stated_in(folder := Path(config).parent) or _has_vocabulary(folder)):
-        return None
-    needed = ["model.safetensors"]
+    folder, needed = Path(config).parent, ["model.safetensors"]
     if (index := folder / "model.safetensors.index.json").exists():
-        needed = json.loads(index.read_bytes())["weight_map"].values()
+        needed = list(json.loads(index.read_bytes())["weight_map"].values())
+    if not _kind_stated_in(folder):
+        # A program that uses only CLIP's text tower fetches no settings for its pictures.
+        needed += _PREPROCESSING if has_text_tower(folder) else _TOKENIZER
     return folder if all((folder / name).is_file() for name in needed) else None
 
 
@@ -201,10 +202,6 @@ def _kind_stated_in(folder: Path) -> str | None:
         return Sounds.NAME if b'"sampling_rate"' in settings else Pictures.NAME
     is_timm = b'"pretrained_cfg"' in (folder / "config.json").read_bytes()
     return Pictures.NAME if is_timm else None
-
-
-def _has_vocabulary(folder: Path) -> bool:
-    return bool(_matching(folder, [_TOKENIZER[0], *_OLDER_TOKENIZER[:2]]))
 
 
 def _matching(folder: Path, patterns: list[str]) -> list[Path]:
