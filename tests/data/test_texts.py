@@ -126,6 +126,7 @@ def test_near_copies_are_grouped_and_other_texts_are_not():
         (["up", "x" * (MAX_CHARACTERS + 1)], ANY_KIND, "example 1 .* limit is 100,000 characters"),
         (["up", ["down"]], ANY_KIND, "example 1 .* is a list, among texts"),
         (["lost.wav", "gone.png"], ANY_KIND, "example 0 .* is not an image file or a sound file"),
+        (["up", "see shot.png"], ANY_KIND, "mixes texts, such as 'up', and paths, such as 'see s"),
         (["up " * 999, "down"], frozenset(), 'Texts need bases="auto"'),
         (pd.DataFrame({"text": ["up", "down"]}), frozenset(), "Give --bases=auto"),
         (pd.DataFrame({"text": ["up", "down"]}), frozenset(["sounds"]), "Its bases take sounds"),
@@ -154,6 +155,11 @@ def test_bad_texts_are_refused_by_name(x, kinds, words):
 def test_a_bad_csv_file_of_texts_is_refused(rows, words, tmp_path):
     with pytest.raises(UserError, match=words):
         decoded(write(tmp_path / "t.csv", rows), kinds=ANY_KIND)
+
+
+def test_a_line_of_a_text_is_never_taken_for_the_header(tmp_path):
+    texts = ["up", "It lacks:\nimage, label, text, more\nThanks", "down"]
+    assert asked(write(tmp_path / "t.csv", [["id", "text"], *enumerate(texts)])) == texts
 
 
 def test_what_is_for_pictures_is_refused():

@@ -40,8 +40,9 @@ class ForBases(InputKind):
                 f"{blank.name} holds {cls.NAME}, which only a pretrained base for {cls.NAME} can "
                 f'read.{others} Give --bases=auto, or in Python bases="auto".'
             )
-        for name in (name for name in ("image_size", "pixel_max", "read_as") if getattr(how, name)):
-            raise UserError(f"{blank.name} holds {cls.NAME}, so {name} would be ignored.")
+        for name in ("image_size", "pixel_max", "read_as"):
+            if getattr(how, name):
+                raise UserError(f"{blank.name} holds {cls.NAME}, so {name} would be ignored.")
         require_size(blank.name, sum(map(len, parts)), 0)
         return dataclasses.replace(blank, kind=cls.NAME)
 

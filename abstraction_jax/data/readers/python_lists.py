@@ -18,9 +18,9 @@ _EMBEDDED_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
 
 def is_listed(inputs: Any) -> bool:
     """Tells such a sequence, or a lone PIL image, from an array of numbers."""
-    is_sequence = isinstance(inputs, list | tuple) or getattr(inputs, "ndim", 0) == 1
-    items = inputs if is_sequence else [inputs] * isinstance(inputs, Image.Image)
-    return any(isinstance(each, _TYPES) for each in items)
+    if isinstance(inputs, list | tuple) or getattr(inputs, "ndim", 0) == 1:
+        return any(isinstance(each, _TYPES) for each in inputs)
+    return isinstance(inputs, Image.Image)
 
 
 def exists(path: Any) -> bool:
@@ -32,8 +32,15 @@ def read(source: str, inputs: Any, kinds: Set[str]) -> Examples:
     """Strings are texts if `kinds` has texts alone, or among others if none names a media file."""
     items = [inputs] if isinstance(inputs, Image.Image) else list(inputs)
     strings = [each for each in items if isinstance(each, str)]
-    may_be_paths = kinds != {TEXTS} and any(map(file_kinds.is_media, strings))
-    if TEXTS not in kinds or may_be_paths or not strings:
+    path = None if kinds == {TEXTS} else next(filter(file_kinds.is_media, strings), None)
+    if path and TEXTS in kinds:
+        texts = (each for each in strings if not (file_kinds.is_media(each) or exists(each)))
+        if text := next(texts, None):
+            raise UserError(
+                f"{source} mixes texts, such as {text[:80]!r}, and paths, such as {path[-80:]!r}. "
+                "If all are texts, give them as the column `text` of a data frame."
+            )
+    if path or TEXTS not in kinds or not strings:
         found = [_file_or_image(source, row, each) for row, each in enumerate(items)]
         names = [str(each if isinstance(each, Path) else row) for row, each in enumerate(found)]
         return file_kinds.examples(source, found, names)
@@ -61,7 +68,7 @@ def _file_or_image(source: str, row: int, given: Any) -> Listed:
         return Path(given).expanduser()
     advice = "A path needs its folder and its suffix, and nothing is downloaded."
     if isinstance(given, str) and not file_kinds.is_media(given):
-        advice += ' Texts need bases="auto" or a text base, and no paths among them.'
+        advice += ' Texts need bases="auto" or a text base.'
     raise UserError(
         f"{source}: example {row} (from 0) is not an image file or a sound file: {given!s:.200}. "
         + advice

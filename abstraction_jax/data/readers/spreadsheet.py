@@ -32,15 +32,10 @@ class Sheet:
     def read(cls, path: Path, known: Collection[str], prose: str | None = None) -> "Sheet":
         """Reads a file. Its header is the first of the lines that name most `known` columns.
 
-        Below a line that names the column `prose`, a wider line is only a text with commas in it.
+        The search ends at a line that names the column `prose`, as a text may look like a header.
         """
         text, keys = files.read_text(path).rstrip(" \n"), set(map(column_key, known))
         top = list(itertools.islice(_lines(text), _MOST_LINES_BEFORE_THE_HEADER))
-
-        words = [set(map(column_key, re.split(f"[{_DELIMITERS}]", line.strip()))) for line in top]
-        last = next(
-            (i for i, each in enumerate(words) if prose and column_key(prose) in each), len(top)
-        )
 
         def merit(start: int, delimiter: str) -> tuple[int, int]:
             """Returns the number of known columns, and the width of a row that is mostly names."""
@@ -48,9 +43,14 @@ class Sheet:
             filled = [place for place, cell in enumerate(cells) if cell.strip()]
             numbers = [cell for cell in cells if _NUMBERS.fullmatch(cell)]
             width = filled[-1] + 1 if filled and 2 * len(numbers) <= len(filled) else 0
-            return len(keys & set(map(column_key, cells))), width if start <= last else 0
+            return len(keys & set(map(column_key, cells))), width
 
-        merits = {(i, d): merit(i, d) for i in range(len(top)) for d in _DELIMITERS}
+        merits: dict[tuple[int, str], tuple[int, int]] = {}
+        for start, line in enumerate(top):
+            merits |= {(start, each): merit(start, each) for each in _DELIMITERS}
+            words = map(column_key, re.split(f"[{_DELIMITERS}]", line.strip()))
+            if prose and column_key(prose) in words and not line.startswith("# "):
+                break
         header, delimiter = max(merits, key=merits.__getitem__, default=(0, ","))
         if not (merits and any(merits[header, delimiter])):
             raise UserError(f"{path} has no header row with the names of its columns.")
