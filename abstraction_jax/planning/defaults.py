@@ -41,7 +41,10 @@ def arch_for(is_users: bool, has_bases: bool, by_epochs: bool) -> str:
 
 
 def arch_on(task: Task, arch: Architecture) -> Architecture:
-    """Makes the default kernel linear on a table's own columns, so that exports hold no rows."""
+    """Adapts the default architecture to a task's kind of input."""
+    if not (task.card.shape or arch.is_closed_form):  # Only bases can read texts and sounds.
+        return dataclasses.replace(arch, widths=(0, *arch.widths[1:]))
+    # The kernel is linear on a table's own columns, so that exports hold no rows.
     reads_table = arch.reads_input and kinds.of(task.card).IS_TABULAR
     return dataclasses.replace(arch, kind=LINEAR) if arch.kind == KERNEL and reads_table else arch
 

@@ -53,6 +53,11 @@ def new_run(
     if bases and not arch.is_block:
         raise UserError(f"{arch} cannot read bases. Use a block, such as BA-0-50-50.")
     run = Run(task, arch, defaults.recipe_for(task, arch, recipe), seed, bases=all_bases(bases))
+    if arch.reads_input and not task.card.shape:
+        raise UserError(
+            f"{arch} reads the input itself, but only pretrained bases can read {task.card.kind}. "
+            "Leave out --arch and --with_input, or give a block such as BA-0-50-50."
+        )
     if run.recipe.pretrain_epochs and not network_of(arch, 2).CAN_PRETRAIN:
         raise UserError(f"pretrain_epochs is for dense networks, not for {arch}.")
     if run.recipe.perturbs_input and run.pretrained:

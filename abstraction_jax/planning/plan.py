@@ -102,8 +102,9 @@ def plan(options: Options, catalog: Catalog, tested: bool = True) -> Experiment:
         raise UserError("Give either a task to learn (--task) or a list of them (--sequence).")
     if "best_bases" in options and (is_sequence or not options.get("bases")):
         raise UserError("best_bases chooses among the --bases of one --task.")
-    if "replace" in options and (is_sequence or not options.get("bases")):
-        raise UserError("replace needs one task, and the model that has the old one as its bases.")
+    first_base = next(iter(options.get("bases", ())), None)
+    if "replace" in options and (is_sequence or first_base in (None, opening.AUTO)):
+        raise UserError("replace needs one task, and the model with the old one first in --bases.")
     if "valid" in options and is_sequence:
         raise UserError("valid is for one task. Give each task of a sequence a split of its own.")
     if not has_block(options) and set(controls.asked_for(options)) - {SCRATCH}:
@@ -178,12 +179,8 @@ class _Planner:
             kinds=self._kinds_taken,
         )
         task = self._catalog.task(given, self._options, needs, fold=self._fold)
-        if not task.card.shape and (arch.reads_input or self._has_trained_controls):
-            reader = arch if arch.reads_input else "A control other than the probe"
-            raise UserError(
-                f"{reader} reads the input itself, but only pretrained bases can read "
-                f"{task.card.kind}. Leave it out, and give --bases=auto."
-            )
+        if not task.card.shape and self._has_trained_controls:
+            raise UserError(f"Of the controls, only the probe can learn {task.card.kind}.")
         return self._catalog.with_unseen_tests(task, bases) if self._tested else task
 
     def _opened(self, named: Sequence[object]) -> tuple[list[PlannedBase], frozenset[str]]:

@@ -153,8 +153,9 @@ def test_a_sentence_encoders_own_pooling_and_prompt_are_used(pooling, expected, 
     np.testing.assert_allclose(ours, expected(states_of(bert, "ask b c")[-1]), atol=1e-5)
 
 
-def test_a_long_text_is_read_whole_in_windows(bert):
-    ours = layers_of(opening.open_network(f"hf:{bert}:prompt=ask "), "a b c d e f g h")
+@pytest.mark.parametrize("prompt", ["ask ", "ask"])
+def test_a_long_text_is_read_whole_in_windows(prompt, bert):
+    ours = layers_of(opening.open_network(f"hf:{bert}:prompt={prompt}"), "a b c d e f g h")
     first, second = (states_of(bert, f"ask {half}")[-1] for half in ("a b c d", "e f g h"))
     both = np.concatenate([first, second])
     np.testing.assert_allclose(ours["embedding"], both.mean(axis=0), atol=1e-5)
@@ -245,6 +246,47 @@ def test_a_network_that_reads_the_input_is_refused_for_texts(bert):
         aj.train(TEXTS, LABELS, bases=f"hf:{bert}", arch="BA-5-5-5")
 
 
+def test_the_default_block_by_epochs_reads_only_the_bases(bert):
+    model = aj.train(TEXTS * 2, LABELS * 2, bases=f"hf:{bert}", max_epochs=2)
+    assert aj.inspect(model)[0].network == "BA-0-50-50"
+
+
+def test_replace_is_not_ignored_after_auto(bert):
+    model = aj.train(TEXTS, LABELS, bases=f"hf:{bert}")
+    with pytest.raises(aj.UserError, match="first in --bases"):
+        aj.train(TEXTS, LABELS, bases=["auto", model], replace="task")
+
+
+@pytest.mark.parametrize(
+    ("config", "cached", "kind"),
+    [
+        ({"text_config": {}}, ["tokenizer.json", "tokenizer_config.json"], "pictures"),
+        ({"vocab_size": 9}, ["tokenizer.json", "tokenizer_config.json"], "sounds"),
+        ({"vocab_size": 9}, ["vocab.txt"], "texts"),
+    ],
+)
+def test_a_cache_that_another_program_filled_partly_is_completed(
+    config, cached, kind, tmp_path, monkeypatch
+):
+    on_hub = dict.fromkeys(["model.safetensors", "tokenizer.json", "tokenizer_config.json"], "")
+    on_hub |= {"config.json": json.dumps(config), "vocab.txt": ""}
+    if kind != "texts":
+        on_hub["preprocessor_config.json"] = '"sampling_rate"' if kind == "sounds" else "{}"
+    (folder := tmp_path / ("0" * 40)).mkdir()
+
+    def fetch(*_, allow_patterns, **__):
+        for name in on_hub.keys() & allow_patterns:
+            (folder / name).write_text(on_hub[name])
+        return folder
+
+    fetch(allow_patterns=["config.json", "model.safetensors", *cached])
+    monkeypatch.setattr("huggingface_hub.snapshot_download", fetch)
+    config_path = str(folder / "config.json")
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: config_path)
+    assert opening.kind_on_the_hub("hf:some/model") == kind
+    assert (snapshots.find("some/model").folder / "tokenizer.json").is_file()
+
+
 def test_a_model_of_pictures_gains_a_task_of_texts_and_keeps_its_answers(bert, tmp_path):
     x, y = made.stripes(8)
     pictures = aj.train(x, y, name="stripes", arch="NN-4", max_epochs=2)
@@ -322,3 +364,12 @@ def test_a_text_encoder_scores_the_names_of_the_classes(bert):
     unit = theirs / np.linalg.norm(theirs, axis=0)
     np.testing.assert_allclose(base.name_vectors(["A_b", "h"]), unit, atol=1e-5)
     assert base.name_vectors([0, 1]) is None
+
+
+def test_names_that_an_encoder_cannot_tell_apart_count_for_nothing(bert):
+    texts, numbers = [*TEXTS, "d e", "e d"], np.repeat([0, 1, 2], [4, 4, 2])
+    numbered, named = (
+        aj.predict(aj.train(texts, labels, bases=f"hf:{bert}"), ["a d", "h"]).probabilities
+        for labels in (numbers, np.array(["x", "y", "z"])[numbers])
+    )
+    np.testing.assert_allclose(named, numbered, atol=1e-3)

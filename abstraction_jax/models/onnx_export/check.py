@@ -26,11 +26,13 @@ def largest_difference(plan: Plan, content: bytes) -> float:
         Pictures.of_array(random.integers(0, 256, (count, 12, 16, 3), np.uint8))
     )
     made = {Input.of_task(c.task): _plausible(c, count, random) for c in plan.tasks.values()}
+    windows = {}
     for network, reads in plan.passes.values():
         if isinstance(network, SequenceModel):
             # The graph was traced on the sample itself, so other sizes test it better.
             sample = network.module.sample
-            made[reads] = np.concatenate([sample, sample[:1]])[:, : 3 * sample.shape[1] // 4]
+            other = np.concatenate([sample, sample[:1]])[:, : 3 * sample.shape[1] // 4]
+            made[reads] = windows[network.id] = other
         elif not network.features:
             made[reads] = np.stack([network.prepare(pictures.example(i)) for i in range(count)])
 
@@ -41,7 +43,7 @@ def largest_difference(plan: Plan, content: bytes) -> float:
         if not isinstance(network, SequenceModel):
             return network.activations(examples, {})
         with network.running() as forward:
-            (layers,) = forward([made[Input.of_network(network, column.task)][None]])
+            (layers,) = forward([windows[base.id][None]])
         return layers
 
     settings = onnxruntime.SessionOptions()
