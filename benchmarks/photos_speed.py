@@ -2,6 +2,7 @@
 
     python -m benchmarks.photos_speed FOLDER                           # all of it
     python -m benchmarks.photos_speed FOLDER --set dtd10 --parts cold warm
+    taskset -c 0 python -m benchmarks.photos_speed FOLDER --processor_time  # on a busy machine
 
 `FOLDER` holds sets as `NAME/{train,test}/CLASS/*`. It needs the extras `hub`, `onnx` and `peers`.
 """
@@ -22,6 +23,7 @@ from unittest import mock
 
 import numpy as np
 import onnxruntime
+import torch
 from PIL import Image
 
 import abstraction_jax as aj
@@ -29,7 +31,7 @@ from abstraction_jax.report.table import Table
 from abstraction_jax.store.pretrained import CACHE_GB
 from benchmarks import photos_peers as peers
 from benchmarks.photos import QUICK
-from benchmarks.timing import in_turns, run_command, run_python, seconds
+from benchmarks.timing import Clock, family_time, in_turns, run_command, run_python, seconds
 
 LEARNED, ADDED, CALLS = 1000, 5, 10
 
@@ -40,6 +42,7 @@ class Bench(NamedTuple):
     photos: Path  # One set.
     scratch: Path
     rounds: int
+    clock: Clock
 
     def train(self, workdir: Path, *flags: str) -> None:
         task = (f"--task={self.photos}", f"--bases={','.join(QUICK)}")
@@ -55,7 +58,7 @@ class Bench(NamedTuple):
         return sorted(self.photos.glob("test/*/[!.]*"))
 
     def race(self, ours: Callable[[], object], peer: Callable[[], object]) -> list[float]:
-        return [*in_turns({"ours": ours, "peer": peer}, self.rounds, time.perf_counter).values()]
+        return [*in_turns({"ours": ours, "peer": peer}, self.rounds, self.clock).values()]
 
 
 def command(bench: Bench) -> Timed:
@@ -64,8 +67,8 @@ def command(bench: Bench) -> Timed:
     for _ in range(bench.rounds):
         shutil.rmtree(bench.scratch)
         bench.scratch.mkdir()
-        ours.append(_waited(bench.model))
-        theirs.append(_waited(lambda: _run_peer("probe", bench.photos)))
+        ours.append(seconds(bench.model, bench.clock))
+        theirs.append(seconds(lambda: _run_peer("probe", bench.photos), bench.clock))
     yield "the photo command", statistics.median(ours), "a probe", statistics.median(theirs)
 
 
@@ -94,7 +97,9 @@ def warm(bench: Bench) -> Timed:
     model, cache = aj.load(bench.model()), bench.scratch / "full_cache"
     if not (exported := bench.scratch / "model.onnx").exists():
         aj.export(model, exported)
-    session = onnxruntime.InferenceSession(exported)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(exported, options)
     inputs = json.loads(session.get_modelmeta().custom_metadata_map["inputs"])
     _fill(cache, [base.id for base in model.columns[-1].bases])
 
@@ -119,12 +124,14 @@ def update(bench: Bench) -> Timed:
     labels = np.array([f"{path.parts[-4]} {path.parts[-2]}" for path in paths])
     aj.train(paths[:16], np.arange(16) % 2, bases=QUICK, cache=False)  # This warms the process.
     with tempfile.TemporaryDirectory(dir=bench.scratch) as cache:
-        started = time.perf_counter()
+        started = bench.clock()
         model = aj.train(paths[:LEARNED], labels[:LEARNED], bases=QUICK, cache=cache)
-        training, times = time.perf_counter() - started, []
+        training, times = bench.clock() - started, []
         for start, end in itertools.pairwise(range(LEARNED, len(paths) + 1, ADDED)):
             new = paths[start:end], labels[start:end]
-            times.append(_waited(functools.partial(aj.update, model, *new, cache=cache)))
+            times.append(
+                seconds(functools.partial(aj.update, model, *new, cache=cache), bench.clock)
+            )
     job = f"aj.update of {LEARNED:,} photos with {ADDED}"
     yield job, statistics.median(times), "aj.train", training
 
@@ -133,10 +140,6 @@ def _run_peer(job: str, path: Path) -> None:
     """Ours has fetched the networks, and the peer is not to wait while it asks for newer ones."""
     with mock.patch.dict(os.environ, HF_HUB_OFFLINE="1"):
         run_python(peers.__file__, job, str(path))
-
-
-def _waited(action: Callable[[], object]) -> float:
-    return seconds(action, time.perf_counter)
 
 
 def _prepared(picture: Image.Image, how: dict) -> np.ndarray:
@@ -170,11 +173,13 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="only these")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--scratch", type=Path, help="keeps the set's model for the next call")
+    parser.add_argument("--processor_time", action="store_true", help="in place of elapsed time")
     given = parser.parse_args()
+    clock = family_time if given.processor_time else time.perf_counter
     with tempfile.TemporaryDirectory() as temporary:
         scratch = (given.scratch or Path(temporary)).resolve() / f"photos_speed_{given.set}"
         scratch.mkdir(parents=True, exist_ok=True)
-        bench = Bench(given.folder / given.set, scratch, given.rounds)
+        bench = Bench(given.folder / given.set, scratch, given.rounds, clock)
         lines = [
             [job, f"{ours:.3g}", peer, f"{theirs:.3g}", f"{ours / theirs:.2f}"]
             for part in given.parts

@@ -56,6 +56,11 @@ def run_python(*arguments: str, status: int = 0) -> Usage:
     return Usage(time.perf_counter() - started, peak / 1e9, log, _used_by_children() - used)
 
 
+def family_time() -> float:
+    """Returns the processor time of this process and of its children that have ended."""
+    return time.process_time() + _used_by_children()
+
+
 def _used_by_children() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
