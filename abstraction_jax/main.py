@@ -59,7 +59,7 @@ def run() -> NoReturn:
     sys.stdout, sys.stderr = map(_outliving_its_reader, (sys.stdout, sys.stderr))
     # Importing JAX and PyTorch makes a million lasting objects. Searching them all for garbage, as
     # they pile up and again at exit, would take a fifth of a short command's time.
-    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    gc.set_threshold(*gc.get_threshold()[:2], 250)
     status = main(sys.argv[1:], started=lambda: _on_stop(signal.default_int_handler))
     gc.freeze()
     sys.exit(status)
