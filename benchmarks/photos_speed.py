@@ -118,8 +118,8 @@ def warm(bench: Bench) -> Timed:
 
 
 def update(bench: Bench) -> Timed:
-    """One set may have too few photos, so this part draws them from all the sets."""
-    every = sorted(bench.photos.parent.glob("*/train/*/[!.]*"))
+    """One set may have too few photos, so this part draws JPEGs from all the sets."""
+    every = sorted(bench.photos.parent.glob("*/train/*/*.jpg"))
     paths = np.random.default_rng(0).permutation(np.array(every))[: LEARNED + ADDED * bench.rounds]
     labels = np.array([f"{path.parts[-4]} {path.parts[-2]}" for path in paths])
     aj.train(paths[:16], np.arange(16) % 2, bases=QUICK, cache=False)  # This warms the process.
