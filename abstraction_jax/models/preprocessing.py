@@ -42,7 +42,7 @@ class Preprocessing:
 
     def __call__(self, inputs: Array) -> Array:
         x = as_floats(inputs)
-        if x.shape[1:] != self.shape:
+        if self.shape and x.shape[1:] != self.shape:  # It has none if only bases read the input.
             if (x.shape[-1], self.shape[-1]) == (3, 1):
                 x = jnp.sum(x * jnp.array(LUMA), axis=-1, keepdims=True)
             x = jax.image.resize(x, (len(x), *self.shape), "linear")

@@ -246,9 +246,11 @@ def test_a_network_that_reads_the_input_is_refused_for_texts(bert):
         aj.train(TEXTS, LABELS, bases=f"hf:{bert}", arch="BA-5-5-5")
 
 
-def test_the_default_block_by_epochs_reads_only_the_bases(bert):
-    model = aj.train(TEXTS * 2, LABELS * 2, bases=f"hf:{bert}", max_epochs=2)
-    assert aj.inspect(model)[0].network == "BA-0-50-50"
+def test_the_default_block_by_epochs_reads_only_the_bases(bert, command, without_plots):
+    pd.DataFrame({"text": TEXTS, "label": LABELS}).to_csv("t.csv")
+    status, _, log = command("--task=t.csv", f"--bases=hf:{bert}", "--max_epochs=2", "--out=m.npz")
+    assert status == 0, log
+    assert aj.inspect(aj.load("m.npz"))[0].network == "BA-0-50-50"
 
 
 def test_replace_is_not_ignored_after_auto(bert):
