@@ -141,10 +141,8 @@ def test_a_missing_extra_is_named(base, extra, refused, tmp_path, monkeypatch):
 
 
 def test_photos_without_bases_bring_advice(command, tmp_path, job):
-    assert (
-        "hf:google/siglip" in command(f"--task={photo_folder(tmp_path / 'photos')}", "--dry_run")[2]
-    )
-    assert "hf:facebook" not in command(f"--task={job['task']}", "--dry_run")[2]
+    assert "--bases=auto" in command(f"--task={photo_folder(tmp_path / 'photos')}", "--dry_run")[2]
+    assert "--bases=auto" not in command(f"--task={job['task']}", "--dry_run")[2]
 
 
 def test_the_study_shows_the_published_figures(monkeypatch):
