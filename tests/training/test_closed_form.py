@@ -147,8 +147,8 @@ def test_photos_without_bases_bring_advice(command, tmp_path, job):
 
 def test_the_study_shows_the_published_figures(monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path, str(REPOSITORY)])  # Behind what is installed.
-    from benchmarks import photos_figures
+    from benchmarks import pretrained_figures
 
     page = (REPOSITORY / "docs" / "studies" / "pretrained.md").read_text()
-    for mark, table in photos_figures.tables(photos_figures.published()).items():
+    for mark, table in pretrained_figures.tables(pretrained_figures.published()).items():
         assert f"<!-- begin {mark} -->\n\n{table}\n<!-- end {mark} -->" in page
