@@ -124,6 +124,8 @@ class Catalog:
             if given.labels is not None or valid is not None:
                 raise UserError(f"{name} is generated with its labels. Leave out y and valid.")
             style = Style(**pick(options, STYLE))
+            if style.unrelated_pair and style.pair_reach != Style().pair_reach:
+                raise UserError("pair_reach shapes only a near miss. Give --nounrelated_pair too.")
             return StimulusTask(name, stimulus_sizes(sizes, options.get("train_share", 1)), style)
 
         source, cut = _located(given)

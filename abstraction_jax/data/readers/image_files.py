@@ -217,7 +217,8 @@ def _opened(source: Picture) -> Iterator[Image.Image]:
     except (*_DAMAGE, RuntimeError) as error:
         if source.suffix.lower() in _PHONE_SUFFIXES and "HEIF" not in _formats():
             raise UserError(
-                f"{source} is a HEIC photo. To read those, run: pip install 'abstraction_jax[heic]'"
+                f"{source} is a HEIC photo. To read those, run in a checkout of abstraction_jax: "
+                'pip install ".[heic]"'
             ) from error
         cause = "" if isinstance(error, UnidentifiedImageError) else f" ({error})"
         raise UserError(
