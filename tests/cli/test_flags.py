@@ -158,6 +158,7 @@ def test_help_and_mistakes_wait_for_no_large_library(flag):
         (["--train_size=500", "--flagfile=launch/quick.flags"], "Put it after --flagfile"),
         (["--task=ang_crs", "--image_size=8"], "--image_size would be ignored"),
         (["--task=ang_crs", "--bases=blt_srp", "--ewc_strength=3"], "--ewc_strength would be"),
+        (["--task=crs_ncrs", "--pair_reach=1"], "Give --nounrelated_pair too"),
         (["--task=ang_crs", "--overwrite"], "needs --out"),
         (["--mode=stimuli", "--task=ang_crs", "--train_size=4"], "belongs to --mode=train"),
     ],
