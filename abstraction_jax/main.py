@@ -57,6 +57,9 @@ def run() -> NoReturn:
     _on_stop(_leave)
     sys.unraisablehook = _leave_if_interrupted
     sys.stdout, sys.stderr = map(_outliving_its_reader, (sys.stdout, sys.stderr))
+    # NumPy and SciPy each have OpenBLAS threads, which by default spin for 30 ms after a call, on
+    # the cores that the other needs. This lets them spin for 2^20 cycles.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     # Importing JAX and PyTorch makes a million lasting objects. Searching them all for garbage, as
     # they pile up and again at exit, would take a fifth of a short command's time.
     gc.set_threshold(*gc.get_threshold()[:2], 250)
