@@ -14,7 +14,8 @@ def pytest_configure(config):
     # Compiling takes most of the suite's time, so all its processes share a cache, which by default
     # lasts one run, and skip the slow optimisations. This must happen before JAX is imported.
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Each core already has a process.
+    for threads in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):  # Each core already has a process.
+        os.environ.setdefault(threads, "1")
     # Many tests compare bits, or start workers beside a process that has used JAX.
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Its processes may share one GPU.

@@ -68,7 +68,7 @@ def new_run(
     class_weights.by_position(run.recipe.class_weight, task.card.classes)
     # Bases for another kind of input may share the model, but only beside some that are read.
     for base in run.reads or [each.outline for each in run.bases if each.outline.has_layers]:
-        _require_readable(task.card, base)
+        require_readable(task.card, base)
     if not (arch.reads_input or run.reads):
         raise UserError(f"{run} has nothing to read. Give bases that have hidden layers.")
     if (count := run.outline.footprint.stored) > MAX_PARAMETERS:
@@ -92,7 +92,7 @@ def require_validation(run: Run) -> None:
         )
 
 
-def _require_readable(card: TaskCard, base: Outline) -> None:
+def require_readable(card: TaskCard, base: Outline) -> None:
     if base.card is None:  # A pretrained network takes examples of one kind, or vectors.
         takes = f"vectors of {base.shape[0]} features" if base.shape else base.kind
         fits = not base.shape or (math.prod(card.shape),) == base.shape

@@ -134,6 +134,8 @@ class _Planner:
         self._supplied = [
             Supplied.of(each) for each in options.get("sequence") or [options["task"]]
         ]
+        # The bases of a model file may be for other kinds of input, but these are there to be read.
+        self._named_singly: list[PlannedBase] = []
         self._bases, self._kinds_taken = self._opened(options.get("bases", ()))
         named = controls.asked_for(options, self._bases) if "controls" in options else []
         self._has_trained_controls = any(control is not PROBE for control in named)
@@ -165,6 +167,9 @@ class _Planner:
             others = (self._repetitions(each, count) for some in rivals.values() for each in some)
             steps.append(Step(self._repetitions(run, count), tuple(others)))
             bases = [run]
+        for base in self._named_singly:
+            if not any(base.outline.suits(step.runs[0].task.card) for step in steps):
+                networks.require_readable(task.card, base.outline)
         return tuple(steps)
 
     def _task(self, given: Supplied, arch: Architecture, bases: Sequence[PlannedBase]) -> Task:
@@ -205,12 +210,16 @@ class _Planner:
     def _named(self, given: object) -> Sequence[PlannedBase]:
         replaced = self._options.get("replace") if given is self._options["bases"][0] else None
         if (saved := self._catalog.saved_bases(given, replaced)) is not None:
+            if isinstance(given, str) and opening.is_pretrained(given):
+                self._named_singly += saved
             return saved
         if replaced is not None:
             raise UserError(f"replace needs a model as the first of the bases, not {given}.")
         task = self._catalog.task(Supplied(given), self._options, prefix="base_", fold=self._fold)
         recipe = pick(self._options, RECIPE, "base_")
-        return [networks.new_run(task, self._base_arch, recipe, self._seed)]
+        run = networks.new_run(task, self._base_arch, recipe, self._seed)
+        self._named_singly.append(run)
+        return [run]
 
     def _comparison(self, run: Run) -> controls.Comparison:
         """Returns the runs that controls are made from, and applies `best_bases` to the block."""

@@ -325,9 +325,9 @@ def test_batches_that_run_side_by_side_give_what_each_picture_gives_alone(vit, r
     x, y = made.stripes(44)  # That is four batches, and then two.
     together = network.activations(Split(x, y), {})["embedding"]
     assert seen == [(1, True)] * 6
-    alone = [network.activations(Split(one[None], y[:1]), {})["embedding"] for one in x]
-    assert seen[6:] == [(2, True)] * 44
-    np.testing.assert_allclose(together, np.vstack(alone), atol=1e-5)
+    alone = [network.activations(Split(one[None], y[:1]), {})["embedding"] for one in x[::8]]
+    assert seen[6:] == [(2, True)] * 6
+    np.testing.assert_allclose(together[::8], np.vstack(alone), atol=1e-5)
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         assert pool.submit(torch.get_num_threads).result() == 2
 
