@@ -1,3 +1,4 @@
+import gc
 import importlib.metadata
 import os
 import shutil
@@ -19,6 +20,8 @@ def pytest_configure(config):
     # Many tests compare bits, or start workers beside a process that has used JAX.
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Its processes may share one GPU.
+    # Tracing makes millions of small objects, and each full collection walks through all of them.
+    gc.set_threshold(100_000)
     if not hasattr(config, "workerinput"):
         if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones lack the flag.
             os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"

@@ -163,14 +163,6 @@ def test_what_the_hub_refuses_gets_one_message(fault, words, refused, monkeypatc
     assert words in refused("--task=ang_crs", "--bases=hf:someone/model@v2")
 
 
-def test_a_hub_base_is_exported_with_its_preprocessing(vit, tmp_path):
-    pytest.importorskip("jax2onnx", reason="exporting needs the onnx extra")
-    model = aj.train(X, Y, bases=f"hf:{tmp_path / 'vit'}:precision=float32")
-    aj.export(model, tmp_path / "model.onnx")
-    found = made.exported_answers(tmp_path / "model.onnx", [made.photo()])["task"]
-    np.testing.assert_allclose(found, aj.predict(model, [made.photo()]).probabilities, atol=1e-4)
-
-
 SMALL = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2, "num_hidden_layers": 2}
 PATCHES = {"image_size": 64, "patch_size": 8, **SMALL}
 TOWERS = {"text_config": SMALL, "vision_config": PATCHES}
@@ -265,17 +257,16 @@ def test_the_packages_that_a_model_needs_are_named(kind, tmp_path):
         in_float32(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("kind", "config"),
-    [("SwinModel", SWIN), ("BeitModel", PATCHES | {"use_relative_position_bias": True})],
-)
-def test_attention_with_a_bias_is_exported(kind, config, tmp_path):
+def test_hub_bases_are_exported_with_their_preprocessing_and_any_bias_in_attention(vit, tmp_path):
     pytest.importorskip("jax2onnx", reason="exporting needs the onnx extra")
-    saved(tmp_path / "base", kind, config)
-    model = aj.train(X, Y, bases=f"hf:{tmp_path / 'base'}:precision=float32")
+    saved(tmp_path / "swin", "SwinModel", SWIN)
+    beit = PATCHES | {"use_relative_position_bias": True, "num_hidden_layers": 1}
+    saved(tmp_path / "beit", "BeitModel", beit)
+    bases = [f"hf:{tmp_path / name}:precision=float32" for name in ("vit", "swin", "beit")]
+    model = aj.train(X, Y, bases=bases)
     aj.export(model, tmp_path / "model.onnx")
     found = made.exported_answers(tmp_path / "model.onnx", [made.photo()])["task"]
-    np.testing.assert_allclose(found, aj.predict(model, [made.photo()]).probabilities, atol=1e-3)
+    np.testing.assert_allclose(found, aj.predict(model, [made.photo()]).probabilities, atol=1e-4)
 
 
 def test_an_export_holds_its_hub_base_and_needs_nothing_else(vit, command, tmp_path, monkeypatch):

@@ -343,16 +343,15 @@ def test_an_export_takes_token_ids(bert, tmp_path):
         np.testing.assert_allclose(exported_answer("model.onnx", text), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["wav2vec", "whisper"])
-def test_an_export_takes_a_waveform(kind, wav2vec, tmp_path):
+def test_an_export_takes_a_waveform(wav2vec, tmp_path):
     pytest.importorskip("jax2onnx", reason="exporting needs the onnx extra")
-    if kind == "whisper":
-        sizes = {"layers": 1, "attention_heads": 1, "ffn_dim": 8}
-        both = {f"{part}_{n}": size for part in ("encoder", "decoder") for n, size in sizes.items()}
-        config = transformers.WhisperConfig(d_model=8, init_std=0.2, **both)
-        transformers.WhisperModel(config).save_pretrained(tmp_path / kind)
-        transformers.WhisperFeatureExtractor().save_pretrained(tmp_path / kind)
-    model = aj.train(clips(tmp_path / "clips"), name="task", bases=f"hf:{tmp_path / kind}")
+    sizes = {"layers": 1, "attention_heads": 1, "ffn_dim": 8}
+    both = {f"{part}_{n}": size for part in ("encoder", "decoder") for n, size in sizes.items()}
+    config = transformers.WhisperConfig(d_model=8, init_std=0.2, **both)
+    transformers.WhisperModel(config).save_pretrained(tmp_path / "whisper")
+    transformers.WhisperFeatureExtractor().save_pretrained(tmp_path / "whisper")
+    bases = [f"hf:{wav2vec}", f"hf:{tmp_path / 'whisper'}"]
+    model = aj.train(clips(tmp_path / "clips"), name="task", bases=bases)
     aj.export(model, tmp_path / "model.onnx")
     for seconds in (0.05, 23):
         soundfile.write("new.flac", np.stack([tone(700, seconds)] * 2, axis=1), 22_050)
