@@ -111,6 +111,6 @@ def grid(maps, cells, contrast=False):
 
 def exported_answers(path, pictures):
     """Runs the manual's own script, which knows only NumPy, Pillow and ONNX Runtime."""
-    page, names = (REPOSITORY / "docs" / "export.md").read_text(), {}
+    page, names = (REPOSITORY / "docs" / "models.md").read_text(), {}
     exec(next(c for c in re.findall(r"```python\n(.*?)```", page, re.S) if "def " in c), names)
     return names["probabilities"](str(path), pictures)

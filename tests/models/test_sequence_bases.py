@@ -327,7 +327,7 @@ def test_a_stored_scheme_that_was_tampered_with_is_refused(change, bert, tmp_pat
 
 def exported_answer(path, example):
     """Runs the manual's own script, which knows nothing of this package."""
-    page, names = (REPOSITORY / "docs" / "export.md").read_text(), {}
+    page, names = (REPOSITORY / "docs" / "models.md").read_text(), {}
     exec(
         next(c for c in re.findall(r"```python\n(.*?)```", page, re.S) if "def tokens" in c), names
     )
