@@ -98,6 +98,7 @@ class Catalog:
         self._room, self._examined = room, examined
         self._opened: dict[str, PretrainedNetwork] = {}
         self._collected: dict[object, Collection] = {}
+        self._kinds: dict[object, str] = {}
         self._read: dict[object, UserData] = {}
         self._tasks: dict[tuple[_TaskRequest, tuple[TaskCard, ...]], UserTask] = {}
         self._requests: dict[UserTask, _TaskRequest] = {}
@@ -138,7 +139,8 @@ class Catalog:
         )
         if (origin := _origin(given, valid), how) not in self._read:
             collection = self._collect(given, valid, how.kinds)
-            del self._collected[origin, how.kinds]  # Its arrays would be held twice.
+            # The collection is let go, since decoding makes a copy of its arrays.
+            del self._collected[origin, how.kinds]
             self._read[origin, how] = UserData.decode(source, collection, how, self._room)
             self._room -= self._read[origin, how].inputs.nbytes
         if name := (not prefix and options.get("replace")) or given.name:
@@ -150,9 +152,14 @@ class Catalog:
         """Finds a task's kind of input without decoding it, given the kinds that its bases take."""
         if given.generated:
             return Pictures.NAME
-        parts = list(self._collect(given, options.get("valid"), taken).values())
+        valid = options.get("valid")
         how = Reading(**pick(options, READING), with_array=False, kinds=taken)
-        return parts[0].kind or kinds.card_of(TaskCard(_located(given)[0], (), ()), parts, how).kind
+        # Every fold and every row of a sweep asks, and must not list the files again.
+        if (key := (_origin(given, valid), how)) not in self._kinds:
+            parts = list(self._collect(given, valid, taken).values())
+            blank = TaskCard(_located(given)[0], (), ())
+            self._kinds[key] = parts[0].kind or kinds.card_of(blank, parts, how).kind
+        return self._kinds[key]
 
     def with_unseen_tests(self, task: Task, bases: Sequence[PlannedBase]) -> Task:
         """Returns a task with test examples that none of its bases was trained or stopped on."""

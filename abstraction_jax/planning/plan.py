@@ -134,7 +134,7 @@ class _Planner:
         self._supplied = [
             Supplied.of(each) for each in options.get("sequence") or [options["task"]]
         ]
-        # The bases of a model file may be for other kinds of input, but these are there to be read.
+        # A base that is named by itself must suit a task. One inside a model file need not.
         self._named_singly: list[PlannedBase] = []
         self._bases, self._kinds_taken = self._opened(options.get("bases", ()))
         named = controls.asked_for(options, self._bases) if "controls" in options else []

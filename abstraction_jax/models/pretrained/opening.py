@@ -16,7 +16,7 @@ from abstraction_jax.models.pretrained.hub.model import PREFIX
 from abstraction_jax.models.pretrained.network import PretrainedNetwork, Summary
 
 AUTO = "auto"
-# What `auto` stands for. docs/studies/pretrained.md shows how these were chosen.
+# What `auto` stands for. docs/studies/pretrained.md gives their errors.
 RECOMMENDED = {
     Pictures.NAME: ("hf:google/siglip-base-patch16-224",),
     Texts.NAME: (

@@ -54,7 +54,7 @@ class SequenceModel(HubModel["SequenceEncoder"]):
                 raise UserError(
                     f"The settings of {snapshot.source} are unusable: {error}"
                 ) from error
-        # Rounding in bfloat16 varies with the size of a batch, and here those sizes vary.
+        # The default is float32, since rounding in bfloat16 would make answers depend on the batch.
         return cls._pinned(snapshot, options.get("precision", "float32"), scheme=scheme)
 
     @functools.cached_property
@@ -121,7 +121,7 @@ class SequenceModel(HubModel["SequenceEncoder"]):
         return sequence_encoders.load(self.name, folder, self.kind)
 
     def _new_module(self) -> "PooledModule":
-        encoder = self.encoder
+        encoder = self.encoder  # Loading comes first, since it reports a missing PyTorch clearly.
         from abstraction_jax.models.pretrained.hub import sequence_module
 
         return sequence_module.PooledModule(self.name, encoder, self.scheme)

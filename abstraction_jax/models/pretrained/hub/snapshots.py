@@ -56,7 +56,8 @@ def find(location: str, with_weights: bool = True) -> Snapshot:
             "--local-dir FOLDER` elsewhere, copy that folder here, and give hf:FOLDER."
         ) from error
     snapshot = Snapshot(name, folder.name, folder)
-    if not _kind_stated_in(folder):  # It seems to be a text model, but settings may be missing.
+    # A model without settings for pictures or sounds reads text, unless the cache only lacks them.
+    if not _kind_stated_in(folder):
         _fetch_if_absent(snapshot, SENTENCE_SETTINGS + _SETTINGS)
     return snapshot
 
