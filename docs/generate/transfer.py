@@ -4,7 +4,6 @@ import statistics
 from collections.abc import Sequence
 
 from abstraction_jax.report import sequences, transfer
-from abstraction_jax.report.conditions import Condition
 from abstraction_jax.report.plots import charts, few_examples, importance
 from abstraction_jax.report.table import Bold
 from abstraction_jax.report.transfer import BlockAndControls
@@ -12,7 +11,7 @@ from abstraction_jax.stimulus.generator import sister
 from docs.generate import pages, savings, trade_offs
 from docs.generate.launched import Launched, publish
 
-_SIZES = 4  # The smallest ones, at which the block saves the most.
+_SIZES = 3  # The smallest ones, at which the block saves the most.
 
 
 def write(workdir: str) -> None:
@@ -21,13 +20,12 @@ def write(workdir: str) -> None:
     publish("transfer", studies)
     parts = tables(robust, controls, few, chosen)
     pages.rewrite("transfer", parts | {"sequence": _sequence(sequence)})
-    without = [each for each in controls.comparisons() if not _has_sister(each.block)]
+    compared = controls.comparisons()
     blocks = [row for row in robust.rows if row.arch == "BA-0-50-50"]
-    plain = [curve for curve in few_examples.curves(few.rows) if not curve.first.dropout]
     figures = {
-        "few_examples": few_examples.plot(plain),
-        "against_forgetting": trade_offs.against_forgetting(without),
-        "against_size": trade_offs.against_parameters(without),
+        "few_examples": few_examples.plot(few_examples.curves(few.rows)),
+        "against_forgetting": trade_offs.against_forgetting(compared),
+        "against_size": trade_offs.against_parameters(compared),
         "which_base": importance.bars(importance.measured(blocks, robust.results)),
     }
     pages.write_figures({name: charts.png(figure) for name, figure in figures.items()})
@@ -36,8 +34,7 @@ def write(workdir: str) -> None:
 def tables(robust: Launched, controls: Launched, few: Launched, chosen: Launched) -> dict[str, str]:
     compared = controls.comparisons()
     return {
-        "with_sister": _errors([each for each in compared if _has_sister(each.block)]),
-        "without_sister": _errors([each for each in compared if not _has_sister(each.block)]),
+        "controls": _errors(compared),
         "costs": _costs(compared),
         "savings": _savings(few_examples.curves(few.rows)),
         "best_bases": _best_bases(chosen, few),
@@ -45,15 +42,13 @@ def tables(robust: Launched, controls: Launched, few: Launched, chosen: Launched
     }
 
 
-def _has_sister(block: Condition) -> bool:
-    return sister(block.first.task) in block.first.base_names
-
-
 def _errors(compared: Sequence[BlockAndControls]) -> str:
     def column(comparison: BlockAndControls) -> list[str]:
-        cells = [(f"{c.control.mean:.1f}{' =' * (c.lead == 0)}", c) for c in comparison.contrasts]
-        marked = [Bold(text) if contrast.lead < 0 else text for text, contrast in cells]
-        return [f"{comparison.block.mean:.1f}", *marked, str(comparison.contrasts[0].difference)]
+        cells = [f"{comparison.block.mean:.1f}"]
+        for contrast in comparison.contrasts:
+            error = f"{contrast.control.mean:.1f}"
+            cells.append({-1: Bold(error), 0: f"{error} =", 1: error}[contrast.lead])
+        return [*cells, str(comparison.contrasts[0].difference)]
 
     names = [each.first.method_label for each in compared[0].methods] + ["block less scratch"]
     lines = [list(line) for line in zip(names, *map(column, compared), strict=True)]
@@ -92,13 +87,19 @@ def _savings(curves: Sequence[few_examples.Curve]) -> str:
     lines = [
         [
             block.first.task,
-            "left out" if block.lacks_sister else "yes" if _has_sister(block.points[0]) else "none",
+            _sister_of(block),
             *(f"{p.mean:.1f}%, {savings.saving(p, scratch)}" for p in block.points[:_SIZES]),
         ]
         for block, scratch in pairs
     ]
     header = ["task", "sister", *(f"{count:,}" for count in pairs[0][0].labels[:_SIZES])]
     return pages.grid(header, sorted(lines, key=lambda line: (line[1] != "yes", line[1], line[0])))
+
+
+def _sister_of(block: few_examples.Curve) -> str:
+    if block.lacks_sister:
+        return "left out"
+    return "yes" if sister(block.first.task) in block.first.base_names else "none"
 
 
 def _best_bases(chosen: Launched, few: Launched) -> str:
