@@ -26,7 +26,7 @@ from abstraction_jax.training.loop import MOST_WASTED_WORK
 from abstraction_jax.training.problem import Problem
 from benchmarks.accelerator_checks import blob_dataset, peak_gb, untrained_bases
 
-PUBLISHED_RUNS = Path(__file__).parent.parent / "docs" / "results" / "rejecting.csv"
+RESULTS = Path(__file__).parent.parent / "docs" / "results"
 WORKERS_ON_THE_H100 = 3  # They took turns, so each published time is this many times the device's.
 FULL_SIZE = 330_000
 
@@ -42,7 +42,6 @@ class Work(NamedTuple):
 def measure() -> Iterator[Table]:
     jobs = missing(Selection.of("launch/paper.csv", controls="none").runs, lambda run: False)
     packs = _packs(dataclasses.replace(job, on_accelerator=True) for job in jobs)
-    rows = results.read(PUBLISHED_RUNS)
     timed, lines = [], []
     for pack, compiling, step in _timed([p for p in packs if p[0].first.sizes.train == FULL_SIZE]):
         timed.append((_weights(pack), step))
@@ -52,8 +51,8 @@ def measure() -> Iterator[Table]:
     header = ["pack", "conditions", "million weights", "seconds to start", "microseconds a step"]
     note = f"{'; '.join(devices.environment().values())}. Host memory: {peak_gb():.1f} GB."
     yield Table("steps", "The paper's packs", header, lines, note)
-    fits = {"an H100": _line(_published_steps(rows)), "this device": _line(timed)}
-    yield _projection(_packs(jobs), packs, _epochs(jobs, rows), fits)
+    fits = {"an H100": _line(_steps_on_the_h100()), "this device": _line(timed)}
+    yield _projection(_packs(jobs), packs, _published_epochs(jobs), fits)
 
 
 def _packs(jobs: Iterable[Job]) -> list[Pack]:
@@ -94,8 +93,9 @@ def _timed(packs: Sequence[Pack]) -> Iterator[tuple[Pack, float, float]]:
         yield pack, warm - started, (time.perf_counter() - warm) / steps
 
 
-def _published_steps(rows: Sequence[results.Row]) -> Iterator[tuple[int, float]]:
+def _steps_on_the_h100() -> Iterator[tuple[int, float]]:
     """Yields the weights and the step's seconds for Table 1, which had a pack for each network."""
+    rows = results.read(RESULTS / "rejecting.csv")
     for arch in {row.arch for row in rows if not row.bases}:
         pack = [row for row in rows if row.arch == arch]
         steps = max(row.epochs for row in pack) * FULL_SIZE // pack[0].recipe.batch_size
@@ -109,16 +109,10 @@ def _line(steps: Iterable[tuple[int, float]]) -> tuple[float, float]:
     return fixed, each
 
 
-def _epochs(jobs: Sequence[Job], rows: Sequence[results.Row]) -> dict[str, int]:
+def _published_epochs(jobs: Sequence[Job]) -> dict[str, int]:
     """Returns for each job the epochs of its slowest published repetition."""
-    published = collections.defaultdict(list)
-    for row in rows:
-        published[row.arch, row.task, row.train_size, *sorted(row.base_names)].append(row.epochs)
-    epochs = {}
-    for job in jobs:
-        run, bases = job.first, sorted(base.outline.name for base in job.first.bases)
-        epochs[job.id] = max(published[str(run.arch), run.task.name, run.sizes.train, *bases])
-    return epochs
+    epochs = {row.run: row.epochs for row in results.read(RESULTS / "paper.csv")}
+    return {job.id: max(epochs[run.id] for run in job.runs) for job in jobs}
 
 
 def _work(pack: Pack, epochs: Mapping[str, int], most_wasted: float) -> Work:

@@ -67,12 +67,11 @@ def test_the_reproduction():
         assert shown("reproduction", mark) == text
 
 
-def test_the_published_runs_are_of_the_papers_launch_file_and_read_the_published_bases():
+def test_the_whole_paper_is_published_and_reads_the_published_bases():
     command = flags.parse(["--flagfile=launch/paper.flags"])
     planned = {run.id for run in Selection.of(command.sweep, **command.settings).runs}
     rows = results.read(DOCS / "results" / "paper.csv")
-    assert {row.run for row in rows} <= planned
-    assert {len(each.rows) for each in conditions.group(rows)} == {5}
+    assert {row.run for row in rows} == planned
     bases = {run for row in rows if row.bases for run in row.base_runs.split("+")}
     assert bases == {folder.name for folder in (DOCS / "results" / "bases").iterdir()}
 

@@ -25,7 +25,7 @@ def test_workers_share_the_jobs_but_split_none():
 
 def test_the_guess_at_epochs_fits_the_published_runs():
     run = Selection.of(task="ang_crs").runs[0]
-    epochs = [int(row["epochs"]) for row in read_csv(REPOSITORY / "docs/results/rejecting.csv")]
+    epochs = [int(row["epochs"]) for row in read_csv(REPOSITORY / "docs/results/paper.csv")]
     assert run.recipe.likely_epochs(run.sizes.train) == pytest.approx(
         sum(epochs) / len(epochs), rel=0.1
     )
