@@ -80,11 +80,7 @@ def test_every_launch_file_parses_from_any_folder(path, command):
     argument = f"--flagfile=launch/{path.name}"
     assert command_line.parse([argument]).mode == "train"
     if "fashion" not in path.name:
-        job = (
-            ["--flagfile=launch/ba_0_0_50.flags"]
-            if path.stem in ("bold_and_summed", "rejecting")
-            else []
-        )
+        job = ["--flagfile=launch/ba_0_0_50.flags"] if path.stem == "rejecting" else []
         status, out, _ = command(*job, argument, "--dry_run")
         assert status == 0 and " to train and 0 to reuse" in out
 
