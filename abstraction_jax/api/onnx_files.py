@@ -1,7 +1,6 @@
 """Writes a model as an ONNX file, once that is known to give the model's answers."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -24,8 +23,9 @@ _MARKS = "marks"  # In the metadata: what tells each task from another of the sa
 
 @jax_state.usable()
 def write(model: Model, path: Path, overwrite: bool) -> None:
-    if files.would_replace(path, overwrite):
-        _require_nothing_lost(path, model.cards)
+    replaced = _tasks_in(path) if files.would_replace(path, overwrite) else {}
+    if loss := editing.loss(replaced, model.cards):
+        raise files.OverwriteError(f"{path} has {loss}.")
     plan = graph.Plan(editing.anonymous(model))
     try:
         whole = graph.to_onnx(plan)
@@ -45,24 +45,19 @@ def write(model: Model, path: Path, overwrite: bool) -> None:
     files.write_bytes(path, content)
 
 
-def _require_nothing_lost(path: Path, tasks: Mapping[str, TaskCard]) -> None:
-    """An export is replaced only if each task keeps its name, its classes and some examples."""
+def _tasks_in(path: Path) -> dict[str, TaskCard]:
+    """Returns what an earlier export says of its tasks, and refuses any other file."""
     try:
         old = onnx.load(path, format="protobuf", load_external_data=False)
         stated = {each.key: each.value for each in old.metadata_props}
-        classes = msgspec.json.decode(stated["classes"], type=dict[str, list[Label]])
+        classes = msgspec.json.decode(stated["classes"], type=dict[str, tuple[Label, ...]])
         marked = msgspec.json.decode(stated.get(_MARKS, "{}"), type=dict[str, str])
     except (DecodeError, KeyError, msgspec.DecodeError):
         old = onnx.ModelProto()
     if old.producer_name != graph.PRODUCER:
         raise files.OverwriteError(f"{path} exists, and is not a model that was exported here.")
-    for name, labels in classes.items():
-        if name not in tasks:
-            fate = "lacks"
-        elif lost := [label for label in labels if label not in tasks[name].classes]:
-            fate = f"has without the class {lost[0]}"
-        elif marked.get(name, "") not in marks(tasks[name]):
-            fate = "may have learned from other examples"
-        else:
-            continue
-        raise files.OverwriteError(f"{path} has the task {name}, which the new model {fate}.")
+    # An export of format 3 has no marks, so no new task can be shown to succeed one of its own.
+    return {
+        name: TaskCard(name, labels, (), mark=marked.get(name, "unknown"))
+        for name, labels in classes.items()
+    }

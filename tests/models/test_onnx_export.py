@@ -72,7 +72,7 @@ def test_an_export_replaces_only_one_of_the_same_tasks(tmp_path):
     forms = [form for h in hashes for form in (h.tobytes(), b"%d" % h, b"%x" % h)]
     assert len(hashes) == 12 and not any(form in path.read_bytes() for form in forms)
 
-    with pytest.raises(aj.UserError, match="without the class 0"):
+    with pytest.raises(aj.UserError, match="class '0' in the task"):
         aj.export(aj.train(x[:12], y[:12] + 1, bases=base), path)
     unrelated = aj.train(other, y[:12], bases=base)
     with pytest.raises(aj.UserError, match="other examples"):
