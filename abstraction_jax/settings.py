@@ -43,7 +43,7 @@ class Setting(NamedTuple):
     @property
     def full_help(self) -> str:
         choices = f": {', '.join(self.choices)}" if self.choices else ""
-        choices += ", or a name from --code" * self.takes_code
+        choices += ", or a name from --code" if self.takes_code else ""
         is_stated = self.default in (None, "") or self.help.endswith("]")
         default = "" if is_stated else f" [{str(self.default).lower()}]"
         return self.help + choices + default
@@ -57,10 +57,11 @@ class Setting(NamedTuple):
         return typed
 
     def check(self, name: str, value: Any, names_in_code: Sequence[str] = ()) -> None:
-        for number in listed(value) if self.limits else ():
-            require_range(name, number, *self.limits or ())
+        if self.limits:
+            for number in listed(value):
+                require_range(name, number, *self.limits)
         if self.choices and not (value in self.choices or (self.takes_code and is_variant(value))):
-            other = ", or a name from --code" * self.takes_code
+            other = ", or a name from --code" if self.takes_code else ""
             raise UserError(
                 f"{name} must be one of {', '.join(self.choices)}{other}, not {value!r}."
                 f"{suggestion(value, [*self.choices, *names_in_code])}"

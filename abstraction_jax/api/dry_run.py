@@ -109,7 +109,8 @@ def table(selection: Selection, store: Store, allowed: Resources) -> Table:
         }
         lines.append(cells)
     totals = f"{len(selection.runs) - reused} to train and {reused} to reuse"
-    note = f"{totals}, in {len(lines)} condition{'s' * (len(lines) > 1)}. {outlook}".strip()
+    noun = "conditions" if len(lines) > 1 else "condition"
+    note = f"{totals}, in {len(lines)} {noun}. {outlook}".strip()
     return Table.of("plan", "Dry run", lines, note)
 
 

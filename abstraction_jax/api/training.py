@@ -95,8 +95,9 @@ def train(
     jobs = graph.missing(selection.runs, is_finished=lambda run: False)
     jobs = [within_budget(job, resources, devices.opened()) for job in jobs]
     _LOG.info("\n".join(selection.catalog.descriptions))
-    for advice in () if bases else selection.advice:
-        _LOG.warning(advice)
+    if not bases:
+        for advice in selection.advice:
+            _LOG.warning(advice)
 
     with opened_cache(cache, is_needed=any(run.pretrained for run in selection.runs)) as stored:
         *earlier, column = in_memory.best_model(jobs, selection.catalog, stored).columns

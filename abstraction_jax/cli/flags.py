@@ -141,7 +141,8 @@ def _require_mode(mode: str, given: dict[str, Any], typed: dict[str, Any]) -> No
         raise UserError(f"Unknown mode {mode!r}.{suggestion(mode, MODES)} Use {', '.join(MODES)}.")
     for name in given:
         is_for_training = name not in _NOT_FOR_TRAINING
-        modes = ["train"] * is_for_training + [each for each in MODES if name in MODES[each]]
+        modes = ["train"] if is_for_training else []
+        modes += [each for each in MODES if name in MODES[each]]
         # A launch file's flags may stay whatever the mode, unless they promise to write nothing.
         may_stay = is_for_training and name not in typed and name != "dry_run"
         if not (mode in modes or name in _IN_EVERY_MODE or may_stay):

@@ -34,9 +34,9 @@ def predict(command: Command) -> int:
     answers = _despite(damage, inference.answer(questions, reject=command.reject))
     texts = _cells(questions)
     if out:
-        header = ["input", "label", *["text"] * bool(texts)]
+        header = ["input", "label", "text"] if texts else ["input", "label"]
         header += [f"p_{name}" for name in column.task.classes]
-        header += ["confidence", *["novelty"] * column.has_novelty]
+        header += ["confidence", "novelty"] if column.has_novelty else ["confidence"]
         lines = (line for some in answers for line in _csv_lines(some, texts))
         files.write_lines(out, itertools.chain([files.csv_line(header)], lines))
         print(f"Wrote {'the other' if damage else f'{count:,}'} predictions to {out}.")

@@ -108,8 +108,9 @@ class TaskCard:
             "permutation": 0 <= (card.permutation or 0) <= MAX_SEED,
             "columns": not card.columns or card.shape == (len(card.columns),),
         }
-        for name in (name for name, is_met in demands.items() if not is_met):
-            raise ValueError(f"its task has a senseless {name}")
+        for name, is_met in demands.items():
+            if not is_met:
+                raise ValueError(f"its task has a senseless {name}")
         return dataclasses.replace(card, seen=bytes(seen))
 
 

@@ -22,6 +22,13 @@ def is_skewed(counts: np.ndarray) -> bool:
     return bool(present.max() >= _SKEWED * present.min())
 
 
+def recalls(truth: np.ndarray, correct: np.ndarray) -> dict[int, float]:
+    """Returns the share of right answers for each class that occurs, lowest first."""
+    counts, right = np.bincount(truth), np.bincount(truth, correct)
+    shares = {label: right[label] / counts[label] for label in np.flatnonzero(counts).tolist()}
+    return dict(sorted(shares.items(), key=lambda item: item[1]))
+
+
 def as_text(given: Any) -> str:
     """Takes one of `WORDS`, None, or weights by class as a mapping or as text."""
     if given is None or (isinstance(given, str) and given.lower() in WORDS):
@@ -38,8 +45,8 @@ def as_text(given: Any) -> str:
 def by_position(text: str, classes: Sequence[Label]) -> np.ndarray | None:
     """Returns a weight for each class, which is 1 unless it is named, or None if none is named."""
     weights, names = _parse(text), [str(label) for label in classes]
-    for name in weights.keys() - names:
-        raise UserError(f"class_weight has {name!r}, which is not among the classes.")
+    if unknown := weights.keys() - names:
+        raise UserError(f"class_weight has {min(unknown)!r}, which is not among the classes.")
     found = np.array([weights.get(name, 1.0) for name in names])
     if not found.any():
         raise UserError("class_weight is 0 for every class.")
@@ -61,8 +68,10 @@ def among(text: str, classes: Sequence[Label]) -> str:
 
 
 def _parse(text: str) -> dict[str, float]:
+    if text in WORDS:
+        return {}
     weights = {}
-    for item in () if text in WORDS else filter(None, text.split("/")):
+    for item in filter(None, text.split("/")):
         name, equals, number = item.rpartition("=")
         if not equals:
             raise UserError(

@@ -34,8 +34,10 @@ def memory() -> int:
 
 def _cgroup_values(name: str) -> list[str]:
     """Returns a control file's content in this process's cgroup and in all above it."""
+    if not _MEMBERSHIP.exists():
+        return []
     values = []
-    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+    for line in _MEMBERSHIP.read_text().splitlines():
         _, controller, group = line.split(":", 2)
         for level in (Path(group), *Path(group).parents):
             if (path := _CGROUPS / controller / level.relative_to("/") / name).exists():

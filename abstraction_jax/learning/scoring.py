@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.special
 
-from abstraction_jax.data.class_weights import is_skewed
+from abstraction_jax.data.class_weights import is_skewed, recalls
 from abstraction_jax.data.dataset import Dataset
 from abstraction_jax.models.base import Stored
 from abstraction_jax.training.fit import Fitted
@@ -67,7 +67,6 @@ def _doubts(fitted: Fitted, data: Dataset) -> dict[str, np.ndarray]:
 
 def balanced_error(truth: np.ndarray, correct: np.ndarray) -> float | None:
     """Returns the mean of the classes' errors in percent, if some class is rare."""
-    counts = np.bincount(truth)
-    if not (len(truth) and is_skewed(counts)):
+    if not (len(truth) and is_skewed(np.bincount(truth))):
         return None
-    return 100 * float(1 - np.mean(np.bincount(truth, correct)[counts > 0] / counts[counts > 0]))
+    return 100 * float(1 - np.mean(list(recalls(truth, correct).values())))

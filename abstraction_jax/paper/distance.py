@@ -80,4 +80,6 @@ def summary(study: Study) -> str:
         for name, values in kinds.items()
         if values
     ]
-    return f"The median (and largest) distance from the paper is {', '.join(parts)}." * bool(parts)
+    if not parts:
+        return ""
+    return f"The median (and largest) distance from the paper is {', '.join(parts)}."

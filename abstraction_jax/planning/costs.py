@@ -85,7 +85,8 @@ def _closed_form_memory(run: Run) -> int:
     examples, classes = run.sizes.train, len(run.task.card.classes)
     kept, sample = (min(examples, most) for most in (solver.MOST_KEPT, solver.MOST_FOR_CHOOSING))
     widths = [min(width, BUCKETS) for base in run.reads for width in base.footprint.units]
-    widths += [math.prod(run.task.card.shape)] * run.arch.reads_input
+    if run.arch.reads_input:
+        widths.append(math.prod(run.task.card.shape))
     matrices = max(sample**2 * (len(widths) + 16), 10 * kept * (kept + 2 * classes))
     return FLOAT_BYTES * ((2 * examples + 3 * kept) * sum(widths) + matrices)
 

@@ -252,15 +252,12 @@ class _Planner:
         Against a weaker network, a block could win by its base's size and not by transfer.
         """
         arch, lead = self._base_arch, 0
-        for base in () if "base_arch" in self._options else (base.outline for base in self._bases):
-            if not (plain := base.plain_arch):
-                continue
-            usual, size = (
-                footprint_of(self._base_arch, base.shape, 2).hidden_products,
-                base.footprint,
-            )
-            if size.parameters == size.stored and size.hidden_products - usual > lead:
-                arch, lead = plain, size.hidden_products - usual
+        for base in (each.outline for each in self._bases):
+            is_all_trained = base.footprint.parameters == base.footprint.stored
+            if base.plain_arch and is_all_trained and "base_arch" not in self._options:
+                usual = footprint_of(self._base_arch, base.shape, 2).hidden_products
+                if (excess := base.footprint.hidden_products - usual) > lead:
+                    arch, lead = base.plain_arch, excess
         # Scratch also gets the block's network settings, such as bagging, to be fair to it.
         return arch.changed(**pick(self._options, (name for name in NETWORK if name in arch)))
 

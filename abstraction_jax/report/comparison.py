@@ -83,8 +83,8 @@ def recipes(rows: Sequence[Row]) -> Table:
 def old_tasks(rows: Sequence[Row], results: Mapping[str, Result]) -> Table:
     """Returns each base's error from its own file, and from the files of the blocks on it."""
     measured = collections.defaultdict(list)
-    for row in (row for row in rows if row.is_block):
-        for old in results[row.run].old_tasks if row.run in results else ():
+    for row in (row for row in rows if row.is_block and row.run in results):
+        for old in results[row.run].old_tasks:
             measured[old.task, old.run, old.before].append(old.after)
     lines = []
     for (task, _, before), afters in sorted(measured.items()):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from abstraction_jax.data.class_weights import recalls
 from abstraction_jax.report.page import Exhibit, Gallery, Item
 from abstraction_jax.report.plots.contact_sheet import thumbnail
 from abstraction_jax.report.table import Bold, Table
@@ -69,24 +70,21 @@ class StoredAnswers(NamedTuple):
 
     def weakest(self) -> list[Item]:
         truth, answers, lines = self.arrays["truth"], self.arrays["answers"], []
-        for label, recall in list(_recalls(self.arrays).items())[:_MOST_CLASSES]:
+        for label, recall in list(recalls(truth, self.arrays["correct"]).items())[:_MOST_CLASSES]:
             if len(wrong := answers[(truth == label) & (answers != label)]):
                 usual = self.classes[int(np.bincount(wrong).argmax())]
                 count = f"{100 * (1 - recall):.0f}% of {np.sum(truth == label):,}"
                 lines.append([self.classes[label], count, usual])
         header = ["class", "wrong", "mostly taken for"]
-        return [Table("weakest_classes", "The classes with most errors", header, lines)] * bool(
-            lines
-        )
+        table = Table("weakest_classes", "The classes with most errors", header, lines)
+        return [table] if lines else []
 
     def confusion(self, name: str, folded: bool = False) -> list[Item]:
         """Returns the confusion matrix with each class's recall, or for many classes the recall."""
         truth, answers, lines = self.arrays["truth"], self.arrays["answers"], []
         columns = self.classes if len(self.classes) <= _MOST_CLASSES else []
-        for label, recall in sorted(_recalls(self.arrays).items()):
-            given = np.bincount(answers[truth == label], minlength=len(self.classes))[
-                : len(columns)
-            ]
+        for label, recall in sorted(recalls(truth, self.arrays["correct"]).items()):
+            given = np.bincount(answers[truth == label], minlength=len(columns))[: len(columns)]
             cells = [(Bold if j == label else str)(count or "") for j, count in enumerate(given)]
             lines.append([self.classes[label], f"{100 * recall:.1f}", *cells])
         note = "A row has the answers for one true class. Recall is the part of them that is right."
@@ -111,14 +109,7 @@ def _sampled(truth: np.ndarray) -> list[int]:
 
 def recall_sentence(classes: Sequence[object], arrays: Mapping[str, np.ndarray]) -> str:
     """Names the classes that are found least often."""
-    recalls = _recalls(arrays)
-    lowest = [f"{classes[label]} {recall:.0%}" for label, recall in recalls.items()][:_MOST_NAMED]
-    subject = "Recall" if len(lowest) == len(recalls) else "The lowest recall"
+    by_class = recalls(arrays["truth"], arrays["correct"])
+    lowest = [f"{classes[label]} {recall:.0%}" for label, recall in by_class.items()][:_MOST_NAMED]
+    subject = "Recall" if len(lowest) == len(by_class) else "The lowest recall"
     return f"{subject} by class: {', '.join(lowest)}."
-
-
-def _recalls(arrays: Mapping[str, np.ndarray]) -> dict[int, float]:
-    """Returns the part of each class that was answered rightly, lowest first."""
-    counts, right = np.bincount(arrays["truth"]), np.bincount(arrays["truth"], arrays["correct"])
-    recalls = {label: right[label] / counts[label] for label in np.flatnonzero(counts).tolist()}
-    return dict(sorted(recalls.items(), key=lambda item: item[1]))

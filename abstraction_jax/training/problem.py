@@ -80,7 +80,8 @@ class Problem:
             state = initial_state(learner, inputs, keys, given)
             return Group(recipe, self.seed, inputs, state, histories, seconds, epoch_work)
 
-        for learner, recipe in [] if blank else self._earlier_stages():
+        earlier_stages = [] if blank else self._earlier_stages()
+        for learner, recipe in earlier_stages:
             *_, (end,) = loop.train(learner, [group(learner, recipe)], clock)
             given, seconds = dict(end.state.best_params), end.seconds
             given.pop(pretraining.DECODER, None)
