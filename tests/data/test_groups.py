@@ -99,7 +99,7 @@ def test_no_error_rests_on_the_rows_that_a_base_has_learned(settings):
 
 def test_a_long_clip_is_one_group():
     shifts = RANDOM.integers(0, 4, (80, 2))
-    frames = [each.crop((x, y, x + 92, y + 92)) for each in scenes(6) for x, y in shifts]
+    frames = [each.crop((x, y, x + 92, y + 92)) for each in scenes(6) for x, y in shifts.tolist()]
     frames = [np.asarray(each.resize((32, 32))) * RANDOM.uniform(0.9, 1) for each in frames]
     found = groups_of(np.uint8(frames), np.arange(480) // 80 % 2)
     assert found.tolist() == (np.arange(480) // 80).tolist()

@@ -103,7 +103,9 @@ def test_paths_and_pil_images_are_read_as_their_folder_is(tmp_path):
     x, _ = blobs(12, shape=(8, 8, 3))
     y = np.sort(Y)
     paths = sorted(write_folder(tmp_path, x, y).glob("*/*"))
-    palettes = [Image.fromarray(image).quantize(64) for image in x]
+    palettes = [Image.frombytes("P", (8, 8), bytes(range(64))) for _ in x]
+    for picture, colours in zip(palettes, x, strict=True):
+        picture.putpalette(colours.tobytes())
     expected = decoded(tmp_path)
     for given in (paths, pd.Series(map(str, paths)), list(map(Image.open, paths)), palettes):
         data = decoded(given, y)
